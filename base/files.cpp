@@ -1,0 +1,68 @@
+#include "base/files.hpp"
+
+#include <cerrno>
+#include <fstream>
+#include <random>
+
+#include "base/fail.hpp"
+#include "base/text.hpp"
+
+namespace clarinet {
+namespace fs = std::filesystem;
+namespace {
+
+std::string last_system_error() { return std::generic_category().message(errno); }
+
+}  // namespace
+
+Bytes read_file(const fs::path& path, std::size_t most_bytes) {
+  std::error_code error;
+  const std::size_t size = fs::file_size(path, error);
+  if (error) fail(ErrorKind::File, "cannot read the file: {}", error.message());
+  if (size > most_bytes) fail(ErrorKind::File, "the file has {} bytes, expected at most {}", size, most_bytes);
+  Bytes bytes{{static_cast<std::byte*>(::operator new(size + 1)), [](void* block) { ::operator delete(block); }}, size};
+  bytes.data.get()[size] = std::byte{0};
+  std::ifstream file{path, std::ios::binary};
+  if (!file.read(reinterpret_cast<char*>(bytes.data.get()), static_cast<std::streamsize>(size))) {
+    fail(ErrorKind::File, "cannot read the file: {}", last_system_error());
+  }
+  return bytes;
+}
+
+PendingFile::PendingFile(fs::path destination, std::initializer_list<std::string_view> pieces)
+    : destination_{std::move(destination)} {
+  std::error_code error;
+  const fs::file_status status = fs::status(destination_, error);
+  // Renaming would replace a pipe or a device such as /dev/stdout, so those are written directly.
+  if (!fs::exists(status) || fs::is_regular_file(status)) {
+    if (fs::exists(status)) destination_ = fs::canonical(destination_);
+    std::random_device random;
+    temporary_ = destination_.parent_path() / fmt::format(".clarinet-{:08x}{:08x}.tmp", random(), random());
+  }
+  std::ofstream file{temporary_.empty() ? destination_ : temporary_, std::ios::binary};
+  for (const std::string_view piece : pieces) file.write(piece.data(), static_cast<std::streamsize>(piece.size()));
+  if (file) file.close();
+  if (!file) give_up(last_system_error());
+}
+
+PendingFile::~PendingFile() {
+  std::error_code ignored;
+  fs::remove(temporary_, ignored);
+}
+
+void PendingFile::commit() {
+  std::error_code error;
+  if (!temporary_.empty()) fs::rename(temporary_, destination_, error);
+  if (error) give_up(error.message());
+  temporary_.clear();
+}
+
+void PendingFile::give_up(const std::string& reason) {
+  std::error_code ignored;
+  fs::remove(temporary_, ignored);
+  fail(ErrorKind::File, "{}: cannot write the file: {}", destination_.string(), reason);
+}
+
+std::string extension_of(const fs::path& path) { return lower_case(path.extension().string()); }
+
+}  // namespace clarinet

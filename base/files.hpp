@@ -1,0 +1,50 @@
+#pragma once
+
+#include <filesystem>
+#include <initializer_list>
+#include <limits>
+#include <memory>
+#include <string_view>
+
+namespace clarinet {
+
+/// Shared bytes, aligned for any element type and followed by a zero byte if they came from a file.
+struct Bytes {
+  std::shared_ptr<std::byte> data;
+  std::size_t size = 0;
+
+  std::string_view text() const { return {reinterpret_cast<const char*>(data.get()), size}; }
+  /// A pointer into the bytes that keeps all of them alive.
+  std::shared_ptr<std::byte> share(const void* inside) const {
+    return {data, data.get() + (static_cast<const std::byte*>(inside) - data.get())};
+  }
+};
+
+/// Errors do not name the file: callers add it, once.
+Bytes read_file(const std::filesystem::path& path, std::size_t most_bytes = std::numeric_limits<int>::max());
+
+/// A file written in full beside its destination, which it replaces only on commit().
+class PendingFile {
+ public:
+  PendingFile(std::filesystem::path destination, std::initializer_list<std::string_view> pieces);
+  PendingFile(const PendingFile&) = delete;
+  PendingFile& operator=(const PendingFile&) = delete;
+  ~PendingFile();
+
+  void commit();
+
+ private:
+  [[noreturn]] void give_up(const std::string& reason);
+
+  std::filesystem::path destination_;
+  std::filesystem::path temporary_;
+};
+
+inline void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> pieces) {
+  PendingFile{path, pieces}.commit();
+}
+
+/// The extension in lower case, with its dot.
+std::string extension_of(const std::filesystem::path& path);
+
+}  // namespace clarinet

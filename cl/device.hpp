@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "cl/device_info.hpp"
+#include "cl/opencl.hpp"
+#include "cl/program_cache.hpp"
+
+namespace clarinet::ocl {
+
+/// A device with its context and the programs built for it. Threads may share it.
+class Device {
+ public:
+  explicit Device(cl::Device handle);
+
+  const DeviceInfo& info() const { return info_; }
+  const cl::Device& handle() const { return handle_; }
+  /// Created on first use, since listing devices should not cost a context each.
+  const cl::Context& context();
+  ProgramCache& programs() { return programs_; }
+
+  cl::CommandQueue make_queue(cl_command_queue_properties properties = 0);
+  /// Memory that the device really has: drivers otherwise put off allocating, and failing, until first use.
+  cl::Buffer allocate(std::size_t bytes, const cl::CommandQueue& queue);
+
+ private:
+  cl::Device handle_;
+  DeviceInfo info_;
+  std::mutex mutex_;
+  cl::Context context_;
+  ProgramCache programs_{*this};
+};
+
+/// Every available device of every platform.
+std::vector<std::shared_ptr<Device>> find_devices();
+
+}  // namespace clarinet::ocl

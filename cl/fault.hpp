@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+
+namespace clarinet::ocl {
+
+/// What a kernel can report. The values are those of fault.clh.
+enum class Fault : std::uint8_t { HalfOverflow, BadIndex, ExpiredWait };
+
+/// A run's status word: all ones, or the lowest `node << 4 | fault` that any kernel reported.
+struct StatusWord {
+  static constexpr std::uint32_t clear = ~0U;
+  std::uint32_t bits = clear;
+
+  bool has_fault() const { return bits != clear; }
+  int node() const { return static_cast<int>(bits >> 4); }
+  Fault fault() const { return static_cast<Fault>(bits & 15); }
+};
+
+}  // namespace clarinet::ocl

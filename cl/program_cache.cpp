@@ -1,0 +1,96 @@
+#include "cl/program_cache.hpp"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/fail.hpp"
+#include "base/files.hpp"
+#include "base/log.hpp"
+#include "cl/device.hpp"
+
+namespace clarinet::ocl {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr std::size_t digest_length = 32;
+
+std::string digest(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+/// Covers the entry's name too, so that one entry copied over another is noticed.
+std::string checksum(const fs::path& file, std::string_view binary) {
+  return digest(file.filename().string() + digest(binary));
+}
+
+void store(const fs::path& file, const cl::Program& program) {
+  try {
+    const std::vector<unsigned char> binary = program.getInfo<CL_PROGRAM_BINARIES>().at(0);
+    const std::string_view bytes{reinterpret_cast<const char*>(binary.data()), binary.size()};
+    fs::create_directories(file.parent_path());
+    write_file(file, {checksum(file, bytes), bytes});
+  } catch (const std::exception& error) {
+    log_warning(fmt::format("a program was not cached: {}", error.what()));
+  }
+}
+
+}  // namespace
+
+std::string expanded_source(const ProgramSpec& spec) {
+  std::string source;
+  for (const auto& [name, value] : spec.defines) source += fmt::format("#define {} {}\n", name, value);
+  return source.append(spec.source->text);
+}
+
+ProgramCache::Result ProgramCache::get(const ProgramSpec& spec, const fs::path& folder) {
+  const DeviceInfo& info = device_.info();
+  const std::string source = expanded_source(spec);
+  const std::string key =
+      digest(fmt::format("{}\n{}\n{}\n{}\n{}", info.name, info.platform, info.driver, spec.options, source));
+  {
+    const std::scoped_lock lock{mutex_};
+    if (const auto found = programs_.find(key); found != programs_.end()) return {found->second};
+  }
+  const fs::path file = folder / (key + ".program");
+  const std::optional<cl::Program> loaded = folder.empty() ? std::nullopt : load(file, spec.options);
+  const cl::Program program = loaded ? *loaded : build(spec, source);
+  if (!loaded && !folder.empty()) store(file, program);
+  const std::scoped_lock lock{mutex_};
+  return {programs_.try_emplace(key, program).first->second, !loaded};
+}
+
+std::optional<cl::Program> ProgramCache::load(const fs::path& file, const std::string& options) {
+  try {
+    const Bytes entry = read_file(file);
+    const std::string_view binary = entry.text().substr(std::min(digest_length, entry.size));
+    // Drivers may crash on a damaged binary, so they never see one.
+    if (entry.text().substr(0, digest_length) != checksum(file, binary)) {
+      log_warning(fmt::format("{} is damaged and will be rebuilt", file.string()));
+      return std::nullopt;
+    }
+    cl::Program program{device_.context(), {device_.handle()}, cl::Program::Binaries{{binary.begin(), binary.end()}}};
+    program.build(options.c_str());
+    return program;
+  } catch (const std::exception& error) {
+    log_debug(fmt::format("{}: {}", file.string(), error.what()));
+    return std::nullopt;
+  }
+}
+
+cl::Program ProgramCache::build(const ProgramSpec& spec, const std::string& source) {
+  return checked([&] {
+    cl::Program program{device_.context(), source};
+    try {
+      program.build(spec.options.c_str());
+    } catch (const cl::BuildError& error) {
+      fail(ErrorKind::Device, "the kernel {} did not build on {} (options '{}'): {}\n{}", spec.source->name,
+           device_.info().name, spec.options, to_error(error).what(),
+           program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device_.handle()));
+    }
+    log_debug(fmt::format("built {}", spec.source->name));
+    return program;
+  });
+}
+
+}  // namespace clarinet::ocl

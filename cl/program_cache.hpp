@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+
+#include "cl/opencl.hpp"
+#include "cl/program_spec.hpp"
+
+namespace clarinet::ocl {
+
+class Device;
+
+/// Built programs, kept in memory and on disk. A damaged or unwritable entry costs a build and nothing else.
+class ProgramCache {
+ public:
+  struct Result {
+    cl::Program program;
+    bool was_built = false;
+  };
+
+  explicit ProgramCache(Device& device) : device_{device} {}
+
+  /// An empty `folder` keeps the program in memory only.
+  Result get(const ProgramSpec& spec, const std::filesystem::path& folder);
+
+ private:
+  std::optional<cl::Program> load(const std::filesystem::path& file, const std::string& options);
+  cl::Program build(const ProgramSpec& spec, const std::string& source);
+
+  Device& device_;
+  std::mutex mutex_;
+  std::unordered_map<std::string, cl::Program> programs_;
+};
+
+/// The text that the driver compiles: the defines, then the source.
+std::string expanded_source(const ProgramSpec& spec);
+
+}  // namespace clarinet::ocl

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <compare>
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace clarinet::ocl {
+
+/// An embedded .cl file with its includes resolved. Its one kernel has the file's name.
+struct KernelSource {
+  std::string_view name;
+  std::string_view text;
+};
+
+struct ProgramSpec {
+  const KernelSource* source = nullptr;
+  std::map<std::string, std::string> defines;
+  std::string options;
+
+  auto operator<=>(const ProgramSpec&) const = default;
+};
+
+}  // namespace clarinet::ocl

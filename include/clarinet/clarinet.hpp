@@ -1,0 +1,9 @@
+#pragma once
+
+#include "clarinet/builder.hpp"
+#include "clarinet/compile.hpp"
+#include "clarinet/device.hpp"
+#include "clarinet/error.hpp"
+#include "clarinet/model.hpp"
+#include "clarinet/session.hpp"
+#include "clarinet/tensor.hpp"

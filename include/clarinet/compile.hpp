@@ -1,0 +1,77 @@
+#pragma once
+
+#include <functional>
+
+#include "clarinet/device.hpp"
+#include "clarinet/model.hpp"
+
+namespace clarinet {
+namespace runtime {
+class Compiled;
+}
+
+enum class Precision : std::uint8_t {
+  Model,  ///< the types that the model states
+  F32,    ///< f32 throughout, even where the model says f16
+  F16,    ///< dense layers' weights and activations in half; sums and all else as the model states
+};
+
+/// $XDG_CACHE_HOME/clarinet or ~/.cache/clarinet. Empty if neither variable is set.
+std::filesystem::path default_cache_dir();
+
+struct CompileOptions {
+  Precision precision = Precision::Model;
+  /// Allows no vendor's kernel.
+  bool portable = false;
+  /// Where built programs are kept between starts. Empty keeps them in memory only.
+  std::filesystem::path cache_dir = default_cache_dir();
+  /// Called on the compiling thread after each program is ready.
+  std::function<void(int done, int total)> progress = nullptr;
+};
+
+/// A tensor of the compiled graph. Sizes that change between runs appear as formulas.
+struct TensorDescription {
+  std::string name;
+  /// As stored on the device.
+  DType dtype = DType::F32;
+  std::vector<Axis> shape;
+  std::vector<Axis> pitches;
+  Axis offset = 0;
+  /// A format's name, or "strided" if the layout is none of them.
+  std::string format;
+};
+
+struct NodeDescription {
+  std::string name;
+  std::string op;
+  /// A JSON object.
+  std::string attributes;
+  std::vector<std::string> inputs;
+  std::vector<TensorDescription> outputs;
+  /// The chosen candidate, or "view" or "host" for a node that launches nothing.
+  std::string kernel;
+  /// The nodes that were folded or fused into this one.
+  std::vector<std::string> fused;
+};
+
+/// A model with its kernels built and its weights on a device. It is immutable, and threads may share it.
+class CompiledModel {
+ public:
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+  /// How many programs compile() found in no cache.
+  int programs_built() const;
+  /// The nodes in the order that they run.
+  std::vector<NodeDescription> describe() const;
+
+  explicit CompiledModel(std::shared_ptr<const runtime::Compiled> compiled) : compiled_{std::move(compiled)} {}
+  const std::shared_ptr<const runtime::Compiled>& internal() const { return compiled_; }
+
+ private:
+  std::shared_ptr<const runtime::Compiled> compiled_;
+};
+
+/// Builds every program that any input size will need.
+CompiledModel compile(const Model& model, const Device& device, const CompileOptions& options = {});
+
+}  // namespace clarinet

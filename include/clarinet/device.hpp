@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace clarinet {
+namespace ocl {
+class Device;
+}
+
+/// An OpenCL device. Copies share its context and the programs built for it, and threads may share them.
+class Device {
+ public:
+  static std::vector<Device> all();
+  /// A GPU on any platform before a CPU, and the one with the most compute units. Throws if there is no device.
+  static Device best();
+  /// By index in all(), or by part of its name or its platform's name in any case.
+  static Device find(std::string_view text);
+
+  const std::string& name() const;
+  const std::string& platform() const;
+  bool is_gpu() const;
+  std::size_t memory_bytes() const;
+
+  const std::shared_ptr<ocl::Device>& internal() const { return device_; }
+
+ private:
+  explicit Device(std::shared_ptr<ocl::Device> device) : device_{std::move(device)} {}
+
+  std::shared_ptr<ocl::Device> device_;
+};
+
+}  // namespace clarinet

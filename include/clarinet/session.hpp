@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+
+#include "clarinet/compile.hpp"
+#include "clarinet/tensor.hpp"
+
+namespace clarinet {
+namespace runtime {
+class Executor;
+}
+
+using TensorMap = std::map<std::string, Tensor>;
+
+struct SessionOptions {
+  /// In-order queues, over which independent branches are spread.
+  int queues = 2;
+  /// Plans kept, one for each set of input shapes. The one used longest ago goes first.
+  int most_plans = 64;
+};
+
+/// About the latest run.
+struct RunStatistics {
+  int launches = 0;
+  /// How often the host waited for the device while it enqueued the run.
+  int host_waits = 0;
+  /// Inputs, outputs and everything between them.
+  std::size_t activation_bytes = 0;
+  /// All that the session and its model hold on the device.
+  std::size_t device_bytes = 0;
+};
+
+/// Runs a compiled model. It owns its queues and scratch memory, and belongs to one thread at a time.
+class Session {
+ public:
+  explicit Session(const CompiledModel& model, const SessionOptions& options = {});
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  /// Inputs may have any format, offset and pitches. Outputs own their memory.
+  TensorMap run(const TensorMap& inputs);
+
+  /// The steps of run(), for timing them apart or running again on the same inputs.
+  /// upload() plans for new shapes and starts the transfer: leave the inputs unchanged until the next wait.
+  void upload(const TensorMap& inputs);
+  /// Allocates nothing and does not wait.
+  void enqueue();
+  void wait();
+  /// Waits, and throws if a kernel reported a fault.
+  TensorMap download();
+
+  RunStatistics statistics() const;
+
+ private:
+  std::unique_ptr<runtime::Executor> executor_;
+};
+
+}  // namespace clarinet

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "clarinet/model_generated.h"
+
+namespace clarinet {
+
+using schema::DType;
+using schema::Format;
+
+/// Sizes in logical order: batch, feature, y, x for an image, whatever its format.
+using Shape = std::vector<std::int64_t>;
+
+inline constexpr int max_rank = 8;
+
+/// An axis of a model's input: a fixed size, or a name whose size each run chooses.
+struct Axis {
+  Axis(std::int64_t fixed_size) : size{fixed_size} {}
+  Axis(int fixed_size) : size{fixed_size} {}
+  Axis(std::string size_name) : name{std::move(size_name)} {}
+  Axis(const char* size_name) : name{size_name} {}
+
+  std::int64_t size = 0;
+  std::string name;
+};
+
+std::size_t size_of(DType dtype);
+bool is_float(DType dtype);
+
+/// Throws if a size is negative or the product overflows.
+std::int64_t element_count(const Shape& shape);
+
+/// The axes from slowest to fastest. Throws if the format needs another rank.
+std::vector<int> axis_order(Format format, std::size_t rank);
+
+std::string to_string(DType dtype);
+std::string to_string(Format format);
+std::string to_string(const Shape& shape);
+std::string to_string(const std::vector<Axis>& shape);
+
+}  // namespace clarinet

@@ -1,0 +1,8 @@
+// Reads SRC and hands it to the epilogue: reorders, casts, broadcasts and chains of elementwise steps.
+#include "epilogue.clh"
+#include "walk.clh"
+
+KERNEL copy(INPUT(SRC), const Domain domain, TARGET_PARAMS) {
+  TAKE_PLACE(at);
+  FINISH(at, LOAD(SRC, at));
+}

@@ -1,0 +1,83 @@
+#include "ops/core/job.hpp"
+
+#include <algorithm>
+
+namespace clarinet::ops {
+namespace {
+
+/// OpenCL C has no empty arrays, so scalars become vectors of one.
+Job with_an_axis(Job job) {
+  if (!job.target.shape().empty()) return job;
+  job.target = job.target.picked({Layout::unit_axis});
+  for (auto& [name, tensor] : job.inputs) tensor = tensor.picked({Layout::unit_axis});
+  return job;
+}
+
+}  // namespace
+
+Walk Walk::over_output(const NodeView& node, const Setup& setup, const std::vector<bool>& scalar_axes) {
+  const Value& output = node.output();
+  if (output.rank() == 0) return {{0}, 1};
+  std::vector<int> order{output.arrangement.order.rbegin(), output.arrangement.order.rend()};
+  std::ranges::stable_partition(order, [&](int axis) { return output.shape[axis] != 1; });
+  const bool scalar = !scalar_axes.empty() && scalar_axes[order[0]];
+  return {order, scalar ? 1 : lanes_for(output.shape[order[0]], widest_lanes(setup.device(), output.device.dtype))};
+}
+
+JobKernel::JobKernel(Program program, const Job& example, Walk walk, Setup& setup) : walk_{std::move(walk)} {
+  const Job job = with_an_axis(example);
+  program.lanes({walk_.order[0], walk_.lanes}).define("WALK_ORDER", Shape{walk_.order.begin(), walk_.order.end()});
+  for (const auto& [name, tensor] : job.inputs) program.tensor(name, tensor);
+  const bool integers = !job.inputs.empty() && !is_float(job.inputs[0].second.dtype);
+  program_ = program.target(job.target)
+                 .define("INTEGER_MATH", integers && !is_float(job.target.output.dtype))
+                 .add_to(setup);
+  items_to_fill_ = std::int64_t{512} * setup.device().compute_units;
+}
+
+void JobKernel::record(const Job& any_job, Recorder& recorder) const {
+  const Job job = with_an_axis(any_job);
+  Dims domain = job.domain.empty() ? job.target.shape() : job.domain;
+  domain[walk_.order[0]] = ceil_div(domain[walk_.order[0]], walk_.lanes);
+  const std::int64_t places = product(domain).value();
+  domain.insert(domain.begin(), places);
+
+  Launch launch{program_};
+  for (const auto& [name, tensor] : job.inputs) launch.read(tensor);
+  if (!job.parameters.empty()) launch.integers(job.parameters);
+  launch.integers(domain);
+  int team = 1;
+  if (job.team_work) {
+    // Adjacent elements are read together by neighbouring members, which pays even when the device is full.
+    const auto helps = [&] { return places * team < items_to_fill_ || (job.team_work_adjacent && team < 32); };
+    while (team < program_.group_size && std::int64_t{4} * team <= job.team_work->value() && helps()) team *= 2;
+    launch.integers({team, job.team_work_adjacent ? 1 : program_.group_size / team});
+  }
+  job.target.pass_to(launch);
+  launch.groups = ceil_div(places, program_.group_size / team).value();
+  recorder.launch(std::move(launch));
+}
+
+Program job_program(const ocl::KernelSource& source, const Setup& setup) {
+  return {source, group_size_for(setup.device(), setup.device().is_gpu ? 128 : 32)};
+}
+
+Kernel single_job(const NodeView& node, Setup& setup, const Program& program, const Walk& walk,
+                  Job (*describe)(const NodeView&)) {
+  return [kernel = JobKernel{program, describe(node), walk, setup}, describe](
+             const NodeView& planned, PlanRecorder& recorder) { kernel.record(describe(planned), recorder); };
+}
+
+std::vector<Candidate> team_candidates(Kernel (*prepare)(const NodeView&, Setup&, Program),
+                                       const ocl::KernelSource& source) {
+  const auto with_group = [prepare, &source](int wanted) {
+    return [prepare, &source, wanted](const NodeView& node, Setup& setup) {
+      const auto vectors_that_fit = setup.device().local_bytes / (sizeof(std::int64_t) * 16);
+      const int group = group_size_for(setup.device(), std::clamp(static_cast<int>(vectors_that_fit), 1, wanted));
+      return prepare(node, setup, Program{source, group}.define("COOPERATE", group > 1));
+    };
+  };
+  return {{.name = "teams", .tier = Tier::Gpu, .prepare = with_group(256)}, {.name = "serial", .prepare = with_group(1)}};
+}
+
+}  // namespace clarinet::ops

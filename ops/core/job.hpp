@@ -1,0 +1,57 @@
+#pragma once
+
+#include "ops/core/op.hpp"
+#include "ops/core/program.hpp"
+
+namespace clarinet::ops {
+
+/// One launch of a kernel that gives each work-item, or team of them, a place in a domain (walk.clh).
+/// Its parameters are the inputs, the struct of `parameters` if any, the Domain, the Team if any, and the target.
+struct Job {
+  /// All of the target's rank.
+  std::vector<std::pair<std::string, DeviceTensor>> inputs;
+  Target target;
+  Dims parameters;
+  /// Empty means the target's shape.
+  Dims domain;
+  /// For a kernel that uses team.clh: how many elements a team shares, and whether they are adjacent.
+  std::optional<Dim> team_work;
+  bool team_work_adjacent = false;
+};
+
+/// The order in which work-items take places.
+struct Walk {
+  /// From fastest to slowest. Vectors lie along the first.
+  std::vector<int> order;
+  int lanes = 1;
+
+  /// Follows the memory of the node's output. Vectors are used unless their axis is among `scalar_axes`.
+  static Walk over_output(const NodeView& node, const Setup& setup, const std::vector<bool>& scalar_axes = {});
+};
+
+class JobKernel {
+ public:
+  /// `example` has the types and layouts of every job to come.
+  JobKernel(Program program, const Job& example, Walk walk, Setup& setup);
+
+  void record(const Job& job, Recorder& recorder) const;
+
+ private:
+  Walk walk_;
+  ProgramId program_;
+  /// How many work-items keep the device busy, if teams have more than one.
+  std::int64_t items_to_fill_ = 0;
+};
+
+/// A program with the usual work-group size for jobs.
+Program job_program(const ocl::KernelSource& source, const Setup& setup);
+
+/// The kernel of an operator that is one job.
+Kernel single_job(const NodeView& node, Setup& setup, const Program& program, const Walk& walk,
+                  Job (*describe)(const NodeView&));
+
+/// The two candidates of a kernel that uses team.clh: "teams" for GPUs, and the general "serial".
+std::vector<Candidate> team_candidates(Kernel (*prepare)(const NodeView&, Setup&, Program),
+                                       const ocl::KernelSource& source);
+
+}  // namespace clarinet::ops

@@ -1,0 +1,40 @@
+#include "ops/core/launch.hpp"
+
+#include <utility>
+
+namespace clarinet::ops {
+namespace {
+
+void append(Launch::Words& words, const Dim& value) {
+  require(std::in_range<std::int32_t>(value.value()), "a kernel needs the number {}, expected less than 2^31",
+          value.value());
+  words.push_back(static_cast<std::int32_t>(value.value()));
+}
+
+}  // namespace
+
+Launch& Launch::integers(const Dims& values) {
+  Words words;
+  for (const Dim& value : values) append(words, value);
+  arguments.emplace_back(std::move(words));
+  return *this;
+}
+
+Launch& Launch::add_view(const DeviceTensor& tensor, bool written) {
+  const Layout& layout = tensor.layout;
+  Words words;
+  for (const Dim& size : layout.shape) append(words, size);
+  // A slice's step may be huge when it takes one element.
+  for (std::size_t axis = 0; axis < layout.shape.size(); ++axis) {
+    append(words, layout.shape[axis] == 1 ? 0 : layout.pitches[axis]);
+  }
+  return add_tensor(tensor, written, std::move(words));
+}
+
+Launch& Launch::add_tensor(const DeviceTensor& tensor, bool written, Words words) {
+  arguments.emplace_back(Buffer{tensor, written});
+  arguments.emplace_back(Placement{tensor, std::move(words)});
+  return *this;
+}
+
+}  // namespace clarinet::ops

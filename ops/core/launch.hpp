@@ -1,0 +1,87 @@
+#pragma once
+
+#include <functional>
+#include <variant>
+
+#include "cl/device_info.hpp"
+#include "cl/program_spec.hpp"
+#include "ops/core/node.hpp"
+
+namespace clarinet::ops {
+
+/// A program among those of a compiled model.
+struct ProgramId {
+  int index = -1;
+  int group_size = 1;
+};
+
+/// One kernel launch, as data. Arguments are added in the order of the kernel's parameters.
+struct Launch {
+  /// The buffer that holds a tensor.
+  struct Buffer {
+    DeviceTensor tensor;
+    bool written = false;
+  };
+  /// Where in that buffer the tensor starts, followed by `words`: a View, or a bare offset.
+  struct Placement {
+    DeviceTensor tensor;
+    std::vector<std::int32_t> words;
+  };
+  /// The status word and the node's number.
+  struct Status {};
+  using Words = std::vector<std::int32_t>;
+  using Argument = std::variant<Buffer, Placement, Status, Words>;
+
+  ProgramId program;
+  std::int64_t groups = 0;
+  std::vector<Argument> arguments;
+
+  /// For INPUT(T) and OUTPUT(T).
+  Launch& read(const DeviceTensor& tensor) { return add_view(tensor, false); }
+  Launch& write(const DeviceTensor& tensor) { return add_view(tensor, true); }
+  /// For a pointer and a `long` offset in elements.
+  Launch& read_flat(const DeviceTensor& tensor) { return add_tensor(tensor, false, {}); }
+  Launch& write_flat(const DeviceTensor& tensor) { return add_tensor(tensor, true, {}); }
+  /// For one int, or a struct of them.
+  Launch& integers(const Dims& values);
+
+ private:
+  Launch& add_view(const DeviceTensor& tensor, bool written);
+  Launch& add_tensor(const DeviceTensor& tensor, bool written, Words words);
+};
+
+/// Takes a node's launches, and lends the memory that they need.
+class Recorder {
+ public:
+  virtual ~Recorder() = default;
+  /// Row-major memory for this node alone, with undefined contents.
+  virtual DeviceTensor scratch(DType dtype, const Dims& shape) = 0;
+  /// A launch of no groups is dropped.
+  virtual void launch(Launch launch) = 0;
+};
+
+class PlanRecorder : public Recorder {
+ public:
+  /// Its launches run once, when the plan has its memory, and its scratch lasts as long as the plan.
+  virtual Recorder& once() = 0;
+};
+
+/// What a candidate may ask for while a model is compiled.
+class Setup {
+ public:
+  virtual ~Setup() = default;
+  virtual const ocl::DeviceInfo& device() const = 0;
+  /// Set by tests and tuning, which need each variant of a candidate to run.
+  virtual std::optional<int> forced_variant() const = 0;
+  virtual int add_program(ocl::ProgramSpec spec) = 0;
+  virtual DeviceTensor constant(const Tensor& contents) = 0;
+  /// Its launches run once, at load, and its scratch lasts as long as the model. A constant that they read
+  /// is not kept on the device for this node.
+  virtual Recorder& at_load() = 0;
+};
+
+/// Records a node's launches for one set of input sizes. It can only use programs added during set-up,
+/// so a new size never costs a build.
+using Kernel = std::function<void(const NodeView&, PlanRecorder&)>;
+
+}  // namespace clarinet::ops

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/fail.hpp"
+#include "clarinet/tensor.hpp"
+#include "ops/core/layout.hpp"
+
+namespace clarinet::ops {
+
+using ValueId = int;
+inline constexpr ValueId no_value = -1;
+
+/// Names device memory without owning it. Only the executor turns this into a buffer.
+struct MemoryId {
+  enum class Kind : std::uint8_t {
+    Value,    ///< a tensor of the graph
+    Model,    ///< filled at load and shared by sessions, such as packed weights
+    Plan,     ///< filled once per plan, such as a descriptor
+    Scratch,  ///< lives only while its node runs
+  };
+  Kind kind = Kind::Value;
+  int index = no_value;
+};
+
+struct DeviceTensor {
+  MemoryId memory;
+  DType dtype = DType::F32;
+  Layout layout;
+  /// Stored in half although the model says f32, so an overflow is our fault.
+  bool narrowed = false;
+
+  const Dims& shape() const { return layout.shape; }
+  DeviceTensor viewed(Layout other) const { return {memory, dtype, std::move(other), narrowed}; }
+  DeviceTensor picked(const std::vector<int>& axes) const { return viewed(layout.picked(axes)); }
+  DeviceTensor broadcast_to(const Dims& target) const { return viewed(layout.broadcast_to(target)); }
+};
+
+struct TensorType {
+  DType dtype = DType::F32;
+  Dims shape;
+
+  int rank() const { return static_cast<int>(shape.size()); }
+};
+
+/// What an operator may know about one of its tensors.
+struct Value : TensorType {
+  std::string name;
+  /// The contents of a constant and, in a plan, of shape arithmetic.
+  std::optional<Tensor> data;
+  /// Whether the contents are the same in every run.
+  bool is_constant = false;
+  /// The contents of a small integer tensor that the host computes, as far as they are known.
+  std::optional<Dims> elements;
+
+  /// Set once layouts are assigned. The arrangement does not apply to views.
+  DeviceTensor device;
+  Arrangement arrangement;
+  /// The output of the concatenation that this value's producer writes straight into, if any.
+  ValueId written_within = no_value;
+
+  /// For messages: 'name' is f32 [1,3].
+  std::string describe() const;
+  /// The elements of an integer vector that the host knows.
+  Dims sizes() const;
+};
+
+/// An elementwise function that a kernel applies to its result before storing it.
+struct Step {
+  schema::Function function = schema::Function::Relu;
+  float alpha = 0;
+  float beta = 0;
+  ValueId operand = no_value;
+  /// Whether the operand is the function's first argument, and the result so far its second.
+  bool operand_first = false;
+};
+
+struct Node {
+  std::string name;
+  schema::OpUnion op;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  std::vector<Step> epilogue;
+  /// Whether a dense layer multiplies in half.
+  bool in_half = false;
+};
+
+/// A node with its tensors: all that an operator sees of a graph.
+class NodeView {
+ public:
+  NodeView(const Node& node, std::span<const Value> values) : node_{node}, values_{values} {}
+
+  template <class Attributes>
+  const Attributes& attributes() const {
+    return *static_cast<const Attributes*>(node_.op.value);
+  }
+  const Node& node() const { return node_; }
+  const Value& value(ValueId id) const { return values_[id]; }
+  int input_count() const { return static_cast<int>(node_.inputs.size()); }
+  bool has_input(int index) const { return index < input_count() && node_.inputs[index] != no_value; }
+  const Value& input(int index) const;
+  const Value& output(int index = 0) const { return values_[node_.outputs[index]]; }
+
+  /// Fails with "'x' is f32 [1,3], expected ..." about one input.
+  template <class... Args>
+  void expect(int index, bool holds, fmt::format_string<Args...> expected, Args&&... args) const {
+    if (holds) return;
+    fail(ErrorKind::Model, "{}, expected {}", input(index).describe(),
+         fmt::format(expected, std::forward<Args>(args)...));
+  }
+  /// The input, checked to be f32 or f16 and of a rank in the given range.
+  const Value& float_input(int index, int lowest_rank = 0, int highest_rank = max_rank) const;
+
+ private:
+  const Node& node_;
+  std::span<const Value> values_;
+};
+
+}  // namespace clarinet::ops

@@ -1,0 +1,92 @@
+#pragma once
+
+#include "ops/core/launch.hpp"
+
+namespace clarinet::ops {
+
+/// How a kernel wants one of its inputs stored.
+struct Need {
+  int input = 0;
+  /// The axis that should be contiguous.
+  int inner_axis = 0;
+  /// Every row should start at a multiple of this many elements.
+  int alignment = 1;
+  std::optional<DType> dtype;
+  /// If so, an input stored otherwise is reordered first. If not, it is only slower.
+  bool required = true;
+};
+
+/// Every kernel can write any layout, so for outputs there is only a preference.
+struct Wishes {
+  std::vector<Need> inputs;
+  std::optional<Arrangement> output;
+};
+
+/// The devices that a candidate is offered to. Those tuned for GPUs or CPUs still run on either.
+enum class Tier : std::uint8_t { Hopper, Gpu, Cpu, Any };
+
+/// One way to run an operator.
+struct Candidate {
+  std::string name;
+  Tier tier = Tier::Any;
+  /// Decided from types and shapes, before layouts are. Empty means always.
+  std::function<bool(const NodeView&, const ocl::DeviceInfo&)> fits;
+  /// Empty means that any layout will do.
+  std::function<Wishes(const NodeView&)> wishes;
+  std::function<Kernel(const NodeView&, Setup&)> prepare;
+  /// How many tile shapes it chooses among.
+  int variants = 1;
+};
+
+/// What an operator does to the values in its data inputs. It decides what may be stored in half.
+enum class Flow : std::uint8_t {
+  Other,
+  Copies,      ///< each result is one of the values, or 0
+  Averages,    ///< results stay within the values' range
+  Arithmetic,  ///< results may leave that range
+  Dense,       ///< a convolution or matrix product
+};
+
+/// A set of input positions. The highest bit stands for all later ones too.
+struct InputSet {
+  std::uint32_t bits = 0;
+
+  bool has(int index) const { return (bits >> std::min(index, 31) & 1) != 0; }
+};
+
+/// Everything that the runtime knows about an operator. Passes ask for these traits, never for its name.
+struct OpDef {
+  int fewest_inputs = 1;
+  int most_inputs = 1;
+  /// Inputs that decide sizes. The host reads them, and no kernel does.
+  InputSet host_inputs;
+  InputSet data_inputs{~0U};
+  Flow flow = Flow::Other;
+  bool takes_epilogue = false;
+
+  /// Validates the node and gives its outputs' types.
+  std::vector<TensorType> (*infer)(const NodeView&) = nullptr;
+  /// The plain host implementation. Inputs carry data; outputs are row-major zeros.
+  void (*reference)(const NodeView&, std::span<Tensor>) = nullptr;
+  /// Best first. The last one is general.
+  std::vector<Candidate> candidates;
+
+  /// The output as a view of input 0. If there is none, a candidate runs or, failing that, the input is
+  /// made row-major first.
+  std::optional<Layout> (*view)(const NodeView&, const Layout&) = nullptr;
+  /// Where one input lies within the output, if its producer may write it there.
+  Layout (*place_input)(const NodeView&, int input, const Layout& output) = nullptr;
+  /// Shape arithmetic on sizes that are not yet numbers.
+  std::optional<Dims> (*elements)(const NodeView&) = nullptr;
+  /// The node as a step on the given input.
+  Step (*as_step)(const NodeView&, int input) = nullptr;
+  /// The axis of input 1 that matches the output's channels, for operators whose input 2 is a bias.
+  std::optional<int> (*filter_axis)(const NodeView&) = nullptr;
+  /// Whether the output depends on the input's shape alone.
+  bool reads_shapes_only = false;
+};
+
+/// Throws for a type that has no operator.
+const OpDef& definition_of(schema::Op type);
+
+}  // namespace clarinet::ops

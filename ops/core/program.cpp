@@ -1,0 +1,98 @@
+#include "ops/core/program.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "base/text.hpp"
+
+namespace clarinet::ops {
+namespace {
+
+const char* access_of(const Layout& layout, Lanes lanes) {
+  if (lanes.count == 1 || layout.shape[lanes.axis] == 1) return "ACCESS_STRIDED";
+  if (layout.pitches[lanes.axis] == 0) return "ACCESS_SPLAT";
+  if (layout.has_rows_along(lanes.axis, lanes.count)) return "ACCESS_ALIGNED";
+  return layout.pitches[lanes.axis] == 1 ? "ACCESS_ADJACENT" : "ACCESS_STRIDED";
+}
+
+}  // namespace
+
+Program& Program::define(const std::string& name, std::string value) {
+  spec_.defines[name] = std::move(value);
+  return *this;
+}
+
+Program& Program::define(const std::string& name, const Shape& values) {
+  return define(name, fmt::format("{}", fmt::join(values, ",")));
+}
+
+Program& Program::option(const std::string& text) {
+  spec_.options += text + " ";
+  return *this;
+}
+
+Program& Program::lanes(Lanes lanes) {
+  lanes_ = lanes;
+  return define("LANES", lanes.count).define("LANE_AXIS", lanes.axis);
+}
+
+Program& Program::type(const std::string& name, DType dtype) {
+  return define(name + "_TYPE", dtype == DType::Bool ? "bit" : to_string(dtype));
+}
+
+Program& Program::tensor(const std::string& name, const DeviceTensor& tensor) {
+  const Layout& layout = tensor.layout;
+  std::int64_t axes = 0;
+  for (std::size_t axis = 0; axis < layout.pitches.size(); ++axis) axes |= layout.pitches[axis] != 0 ? 1 << axis : 0;
+  return type(name, tensor.dtype)
+      .define("RANK", std::ssize(layout.shape))
+      .define(name + "_ACCESS", access_of(layout, lanes_))
+      .define(name + "_RAGGED", !layout.shape[lanes_.axis].multiple_of(lanes_.count))
+      .define(name + "_AXES", axes);
+}
+
+Program& Program::target(const Target& target) {
+  std::string steps;
+  std::string operands;
+  int operand_count = 0;
+  for (const auto& [step, operand] : target.steps) {
+    const std::string function = snake_case(schema::EnumNameFunction(step.function));
+    if (operand) {
+      const std::string name = fmt::format("OPERAND{}", operand_count++);
+      tensor(name, *operand);
+      operands += fmt::format("EACH({}) ", name);
+      steps += fmt::format("{}(apply_{},{}) ", step.operand_first ? "STEP_AFTER" : "STEP_WITH", function, name);
+    } else {
+      steps += fmt::format("STEP(apply_{},{:#x}u,{:#x}u) ", function, std::bit_cast<std::uint32_t>(step.alpha),
+                           std::bit_cast<std::uint32_t>(step.beta));
+    }
+  }
+  return tensor("DST", target.output)
+      .define("STEPS", steps)
+      .define("OPERANDS(EACH)", operands)
+      .define("CHECK_OVERFLOW", target.output.narrowed);
+}
+
+ProgramId Program::add_to(Setup& setup) {
+  define("GROUP", group_size_).define("INLINE_PTX", setup.device().nvidia_sm >= 80);
+  return {setup.add_program(spec_), group_size_};
+}
+
+int group_size_for(const ocl::DeviceInfo& device, int wanted) {
+  return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::min(wanted, device.max_group_size))));
+}
+
+int widest_lanes(const ocl::DeviceInfo& device, DType dtype) {
+  if (device.is_gpu) return std::min(8, static_cast<int>(16 / size_of(dtype)));
+  return std::clamp(static_cast<int>(std::bit_floor(static_cast<unsigned>(device.float_lanes))), 4, 16);
+}
+
+int lanes_for(const Dim& size, int widest) {
+  int lanes = widest;
+  while (!size.multiple_of(lanes) && below(size, std::int64_t{4} * lanes)) lanes /= 2;
+  return lanes;
+}
+
+}  // namespace clarinet::ops

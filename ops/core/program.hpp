@@ -1,0 +1,51 @@
+#pragma once
+
+#include "clarinet/kernel_sources.hpp"
+#include "ops/core/target.hpp"
+
+namespace clarinet::ops {
+
+/// The vectors that a kernel loads and stores: `count` neighbours along one axis.
+struct Lanes {
+  int axis = 0;
+  int count = 1;
+};
+
+/// Collects the defines that specialise a kernel. None of them may depend on a size that changes between runs.
+class Program {
+ public:
+  Program(const ocl::KernelSource& source, int group_size) : spec_{&source}, group_size_{group_size} {}
+
+  Program& define(const std::string& name, std::string value);
+  Program& define(const std::string& name, std::int64_t value) { return define(name, std::to_string(value)); }
+  /// As a list with commas.
+  Program& define(const std::string& name, const Shape& values);
+  Program& option(const std::string& text);
+  /// Comes before tensor() and target().
+  Program& lanes(Lanes lanes);
+  /// For INPUT(name) and OUTPUT(name).
+  Program& tensor(const std::string& name, const DeviceTensor& tensor);
+  /// For a tensor that is passed flat.
+  Program& type(const std::string& name, DType dtype);
+  /// For TARGET_PARAMS.
+  Program& target(const Target& target);
+
+  int group_size() const { return group_size_; }
+  ProgramId add_to(Setup& setup);
+
+ private:
+  ocl::ProgramSpec spec_;
+  int group_size_;
+  Lanes lanes_;
+};
+
+/// The largest power of two up to `wanted` that the device allows.
+int group_size_for(const ocl::DeviceInfo& device, int wanted);
+
+/// The most elements of this type that are worth one vector on the device.
+int widest_lanes(const ocl::DeviceInfo& device, DType dtype);
+
+/// The most lanes up to `widest` that waste little of an axis of this size.
+int lanes_for(const Dim& size, int widest);
+
+}  // namespace clarinet::ops

@@ -1,0 +1,65 @@
+#include "ops/dense/convolution.hpp"
+
+namespace clarinet::ops {
+namespace {
+
+using enum Convolution::FilterAxis;
+
+/// The pixels of a work-item in each variant.
+constexpr std::array<int, 2> item_pixels{4, 1};
+
+bool fits(const Convolution& problem, const ocl::DeviceInfo& /*device*/) {
+  const WindowAxis& x = problem.window[1];
+  // The kernel unrolls a row of the window.
+  return problem.count(Group) > 1 && problem.count(Filter) == 1 && problem.count(Channel) == 1 && x.taps <= 32 &&
+         x.span() + 3 * x.stride <= 128;
+}
+
+Job packing_job(const Convolution& problem) {
+  const DeviceTensor source = problem.filters.picked({TapY, TapX, Group});
+  return {.inputs = {{"SRC", source}}, .target = PackedFilters::packed_target(problem, source.shape())};
+}
+
+Job job(const Convolution& problem, const DeviceTensor& packed, int pixels) {
+  Dims domain = problem.target.shape();
+  domain[3] = ceil_div(domain[3], pixels);
+  return {.inputs = {{"SRC", problem.input}, {"FILTERS", packed.picked({Layout::unit_axis, 2, 0, 1})}},
+          .target = problem.target,
+          .parameters = problem.geometry(),
+          .domain = domain};
+}
+
+ConvolutionKernel prepare(const Convolution& problem, Setup& setup) {
+  const ocl::DeviceInfo& device = setup.device();
+  const int lanes = lanes_for(problem.count(Group), widest_lanes(device, problem.target.output.dtype));
+  // Sharing loads pays once there are enough work-items to fill the device.
+  const std::int64_t enough_pixels = device.is_gpu ? std::int64_t{1024} * device.compute_units * lanes / problem.count(Group) : 0;
+  const auto choose = [enough_pixels](const Convolution& sized, const std::vector<int>& variants) {
+    return sized.pixels().value() >= enough_pixels ? variants.front() : variants.back();
+  };
+  const std::vector<int> variants = variants_to_build(
+      device.is_gpu || setup.forced_variant() ? std::vector{0, 1} : std::vector{0}, problem, setup,
+      [&](const std::vector<int>& allowed) { return choose(problem, allowed); });
+  const WindowAxis& x = problem.window[1];
+  std::map<int, JobKernel> kernels;
+  for (const int variant : variants) {
+    const Program program = job_program(kernels::depthwise, setup)
+                                .define("PIXELS", item_pixels[variant])
+                                .define("TAPS_X", x.taps)
+                                .define("STRIDE_X", x.stride)
+                                .define("DILATION_X", x.dilation);
+    const Job example = job(problem, packing_job(problem).target.output, item_pixels[variant]);
+    kernels.try_emplace(variant, program, example, Walk{{1, 3, 2, 0}, lanes}, setup);
+  }
+  const PackedFilters filters{problem, setup, kernels::copy, {{2, 1, 0}}, packing_job};
+  return [=](const Convolution& planned, PlanRecorder& recorder) {
+    const int variant = choose(planned, variants);
+    kernels.at(variant).record(job(planned, filters.get(planned, recorder), item_pixels[variant]), recorder);
+  };
+}
+
+}  // namespace
+
+Method depthwise_method() { return {"depthwise", Tier::Any, fits, prefers_channels_last, prepare, item_pixels.size()}; }
+
+}  // namespace clarinet::ops

@@ -1,0 +1,18 @@
+// The general matrix product, for any rank and for sizes that change between runs: one result per work-item.
+// A and B are their first column and first row, both seen in the output's shape.
+#include "epilogue.clh"
+#include "walk.clh"
+
+typedef struct {
+  int count, a_pitch, b_pitch;
+} Terms;
+
+KERNEL mat_mul(INPUT(A), INPUT(B), const Terms terms, const Domain domain, TARGET_PARAMS) {
+  TAKE_PLACE(at);
+  Vector sum = 0;
+  for (int i = 0; i < terms.count; ++i) {
+    const Vector b = LOAD_FROM(B, ADDRESS(B, at) + i * terms.b_pitch, 1);
+    sum = fma(LOAD_FROM(A, ADDRESS(A, at) + i * terms.a_pitch, 1), b, sum);
+  }
+  FINISH(at, sum);
+}

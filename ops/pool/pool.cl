@@ -1,0 +1,37 @@
+// Defines: AVERAGE; COUNT_PADDING; TAPS, STRIDES and DILATIONS, one value per spatial axis; WINDOW, all the taps.
+#include "epilogue.clh"
+#include "walk.clh"
+
+#define SPATIAL (RANK - 2)
+
+typedef struct {
+  int start[SPATIAL], end[SPATIAL];
+} Pads;
+
+KERNEL pool(INPUT(SRC), const Pads pads, const Domain domain, TARGET_PARAMS) {
+  TAKE_PLACE(at);
+  const int taps[] = {TAPS}, strides[] = {STRIDES}, dilations[] = {DILATIONS};
+  Vector result = AVERAGE ? 0.0f : -INFINITY;
+  int counted = 0;
+#if WINDOW <= 9
+  UNROLL
+#endif
+  for (int tap = 0; tap < WINDOW; ++tap) {
+    Coord from = at;
+    bool inside = true, inside_padding = true;
+    int rest = tap;
+    UNROLL for (int axis = SPATIAL - 1; axis >= 0; --axis) {
+      const int size = SRC.size[2 + axis];
+      const int index = at.on[2 + axis] * strides[axis] - pads.start[axis] + rest % taps[axis] * dilations[axis];
+      rest /= taps[axis];
+      inside &= index >= 0 && index < size;
+      inside_padding &= index < size + pads.end[axis];
+      // Clamped and not skipped, so that all of a small window's loads can be in flight together.
+      from.on[2 + axis] = clamp(index, 0, size - 1);
+    }
+    const Vector value = LOAD(SRC, from);
+    if (inside) result = AVERAGE ? result + value : apply_max(result, value);
+    counted += COUNT_PADDING ? inside_padding : inside;
+  }
+  FINISH(at, AVERAGE ? result / (float)counted : result);
+}

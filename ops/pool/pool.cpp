@@ -1,0 +1,95 @@
+#include <cmath>
+#include <limits>
+
+#include "ops/core/job.hpp"
+#include "ops/core/reference.hpp"
+#include "ops/core/window.hpp"
+
+namespace clarinet::ops {
+namespace {
+
+using schema::PoolDef;
+
+Shape taps_of(const PoolDef& op) { return {op.window.begin(), op.window.end()}; }
+
+Window pool_window(const NodeView& node) {
+  const auto& op = node.attributes<PoolDef>();
+  return slide(window_of(op, taps_of(op)), node.input(0).shape, op.padding, op.ceil_mode);
+}
+
+std::vector<TensorType> infer(const NodeView& node) {
+  const Value& input = node.float_input(0, 3);
+  const auto spatial_axes = std::ssize(node.attributes<PoolDef>().window);
+  node.expect(0, input.rank() == spatial_axes + 2, "batch, channels and the window's {} axes", spatial_axes);
+  for (int axis = 2; axis < input.rank(); ++axis) node.expect(0, input.shape[axis] != 0, "a map that is not empty");
+  return {{input.dtype, windowed_shape(input.shape[0], input.shape[1], pool_window(node))}};
+}
+
+void reference(const NodeView& node, std::span<Tensor> outputs) {
+  const auto& op = node.attributes<PoolDef>();
+  const Tensor& input = data_of(node, 0);
+  const Window window = pool_window(node);
+  for_each_coordinate(outputs[0].shape(), [&](const Shape& at, std::int64_t position) {
+    double sum = 0;
+    double largest = -std::numeric_limits<double>::infinity();
+    int counted = 0;
+    Shape from = at;
+    for_each_coordinate(taps_of(op), [&](const Shape& tap, std::int64_t /*position*/) {
+      bool inside = true;
+      bool inside_padding = true;
+      for (std::size_t i = 0; i < window.size(); ++i) {
+        const std::int64_t size = input.shape()[2 + i];
+        from[2 + i] = at[2 + i] * window[i].stride - window[i].pad_start.value() + tap[i] * window[i].dilation;
+        inside = inside && from[2 + i] >= 0 && from[2 + i] < size;
+        inside_padding = inside_padding && from[2 + i] < size + window[i].pad_end.value();
+      }
+      if (op.count_padding ? inside_padding : inside) ++counted;
+      if (!inside) return;
+      const double value = input.real(position_of(from, input.shape()));
+      sum += value;
+      if (value > largest || std::isnan(value)) largest = value;
+    });
+    outputs[0].set_real(position, op.kind == schema::PoolKind::Max ? largest : sum / counted);
+  });
+}
+
+Job job(const NodeView& node) {
+  const Window window = pool_window(node);
+  Job job{.inputs = {{"SRC", node.input(0).device}}, .target = Target::of(node)};
+  for (const WindowAxis& axis : window) job.parameters.push_back(axis.pad_start);
+  for (const WindowAxis& axis : window) job.parameters.push_back(axis.pad_end);
+  return job;
+}
+
+Kernel prepare(const NodeView& node, Setup& setup) {
+  const auto& op = node.attributes<PoolDef>();
+  Shape strides;
+  Shape dilations;
+  std::vector<bool> spatial{false, false};
+  for (const WindowAxis& axis : pool_window(node)) {
+    strides.push_back(axis.stride);
+    dilations.push_back(axis.dilation);
+    spatial.push_back(true);
+  }
+  const Program program = job_program(kernels::pool, setup)
+                              .define("AVERAGE", op.kind == schema::PoolKind::Average)
+                              .define("COUNT_PADDING", op.count_padding)
+                              .define("TAPS", taps_of(op))
+                              .define("WINDOW", element_count(taps_of(op)))
+                              .define("STRIDES", strides)
+                              .define("DILATIONS", dilations);
+  return single_job(node, setup, program, Walk::over_output(node, setup, spatial), job);
+}
+
+}  // namespace
+
+const OpDef& pool_op() {
+  static const OpDef op{.flow = Flow::Averages,
+                        .takes_epilogue = true,
+                        .infer = infer,
+                        .reference = reference,
+                        .candidates = {{.name = "pool", .prepare = prepare}}};
+  return op;
+}
+
+}  // namespace clarinet::ops

@@ -1,0 +1,34 @@
+// SRC and DST have one rank, and DST has size 1 on the reduced axes.
+// Defines: COMBINE and START, the operation and its neutral value; MEAN; REDUCED, a mask of axes.
+#include "epilogue.clh"
+#include "team.clh"
+
+typedef struct {
+  int count;
+} Reduction;
+
+KERNEL reduce(INPUT(SRC), const Reduction reduction, const Domain domain, const Team team, TARGET_PARAMS) {
+  TEAM_MEMORY;
+  const bool live = place_of(team) < domain.places;
+  const Coord at = place_in(domain, live ? place_of(team) : 0);
+  Vector result = START;
+  // Two levels of sums keep a long reduction accurate even when one item does all of it.
+  for (uint block = member_of(team); block < reduction.count; block += 1024 * team.size) {
+    const uint end = min(block + 1024 * team.size, (uint)reduction.count);
+    Vector part = START;
+    for (uint i = block; i < end; i += team.size) {
+      Coord from = at;
+      uint rest = i;
+      UNROLL for (int axis = RANK - 1; axis >= 0; --axis) {
+        if (!(REDUCED >> axis & 1)) continue;
+        const bool is_slowest = (REDUCED & ((1 << axis) - 1)) == 0;
+        from.on[axis] = is_slowest ? rest : rest % SRC.size[axis];
+        rest /= SRC.size[axis];
+      }
+      part = COMBINE(part, LOAD(SRC, from));
+    }
+    result = COMBINE(result, part);
+  }
+  COMBINE_IN_TEAM(team, result, COMBINE);
+  if (live && member_of(team) == 0) FINISH(at, MEAN ? apply_div(result, (Vector)reduction.count) : result);
+}

@@ -1,0 +1,64 @@
+#include "clarinet/compile.hpp"
+
+#include <cstdlib>
+
+#include "runtime/exec/compiled.hpp"
+#include "runtime/model/reflection.hpp"
+
+namespace clarinet {
+namespace {
+
+std::string format_name(const ops::Layout& layout) {
+  for (const Format format : schema::EnumValuesFormat()) {
+    if (format != Format::Bfyx && layout.shape.size() != 4) break;
+    if (layout.same_places(ops::Layout::dense(layout.shape, ops::Arrangement::of(format, layout.shape.size())))) {
+      return to_string(format);
+    }
+  }
+  return "strided";
+}
+
+TensorDescription describe_value(const ops::Value& value) {
+  const ops::Layout& layout = value.device.layout;
+  return {value.name, value.device.dtype, runtime::to_axes(layout.shape), runtime::to_axes(layout.pitches),
+          runtime::to_axes({layout.offset})[0], format_name(layout)};
+}
+
+}  // namespace
+
+std::filesystem::path default_cache_dir() {
+  const auto variable = [](const char* name) {
+    const char* value = std::getenv(name);
+    return std::filesystem::path{value == nullptr ? "" : value};
+  };
+  if (const auto base = variable("XDG_CACHE_HOME"); base.is_absolute()) return base / "clarinet";
+  const auto home = variable("HOME");
+  return home.is_absolute() ? home / ".cache" / "clarinet" : std::filesystem::path{};
+}
+
+CompiledModel compile(const Model& model, const Device& device, const CompileOptions& options) {
+  return CompiledModel{std::make_shared<const runtime::Compiled>(model, device.internal(), runtime::Settings{options})};
+}
+
+const std::vector<TensorInfo>& CompiledModel::inputs() const { return compiled_->inputs; }
+const std::vector<TensorInfo>& CompiledModel::outputs() const { return compiled_->outputs; }
+int CompiledModel::programs_built() const { return compiled_->programs_built; }
+
+std::vector<NodeDescription> CompiledModel::describe() const {
+  const runtime::Graph& graph = compiled_->prepared.graph;
+  std::vector<NodeDescription> nodes;
+  for (const runtime::Node& node : graph.nodes()) {
+    const char* launchless = node.is_view ? "view" : "host";
+    NodeDescription& described = nodes.emplace_back(NodeDescription{
+        .name = node.name,
+        .op = schema::EnumNameOp(node.op.type),
+        .attributes = runtime::attributes_to_json(node.op),
+        .kernel = node.candidate != nullptr ? node.candidate->name : launchless,
+        .fused = node.fused});
+    for (const runtime::ValueId id : node.reads()) described.inputs.push_back(graph.value(id).name);
+    for (const runtime::ValueId id : node.outputs) described.outputs.push_back(describe_value(graph.value(id)));
+  }
+  return nodes;
+}
+
+}  // namespace clarinet

@@ -1,0 +1,56 @@
+#include "clarinet/device.hpp"
+
+#include <algorithm>
+
+#include "base/fail.hpp"
+#include "base/text.hpp"
+#include "cl/device.hpp"
+
+namespace clarinet {
+namespace {
+
+std::vector<Device> at_least_one() {
+  std::vector<Device> devices = Device::all();
+  if (devices.empty()) {
+    fail(ErrorKind::Device,
+         "found no OpenCL device, expected at least one: install your GPU's OpenCL driver, or pocl-opencl-icd for the CPU");
+  }
+  return devices;
+}
+
+}  // namespace
+
+std::vector<Device> Device::all() {
+  std::vector<Device> devices;
+  for (auto& device : ocl::find_devices()) devices.push_back(Device{std::move(device)});
+  return devices;
+}
+
+Device Device::best() {
+  return std::ranges::max(at_least_one(), {}, [](const Device& device) {
+    return std::pair{device.is_gpu(), device.device_->info().compute_units};
+  });
+}
+
+Device Device::find(std::string_view text) {
+  const std::vector<Device> devices = at_least_one();
+  for (std::size_t i = 0; i < devices.size(); ++i) {
+    if (text == std::to_string(i)) return devices[i];
+  }
+  // A short number is an index, and must not match a digit of some name.
+  const bool is_index = text.size() <= 2 && text.find_first_not_of("0123456789") == std::string_view::npos;
+  std::string names;
+  for (std::size_t i = 0; i < devices.size(); ++i) {
+    const std::string full_name = fmt::format("{} ({})", devices[i].name(), devices[i].platform());
+    if (!is_index && lower_case(full_name).find(lower_case(std::string{text})) != std::string::npos) return devices[i];
+    names += fmt::format("{}{}: {}", i == 0 ? "" : "; ", i, full_name);
+  }
+  fail(ErrorKind::Device, "found no device '{}', expected an index or part of a name among {}", text, names);
+}
+
+const std::string& Device::name() const { return device_->info().name; }
+const std::string& Device::platform() const { return device_->info().platform; }
+bool Device::is_gpu() const { return device_->info().is_gpu; }
+std::size_t Device::memory_bytes() const { return device_->info().global_bytes; }
+
+}  // namespace clarinet

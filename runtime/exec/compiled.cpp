@@ -1,0 +1,87 @@
+#include "runtime/exec/compiled.hpp"
+
+#include <deque>
+#include <future>
+
+#include "runtime/graph/inference.hpp"
+#include "runtime/model/contents.hpp"
+
+namespace clarinet::runtime {
+
+Compiled::Compiled(const Model& model, std::shared_ptr<ocl::Device> on_device, const Settings& settings)
+    : device{std::move(on_device)},
+      inputs{model.inputs()},
+      outputs{model.outputs()},
+      prepared{prepare(read_graph(model.internal().bytes), device->info(), settings)} {
+  build_programs(settings.options);
+  ocl::checked([&] { load_weights(); });
+  release_host_weights();
+}
+
+void Compiled::build_programs(const CompileOptions& options) {
+  // NVIDIA's compiler gains from a few threads, and PoCL's from none.
+  const std::size_t at_once = device->info().nvidia_sm > 0 ? 8 : 1;
+  const auto build = [&](const Prepared::Program& program) {
+    return with_node_context(*prepared.nodes[program.node].node,
+                             [&] { return device->programs().get(program.spec, options.cache_dir); });
+  };
+  std::deque<std::future<ocl::ProgramCache::Result>> pending;
+  while (programs.size() < prepared.programs.size()) {
+    while (pending.size() < at_once && programs.size() + pending.size() < prepared.programs.size()) {
+      pending.push_back(std::async(at_once > 1 ? std::launch::async : std::launch::deferred, build,
+                                   std::cref(prepared.programs[programs.size() + pending.size()])));
+    }
+    const ocl::ProgramCache::Result result = pending.front().get();
+    pending.pop_front();
+    programs.push_back(result.program);
+    programs_built += result.was_built ? 1 : 0;
+    if (options.progress) options.progress(static_cast<int>(programs.size()), static_cast<int>(prepared.programs.size()));
+  }
+}
+
+void Compiled::load_weights() {
+  const cl::CommandQueue queue = device->make_queue();
+  const auto contents_of = [&](ValueId id) { return prepared.graph.value(id).data.value_or(Tensor{}); };
+  for (const Prepared::Block& block : prepared.blocks) {
+    with_node_context(*prepared.nodes[block.node].node, [&] {
+      blocks.push_back(block.contents ? upload(*device, queue, *block.contents) : device->allocate(block.bytes, queue));
+    });
+    device_bytes += block.bytes;
+  }
+  for (const auto& [id, node] : prepared.resident_constants) {
+    const Tensor contents = contents_of(id);
+    constants[id] = with_node_context(*prepared.nodes[node].node, [&] { return upload(*device, queue, contents); });
+    device_bytes += contents.byte_size();
+  }
+
+  const Status status{*device, queue};
+  std::map<ValueId, cl::Buffer> unpacked;
+  int unpacked_for = -1;
+  const auto locate = [&](ops::MemoryId memory) {
+    if (memory.kind == ops::MemoryId::Kind::Model) return Address{blocks[memory.index]};
+    if (!unpacked.contains(memory.index)) unpacked[memory.index] = upload(*device, queue, contents_of(memory.index));
+    return Address{unpacked[memory.index]};
+  };
+  for (const NodeLaunch& launch : prepared.at_load) {
+    if (std::exchange(unpacked_for, launch.node) != launch.node) unpacked.clear();
+    BoundLaunch{launch, prepared, programs, locate, status.buffer()}.enqueue(queue);
+  }
+  status.check(queue, prepared, "a weight");
+}
+
+/// Plans need only the constants that shape arithmetic reads. The rest are copied out, so that the file can be freed.
+void Compiled::release_host_weights() {
+  Graph& graph = prepared.graph;
+  for (ValueId id = 0; id < std::ssize(graph.values()); ++id) {
+    ops::Value& value = graph.values()[id];
+    if (!value.data) continue;
+    const auto is_on_host = [&](const Node* reader) { return graph.origin(reader->outputs[0]) == Origin::Host; };
+    if (is_small(value) || std::ranges::any_of(graph.readers(id), is_on_host)) {
+      value.data = value.data->clone();
+    } else {
+      value.data.reset();
+    }
+  }
+}
+
+}  // namespace clarinet::runtime

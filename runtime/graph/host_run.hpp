@@ -1,0 +1,19 @@
+#pragma once
+
+#include "clarinet/session.hpp"
+#include "runtime/graph/graph.hpp"
+
+namespace clarinet::runtime {
+
+/// The graph's inputs in its own order, after checking their names and types.
+std::vector<Tensor> ordered_inputs(const Graph& graph, const TensorMap& inputs);
+
+std::vector<Shape> shapes_of(const std::vector<Tensor>& tensors);
+
+/// Runs a graph as it was loaded, node by node, on the operators' references. It is the oracle of the tests.
+TensorMap run_on_host(const Graph& graph, const TensorMap& inputs);
+
+/// The rows of `tensor` that are in use.
+Tensor trimmed(const Tensor& tensor, const Tensor& count);
+
+}  // namespace clarinet::runtime

@@ -1,0 +1,162 @@
+#include "clarinet/builder.hpp"
+
+#include "runtime/graph/inference.hpp"
+#include "runtime/model/contents.hpp"
+
+namespace clarinet {
+namespace {
+
+using flatbuffers::FlatBufferBuilder;
+using flatbuffers::Offset;
+using runtime::Graph;
+using runtime::no_value;
+using runtime::ValueId;
+
+constexpr std::size_t data_alignment = 16;
+
+std::string name_of(const Graph& graph, ValueId id) { return id == no_value ? "" : graph.value(id).name; }
+
+/// The constants that no node produces and that something uses.
+std::vector<const ops::Value*> stored_constants(const Graph& graph) {
+  std::vector<const ops::Value*> constants;
+  for (ValueId id = 0; id < std::ssize(graph.values()); ++id) {
+    if (graph.value(id).is_constant && graph.producer(id) == nullptr && graph.use_count(id) > 0) {
+      constants.push_back(&graph.value(id));
+    }
+  }
+  return constants;
+}
+
+Offset<schema::Constant> write_constant(FlatBufferBuilder& out, const ops::Value& value) {
+  const Tensor tensor = value.data.value_or(Tensor{});
+  out.ForceVectorAlignment(tensor.byte_size(), 1, data_alignment);
+  const auto data = out.CreateVector(reinterpret_cast<const std::uint8_t*>(tensor.data()), tensor.byte_size());
+  const auto shape = out.CreateVector(tensor.shape());
+  return schema::CreateConstant(out, out.CreateString(value.name), tensor.dtype(), shape, data);
+}
+
+Offset<schema::Input> write_input(FlatBufferBuilder& out, const TensorInfo& info) {
+  schema::InputDef input;
+  input.name = info.name;
+  input.dtype = info.dtype;
+  input.format = info.format;
+  for (const Axis& axis : info.shape) {
+    input.shape.push_back(std::make_unique<schema::AxisDef>(schema::AxisDef{.size = axis.size, .name = axis.name}));
+  }
+  if (info.preprocessing) input.preprocessing = std::make_unique<Preprocessing>(*info.preprocessing);
+  return schema::CreateInput(out, &input);
+}
+
+Offset<schema::Node> write_node(FlatBufferBuilder& out, const Graph& graph, const runtime::Node& node) {
+  schema::NodeDef stored{.name = node.name, .op = node.op};
+  for (const ValueId id : node.inputs) stored.inputs.push_back(name_of(graph, id));
+  for (const ValueId id : node.outputs) stored.outputs.push_back(name_of(graph, id));
+  return schema::CreateNode(out, &stored);
+}
+
+Offset<schema::Output> write_output(FlatBufferBuilder& out, const Graph& graph, const runtime::Output& output) {
+  const schema::OutputDef stored{
+      .name = output.name, .value = name_of(graph, output.value), .format = output.format, .count = name_of(graph, output.count)};
+  return schema::CreateOutput(out, &stored);
+}
+
+template <class Items, class Write>
+auto write_all(FlatBufferBuilder& out, const Items& items, const Write& write) {
+  std::vector<decltype(write(*items.begin()))> offsets;
+  offsets.reserve(items.size());
+  for (const auto& item : items) offsets.push_back(write(item));
+  return out.CreateVector(offsets);
+}
+
+}  // namespace
+
+struct Builder::State {
+  Graph graph;
+  std::unordered_map<std::string, ValueId> ids;
+  std::vector<std::string> class_names;
+
+  ValueId find(const Value& value) const {
+    const auto found = ids.find(value.name);
+    require(found != ids.end(), "found the value '{}', expected one from this builder", value.name);
+    return found->second;
+  }
+
+  ValueId find_optional(const Value& value) const { return value.name.empty() ? no_value : find(value); }
+
+  std::string unused(const std::string& wanted) const {
+    std::string name = wanted;
+    for (std::size_t number = ids.size(); ids.contains(name); ++number) name = fmt::format("{}_{}", wanted, number);
+    return name;
+  }
+
+  Value remember(ValueId id) {
+    ids[graph.value(id).name] = id;
+    return {graph.value(id).name};
+  }
+};
+
+Builder::Builder() : state_{std::make_unique<State>()} {}
+Builder::Builder(Builder&&) noexcept = default;
+Builder& Builder::operator=(Builder&&) noexcept = default;
+Builder::~Builder() = default;
+
+Builder::Value Builder::input(const TensorInfo& info) {
+  require(!info.name.empty() && !state_->ids.contains(info.name), "an input is called '{}', expected a new name", info.name);
+  return state_->remember(state_->graph.add_input(info));
+}
+
+Builder::Value Builder::constant(const Tensor& tensor, const std::string& name) {
+  return state_->remember(state_->graph.add_constant(state_->unused(name.empty() ? "constant" : name), tensor));
+}
+
+std::vector<Builder::Value> Builder::add_node(schema::OpUnion op, const std::vector<Value>& inputs, const std::string& name,
+                                              const std::vector<std::string>& output_names) {
+  Graph& graph = state_->graph;
+  const std::string node_name = name.empty() ? state_->unused(schema::EnumNameOp(op.type)) : name;
+  runtime::Node node = runtime::make_node(node_name, std::move(op), {}, {});
+  for (const Value& input : inputs) node.inputs.push_back(state_->find_optional(input));
+  const std::size_t count = runtime::with_node_context(node, [&] { return runtime::output_types(node, graph.values()).size(); });
+  std::vector<Value> outputs;
+  for (std::size_t i = 0; i < count; ++i) {
+    const bool named = i < output_names.size() && !output_names[i].empty();
+    node.outputs.push_back(graph.add_value(state_->unused(named ? output_names[i] : node_name)));
+    outputs.push_back(state_->remember(node.outputs.back()));
+  }
+  graph.append(std::move(node));
+  return outputs;
+}
+
+void Builder::output(const std::string& name, const Value& value, Format format, const Value& count) {
+  state_->graph.add_output({name, state_->find(value), format, state_->find_optional(count)});
+}
+
+void Builder::set_class_names(std::vector<std::string> names) { state_->class_names = std::move(names); }
+
+TensorInfo Builder::info(const Value& value) const {
+  const ops::Value& known = state_->graph.value(state_->find(value));
+  return {known.name, known.dtype, runtime::to_axes(known.shape)};
+}
+
+std::optional<Tensor> Builder::contents(const Value& value) const { return state_->graph.value(state_->find(value)).data; }
+
+Model Builder::build() const {
+  const Graph& graph = state_->graph;
+  const std::vector<const ops::Value*> constants = stored_constants(graph);
+  // One allocation, where growing by doubling would briefly hold the weights three times.
+  std::size_t room = 4096 + 512 * graph.values().size();
+  for (const ops::Value* constant : constants) room += constant->data.value_or(Tensor{}).byte_size();
+  require(room < FLATBUFFERS_MAX_BUFFER_SIZE, "the model needs about {} bytes, expected under 2 GiB", room);
+
+  FlatBufferBuilder out{(room / data_alignment + 1) * data_alignment};
+  out.ForceDefaults(true);
+  const auto stored = write_all(out, constants, [&](const ops::Value* value) { return write_constant(out, *value); });
+  const auto inputs = write_all(out, graph.inputs(), [&](const auto& input) { return write_input(out, input.info); });
+  const auto outputs = write_all(out, graph.outputs(), [&](const auto& output) { return write_output(out, graph, output); });
+  const auto nodes = write_all(out, graph.nodes(), [&](const auto& node) { return write_node(out, graph, node); });
+  const auto graphs = out.CreateVector(std::vector{schema::CreateGraph(out, inputs, outputs, stored, nodes)});
+  const auto class_names = out.CreateVectorOfStrings(state_->class_names);
+  schema::FinishModelBuffer(out, schema::CreateModel(out, runtime::reader_version, graphs, class_names));
+  return runtime::verified_model(runtime::bytes_of(out));
+}
+
+}  // namespace clarinet

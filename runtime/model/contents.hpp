@@ -1,0 +1,30 @@
+#pragma once
+
+#include "base/files.hpp"
+#include "runtime/graph/graph.hpp"
+
+namespace clarinet {
+
+struct Model::Contents {
+  Bytes bytes;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  std::vector<std::string> class_names;
+};
+
+namespace runtime {
+
+/// The newest min_reader_version that this release can read.
+inline constexpr std::uint32_t reader_version = 1;
+
+/// The one way in: checks the identifier, the structure, the version and then the meaning.
+Model verified_model(Bytes bytes);
+
+/// Takes over a finished buffer.
+Bytes bytes_of(flatbuffers::FlatBufferBuilder& builder);
+
+/// The main graph of a buffer whose structure is verified. Constants share the bytes.
+Graph read_graph(const Bytes& bytes);
+
+}  // namespace runtime
+}  // namespace clarinet

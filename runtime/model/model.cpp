@@ -1,0 +1,79 @@
+#include "runtime/model/contents.hpp"
+#include "runtime/model/reflection.hpp"
+
+namespace clarinet {
+namespace runtime {
+namespace {
+
+void check_structure(const Bytes& bytes) {
+  constexpr std::size_t header_bytes = 8;
+  require(bytes.size >= header_bytes, "found {} bytes, expected a clarinet model", bytes.size);
+  require(bytes.size < FLATBUFFERS_MAX_BUFFER_SIZE, "the model has {} bytes, expected under 2 GiB", bytes.size);
+  if (!schema::ModelBufferHasIdentifier(bytes.data.get())) {
+    fail(ErrorKind::Model, "not a clarinet model: found the identifier {:?}, expected \"{}\"", bytes.text().substr(4, 4),
+         schema::ModelIdentifier());
+  }
+  flatbuffers::Verifier verifier{reinterpret_cast<const std::uint8_t*>(bytes.data.get()), bytes.size};
+  require(schema::VerifyModelBuffer(verifier),
+          "the model is damaged or cut short: found offsets that do not fit its {} bytes, expected a whole flatbuffer",
+          bytes.size);
+}
+
+}  // namespace
+
+Bytes bytes_of(flatbuffers::FlatBufferBuilder& builder) {
+  const auto owner = std::make_shared<flatbuffers::DetachedBuffer>(builder.Release());
+  return {{owner, reinterpret_cast<std::byte*>(owner->data())}, owner->size()};
+}
+
+Model verified_model(Bytes bytes) {
+  check_structure(bytes);
+  const schema::Model& stored = *schema::GetModel(bytes.data.get());
+  require(stored.min_reader_version() <= reader_version,
+          "the model needs a reader of format {}, and this release reads up to {}: upgrade clarinet",
+          stored.min_reader_version(), reader_version);
+  const Graph graph = read_graph(bytes);
+  Model::Contents contents{std::move(bytes)};
+  for (const Input& input : graph.inputs()) contents.inputs.push_back(input.info);
+  for (const Output& output : graph.outputs()) {
+    const ops::Value& value = graph.value(output.value);
+    TensorInfo& info = contents.outputs.emplace_back(TensorInfo{output.name, value.dtype, to_axes(value.shape), output.format});
+    if (output.count != no_value) info.shape[0] = graph.value(output.count).name;
+  }
+  for (flatbuffers::uoffset_t i = 0; i < flatbuffers::VectorLength(stored.class_names()); ++i) {
+    contents.class_names.push_back(stored.class_names()->Get(i)->str());
+  }
+  return Model{std::make_shared<const Model::Contents>(std::move(contents))};
+}
+
+}  // namespace runtime
+
+Model Model::load(const std::filesystem::path& path) {
+  return with_context(path.string(), [&] {
+    const Bytes bytes = read_file(path);
+    return runtime::verified_model(extension_of(path) == ".json" ? runtime::parse_json(bytes.text().data()) : bytes);
+  });
+}
+
+Model Model::from_bytes(std::span<const std::byte> bytes) {
+  const auto copy = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
+  return runtime::verified_model({{copy, copy->data()}, copy->size()});
+}
+
+Model Model::from_json(const std::string& text) { return runtime::verified_model(runtime::parse_json(text.c_str())); }
+
+void Model::save(const std::filesystem::path& path) const {
+  if (extension_of(path) == ".json") {
+    write_file(path, {to_json()});
+  } else {
+    write_file(path, {contents_->bytes.text()});
+  }
+}
+
+std::span<const std::byte> Model::bytes() const { return {contents_->bytes.data.get(), contents_->bytes.size}; }
+std::string Model::to_json() const { return runtime::to_json(*schema::GetModel(contents_->bytes.data.get())); }
+const std::vector<TensorInfo>& Model::inputs() const { return contents_->inputs; }
+const std::vector<TensorInfo>& Model::outputs() const { return contents_->outputs; }
+const std::vector<std::string>& Model::class_names() const { return contents_->class_names; }
+
+}  // namespace clarinet

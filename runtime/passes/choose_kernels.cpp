@@ -1,0 +1,47 @@
+#include "runtime/passes/passes.hpp"
+
+namespace clarinet::runtime {
+namespace {
+
+using ops::Tier;
+
+bool can_run(Tier tier, const ocl::DeviceInfo& device) { return tier != Tier::Hopper || device.nvidia_sm == 90; }
+
+bool is_tuned_for(Tier tier, const ocl::DeviceInfo& device) { return tier != (device.is_gpu ? Tier::Cpu : Tier::Gpu); }
+
+const ops::Candidate& best_candidate(const Node& node, const ops::NodeView& view, const ocl::DeviceInfo& device,
+                                     const std::string& forced) {
+  const auto fits = [&](const ops::Candidate& candidate) {
+    return can_run(candidate.tier, device) && (!candidate.fits || candidate.fits(view, device));
+  };
+  for (const ops::Candidate& candidate : node.def->candidates) {
+    if (candidate.name == forced && fits(candidate)) return candidate;
+  }
+  for (const ops::Candidate& candidate : node.def->candidates) {
+    if (is_tuned_for(candidate.tier, device) && fits(candidate)) return candidate;
+  }
+  fail(ErrorKind::Device, "found no kernel for {}, expected a general one", device.name);
+}
+
+}  // namespace
+
+void choose_kernels(Graph& graph, const ocl::DeviceInfo& device, const std::string& forced) {
+  for (Node& node : graph.nodes()) {
+    if (graph.origin(node.outputs[0]) != Origin::Device) continue;
+    with_node_context(node, [&] {
+      const ops::NodeView view = graph.view(node);
+      const ops::DeviceTensor& input = view.input(0).device;
+      node.is_view = node.def->view != nullptr && node.def->view(view, input.layout);
+      if (node.is_view) {
+        ops::DeviceTensor& output = graph.values()[node.outputs[0]].device;
+        output.dtype = input.dtype;
+        output.narrowed = input.narrowed;
+        return;
+      }
+      node.candidate = &best_candidate(node, view, device, forced);
+      if (node.candidate->wishes) node.wishes = node.candidate->wishes(view);
+    });
+  }
+}
+
+}  // namespace clarinet::runtime

@@ -1,0 +1,68 @@
+#include <cmath>
+
+#include "runtime/passes/passes.hpp"
+
+namespace clarinet::runtime {
+namespace {
+
+using schema::Function;
+
+/// Each step may add a tensor to a kernel's arguments, which OpenCL limits to 1024 bytes.
+constexpr std::size_t most_steps = 8;
+
+std::optional<ops::Step> plain_step(const Graph& graph, const Node* node, int input) {
+  if (node == nullptr || node->def->as_step == nullptr || !node->epilogue.empty()) return std::nullopt;
+  return node->def->as_step(graph.view(*node), input);
+}
+
+/// The function that is x times `gate` of x.
+std::optional<Function> gated_by(const ops::Step& gate) {
+  if (gate.function == Function::Sigmoid) return Function::Silu;
+  const bool is_sixth = std::abs(gate.alpha - 1.0F / 6) < 1e-7F && gate.beta == 0.5F;
+  return gate.function == Function::HardSigmoid && is_sixth ? std::optional{Function::HardSwish} : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Edit> join_gated_activation(const Graph& graph, const Node& node) {
+  const std::optional<ops::Step> product = plain_step(graph, &node, 0);
+  if (!product || product->function != Function::Mul) return std::nullopt;
+  for (const int side : {0, 1}) {
+    const ValueId x = node.inputs[1 - side];
+    const Node* gate = sole_producer(graph, node.inputs[side]);
+    const std::optional<ops::Step> step = plain_step(graph, gate, 0);
+    const std::optional<Function> function = step && gate->inputs[0] == x ? gated_by(*step) : std::nullopt;
+    if (!function) continue;
+    Node joined = absorbing(*gate, node);
+    joined.op = Builder::to_union(schema::ElementwiseDef{.function = *function});
+    return Edit{graph, node}.remove(*gate).add(std::move(joined));
+  }
+  return std::nullopt;
+}
+
+std::optional<Edit> fuse_step(const Graph& graph, const Node& node) {
+  const ops::Value& result = graph.value(node.outputs[0]);
+  // Integer steps would skip the wrapping between them.
+  if (node.def->as_step == nullptr || !node.epilogue.empty() || !is_float(result.dtype)) return std::nullopt;
+  const Node* best = nullptr;
+  int best_input = 0;
+  for (int input = 0; input < std::ssize(node.inputs); ++input) {
+    const Node* producer = sole_producer(graph, node.inputs[input]);
+    const ops::Value& value = graph.value(node.inputs[input]);
+    if (producer == nullptr || !producer->def->takes_epilogue || producer->epilogue.size() >= most_steps ||
+        value.shape != result.shape || value.dtype != result.dtype) {
+      continue;
+    }
+    // The end of the longer branch takes the step, so that the shorter branch can run beside it.
+    if (best == nullptr || producer->depth > best->depth) {
+      best = producer;
+      best_input = input;
+    }
+  }
+  if (best == nullptr) return std::nullopt;
+  Node fused = absorbing(*best, node);
+  fused.epilogue.push_back(node.def->as_step(graph.view(node), best_input));
+  return Edit{graph, node}.remove(*best).add(std::move(fused));
+}
+
+}  // namespace clarinet::runtime

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "clarinet/compile.hpp"
+#include "runtime/passes/rewrite.hpp"
+
+// The passes, in the order that they run. None needs a device.
+namespace clarinet::runtime {
+
+void drop_dead_nodes(Graph& graph);
+
+std::optional<Edit> fold_constant(const Graph& graph, const Node& node);
+/// Batch norm becomes a product and a sum by channel.
+std::optional<Edit> spell_out_batch_norm(const Graph& graph, const Node& node);
+/// A constant product or sum by channel after a convolution moves into its filters and bias.
+std::optional<Edit> fold_into_filters(const Graph& graph, const Node& node);
+/// x * sigmoid(x) and its like become one function, which can then be fused.
+std::optional<Edit> join_gated_activation(const Graph& graph, const Node& node);
+/// An elementwise node becomes a step in the epilogue of the kernel before it.
+std::optional<Edit> fuse_step(const Graph& graph, const Node& node);
+
+/// All of the above. Without `optimise`, only what is needed for every node to have a kernel.
+void simplify(Graph& graph, bool optimise);
+
+/// Decides the type that each value is stored in.
+void assign_storage_types(Graph& graph, Precision precision);
+
+/// Makes each node a view or gives it its best candidate. `forced` names one to take wherever it fits.
+void choose_kernels(Graph& graph, const ocl::DeviceInfo& device, const std::string& forced);
+
+/// Gives each value a layout, and adds a reorder only where no layout serves all who read it.
+void assign_layouts(Graph& graph);
+
+/// Lets the producers of a concatenation's inputs write straight into its output.
+void concatenate_in_place(Graph& graph);
+
+/// Works out every layout from the decisions above, for the shapes in `values`.
+void resolve_layouts(const Graph& graph, Values& values);
+
+/// The value whose memory this one lies in.
+ValueId root_of(const Graph& graph, ValueId id);
+
+}  // namespace clarinet::runtime

@@ -1,0 +1,74 @@
+#include <ranges>
+
+#include "runtime/passes/passes.hpp"
+
+namespace clarinet::runtime {
+namespace {
+
+using ops::Flow;
+
+/// How a value stands to the dense layers.
+struct Standing {
+  /// A dense layer reads it, or copies or averages of it.
+  bool feeds_dense = false;
+  /// A dense layer reads some arithmetic on it.
+  bool reaches_dense = false;
+  /// It is a dense layer's result, or a copy or average of one.
+  bool from_dense = false;
+  /// It, or a view of it, is returned.
+  bool returned = false;
+
+  /// So logits, box deltas and the insides of a spelled-out norm stay in f32.
+  bool suits_half() const { return !returned && (feeds_dense || (from_dense && reaches_dense)); }
+};
+
+bool keeps_range(const Node& node) {
+  return (node.def->flow == Flow::Copies || node.def->flow == Flow::Averages) && node.epilogue.empty();
+}
+
+std::vector<Standing> standings(const Graph& graph) {
+  std::vector<Standing> of(graph.values().size());
+  for (ValueId id = 0; id < std::ssize(of); ++id) of[id].returned = graph.is_returned(id);
+  for (const Node& node : std::views::reverse(graph.nodes())) {
+    const Standing output = of[node.outputs[0]];
+    const bool is_dense = node.def->flow == Flow::Dense;
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      if (node.inputs[i] == no_value || !node.def->data_inputs.has(i) || node.def->flow == Flow::Other) continue;
+      Standing& input = of[node.inputs[i]];
+      input.feeds_dense |= is_dense || (keeps_range(node) && output.feeds_dense);
+      input.reaches_dense |= is_dense || output.reaches_dense;
+      input.returned |= node.def->view != nullptr && output.returned;
+    }
+    for (const ops::Step& step : node.epilogue) {
+      if (step.operand != no_value) of[step.operand].reaches_dense |= output.reaches_dense;
+    }
+  }
+  for (const Node& node : graph.nodes()) {
+    bool only_dense_inputs = keeps_range(node);
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      if (node.inputs[i] != no_value && node.def->data_inputs.has(i)) only_dense_inputs &= of[node.inputs[i]].from_dense;
+    }
+    of[node.outputs[0]].from_dense = node.def->flow == Flow::Dense || only_dense_inputs;
+  }
+  return of;
+}
+
+}  // namespace
+
+void assign_storage_types(Graph& graph, Precision precision) {
+  const std::vector<Standing> standing = standings(graph);
+  for (ValueId id = 0; id < std::ssize(graph.values()); ++id) {
+    ops::Value& value = graph.values()[id];
+    value.device = {{ops::MemoryId::Kind::Value, id}, value.dtype, ops::Layout::row_major(value.shape)};
+    if (graph.origin(id) != Origin::Device) continue;
+    value.device.narrowed = precision == Precision::F16 && value.dtype == DType::F32 && standing[id].suits_half();
+    if (value.device.narrowed) value.device.dtype = DType::F16;
+    if (precision == Precision::F32 && value.dtype == DType::F16 && !standing[id].returned) value.device.dtype = DType::F32;
+  }
+  for (Node& node : graph.nodes()) {
+    const bool stated_half = graph.value(node.inputs[0]).dtype == DType::F16;
+    node.in_half = node.def->flow == Flow::Dense && (precision == Precision::Model ? stated_half : precision == Precision::F16);
+  }
+}
+
+}  // namespace clarinet::runtime

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "runtime/plan/prepared.hpp"
+#include "runtime/plan/schedule.hpp"
+
+namespace clarinet::runtime {
+
+/// Where the memory behind a MemoryId starts.
+struct Location {
+  enum class Space : std::uint8_t {
+    Arena,     ///< the session's, shared by its plans
+    Plan,      ///< the plan's own
+    Block,     ///< one of the model's blocks
+    Constant,  ///< one of the model's constants
+  };
+  Space space = Space::Arena;
+  /// Bytes into the arena or the plan's memory, or else the index of the block or value.
+  std::size_t place = 0;
+};
+
+/// Everything about a run that depends on the inputs' shapes, as data.
+struct Plan {
+  Values values;
+  std::vector<NodeLaunch> launches;
+  Dependencies dependencies;
+  /// Launches that fill the plan's own memory.
+  std::vector<NodeLaunch> once;
+  /// Results of shape arithmetic that kernels read. They lie in the plan's own memory.
+  std::vector<ValueId> host_values;
+
+  std::vector<Location> value_locations;
+  std::vector<std::size_t> scratch_offsets;
+  std::vector<std::size_t> own_offsets;
+  std::size_t arena_bytes = 0;
+  std::size_t own_bytes = 0;
+  /// The node that writes the largest block, for errors.
+  std::optional<int> hungriest_node;
+
+  Location locate(ops::MemoryId memory) const;
+};
+
+Plan make_plan(const Prepared& model, const std::vector<Shape>& input_shapes);
+
+}  // namespace clarinet::runtime

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "clarinet/compile.hpp"
+#include "runtime/graph/graph.hpp"
+
+namespace clarinet::runtime {
+
+/// The public options, and those for tests and tuning.
+struct Settings {
+  CompileOptions options;
+  bool optimise = true;
+  std::string forced_candidate;
+  std::optional<int> forced_variant;
+  /// Unused bytes after every block of a plan, in which an overrun shows.
+  std::size_t guard_bytes = 0;
+  /// Changes what kernels are told about the device.
+  std::function<void(ocl::DeviceInfo&)> adjust_device;
+};
+
+struct NodeLaunch {
+  ops::Launch launch;
+  /// An index into Prepared::nodes.
+  int node = 0;
+};
+
+/// A graph with its kernels chosen, and all that a device needs to run it, as data.
+struct Prepared {
+  struct RunningNode {
+    const Node* node = nullptr;
+    ops::Kernel kernel;
+  };
+  struct Program {
+    ocl::ProgramSpec spec;
+    /// The first node that needs it, for errors.
+    int node = 0;
+  };
+  /// Memory of MemoryId::Kind::Model.
+  struct Block {
+    std::size_t bytes = 0;
+    std::optional<Tensor> contents;
+    int node = 0;
+  };
+
+  Graph graph;
+  std::vector<RunningNode> nodes;
+  std::vector<Program> programs;
+  std::vector<Block> blocks;
+  std::vector<NodeLaunch> at_load;
+  /// The constants that runs read, each with a node that does.
+  std::map<ValueId, int> resident_constants;
+  /// For each value, the one whose memory it lies in.
+  std::vector<ValueId> roots;
+  std::size_t guard_bytes = 0;
+};
+
+/// Runs the passes, then lets each node's candidate set itself up.
+Prepared prepare(Graph graph, ocl::DeviceInfo device, const Settings& settings);
+
+/// The bytes that a tensor needs, padding included.
+std::size_t bytes_for(const ops::DeviceTensor& tensor);
+
+}  // namespace clarinet::runtime

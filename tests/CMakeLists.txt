@@ -1,0 +1,23 @@
+find_package(doctest REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(ONNX REQUIRED)
+
+file(GLOB test_sources CONFIGURE_DEPENDS harness/*.cpp base/*.cpp cl/*.cpp ops/*.cpp runtime/*.cpp tools/*.cpp)
+add_executable(clarinet_tests ${test_sources})
+clarinet_internal_target(clarinet_tests <doctest/doctest.h>)
+set_source_files_properties(harness/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+# The tests spend their time in the library and the driver, so optimising them would only slow the build.
+target_compile_options(clarinet_tests PRIVATE -O0)
+
+target_link_libraries(clarinet_tests PRIVATE clarinet::io clarinet::onnx doctest::doctest nlohmann_json::nlohmann_json
+                                             onnx_proto OpenCL::HeadersCpp)
+add_dependencies(clarinet_tests run_model import_onnx classify)
+
+# One process for each test case, since PoCL builds programs in parallel only across processes.
+include(doctest)
+doctest_discover_tests(clarinet_tests PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:")
+
+add_executable(sweep_variants tuning/sweep_variants.cpp)
+clarinet_internal_target(sweep_variants)
+target_link_libraries(sweep_variants PRIVATE clarinet::onnx OpenCL::HeadersCpp)

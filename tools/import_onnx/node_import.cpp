@@ -1,0 +1,121 @@
+#include "tools/import_onnx/node_import.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace clarinet::importer {
+namespace {
+
+using onnx::AttributeProto;
+
+/// Smaller tensors, such as biases, save little and matter more.
+constexpr std::int64_t fewest_half_weights = 4096;
+
+int to_int(const std::string& attribute, std::int64_t value) {
+  require(std::in_range<int>(value), "{} holds {}, expected a 32-bit number", attribute, value);
+  return static_cast<int>(value);
+}
+
+bool fits_half(const Tensor& tensor) {
+  constexpr float largest_half = 65504;
+  return std::ranges::all_of(tensor.values<float>(), [](float value) { return std::abs(value) <= largest_half; });
+}
+
+}  // namespace
+
+Value GraphImport::find(const std::string& name) const {
+  const auto found = values.find(name);
+  require(found != values.end(),
+          "it uses '{}', expected an input, an initialiser or a supported output of an earlier node, with no cycle", name);
+  return found->second;
+}
+
+Value GraphImport::add_constant(const Tensor& tensor, const std::string& name) {
+  if (!half_weights || tensor.dtype() != DType::F32 || tensor.size() < fewest_half_weights || !fits_half(tensor)) {
+    return builder.constant(tensor, name);
+  }
+  return builder.add(schema::CastDef{.to = DType::F32}, {builder.constant(tensor.cast(DType::F16), name + ":f16")}, name);
+}
+
+NodeImport::NodeImport(GraphImport& graph, onnx::NodeProto& proto)
+    : graph_{graph}, proto_{proto}, name_{proto.name().empty() ? output_name() : proto.name()} {}
+
+Value NodeImport::input(int index) const {
+  require(has_input(index), "input {} is left out, expected a value", index);
+  return graph_.find(proto_.input(index));
+}
+
+std::vector<Value> NodeImport::inputs() const {
+  std::vector<Value> values(input_count());
+  for (int i = 0; i < input_count(); ++i) values[i] = optional_input(i);
+  return values;
+}
+
+AttributeProto* NodeImport::find(const std::string& attribute) const {
+  auto& attributes = *proto_.mutable_attribute();
+  const auto found = std::find_if(attributes.begin(), attributes.end(), [&](const auto& each) { return each.name() == attribute; });
+  return found == attributes.end() ? nullptr : &*found;
+}
+
+const AttributeProto* NodeImport::find(const std::string& attribute, AttributeProto::AttributeType type) const {
+  const AttributeProto* found = find(attribute);
+  if (found != nullptr && found->has_type() && found->type() != type) {
+    fail(ErrorKind::Model, "{} is {}, expected {}", attribute, AttributeProto::AttributeType_Name(found->type()),
+         AttributeProto::AttributeType_Name(type));
+  }
+  return found;
+}
+
+std::int64_t NodeImport::integer(const std::string& attribute, std::int64_t otherwise) const {
+  const AttributeProto* found = find(attribute, AttributeProto::INT);
+  return found == nullptr ? otherwise : found->i();
+}
+
+int NodeImport::small_integer(const std::string& attribute, int otherwise) const {
+  return to_int(attribute, integer(attribute, otherwise));
+}
+
+float NodeImport::real(const std::string& attribute, float otherwise) const {
+  const AttributeProto* found = find(attribute, AttributeProto::FLOAT);
+  return found == nullptr ? otherwise : found->f();
+}
+
+std::vector<float> NodeImport::reals(const std::string& attribute) const {
+  const AttributeProto* found = find(attribute, AttributeProto::FLOATS);
+  return found == nullptr ? std::vector<float>{} : std::vector<float>{found->floats().begin(), found->floats().end()};
+}
+
+std::string NodeImport::text(const std::string& attribute, const std::string& otherwise) const {
+  const AttributeProto* found = find(attribute, AttributeProto::STRING);
+  return found == nullptr ? otherwise : found->s();
+}
+
+Tensor NodeImport::tensor(const std::string& attribute) {
+  require(find(attribute, AttributeProto::TENSOR) != nullptr, "{} is missing, expected a tensor", attribute);
+  return graph_.tensors.take(*find(attribute)->mutable_t());
+}
+
+Shape NodeImport::integers(const std::string& attribute, int input_index) const {
+  if (const AttributeProto* found = find(attribute, AttributeProto::INTS)) return {found->ints().begin(), found->ints().end()};
+  if (input_index < 0 || !has_input(input_index)) return {};
+  const std::optional<Tensor> known = contents(input_index);
+  if (!known) fail(ErrorKind::Model, "its {} '{}' are computed in the run, expected a constant", attribute, proto_.input(input_index));
+  const Tensor values = known->cast(DType::I64);
+  return {values.values<std::int64_t>().begin(), values.values<std::int64_t>().end()};
+}
+
+std::vector<int> NodeImport::small_integers(const std::string& attribute, int input_index) const {
+  std::vector<int> values;
+  for (const std::int64_t value : integers(attribute, input_index)) values.push_back(to_int(attribute, value));
+  return values;
+}
+
+Value NodeImport::integers_value(const std::string& attribute, int input_index) {
+  return has(attribute) ? builder().integers(integers(attribute)) : optional_input(input_index);
+}
+
+Value NodeImport::slice(const Value& vector, std::int64_t start, std::int64_t end) {
+  return add(schema::SliceDef{}, {vector, builder().integers({start}), builder().integers({end})});
+}
+
+}  // namespace clarinet::importer

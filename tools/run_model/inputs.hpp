@@ -1,0 +1,13 @@
+#pragma once
+
+#include "tools/run_model/arguments.hpp"
+
+namespace clarinet::tools {
+
+/// The sizes of "1x3x224x224", or of "" for a scalar. Empty if the text is not of that form.
+std::optional<Shape> parse_shape(std::string_view text);
+
+/// The tensors that -i and --shape give. With --bench, an input of fixed shape needs neither.
+TensorMap gather_inputs(const Arguments& arguments, const std::vector<TensorInfo>& declared);
+
+}  // namespace clarinet::tools

@@ -1,0 +1,75 @@
+#include "tools/run_model/outputs.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/fail.hpp"
+#include "clarinet/io.hpp"
+
+namespace clarinet::tools {
+namespace {
+
+constexpr int shown_classes = 5;
+constexpr std::int64_t shown_images = 8;
+
+std::string statistics_of(const Tensor& tensor) {
+  if (tensor.size() == 0) return "empty";
+  double lowest = tensor.real(0);
+  double highest = lowest;
+  double sum = 0;
+  for (std::int64_t i = 0; i < tensor.size(); ++i) {
+    const double value = tensor.real(i);
+    lowest = std::fmin(lowest, value);
+    highest = std::fmax(highest, value);
+    sum += value;
+  }
+  return fmt::format("min {:.6g}, max {:.6g}, mean {:.6g}", lowest, highest, sum / static_cast<double>(tensor.size()));
+}
+
+void print_classes(const Tensor& scores, const std::vector<std::string>& names) {
+  const auto classes = std::ssize(names);
+  const bool is_one_row = scores.size() == classes;
+  if (classes == 0 || !is_float(scores.dtype()) || !(is_one_row || (scores.shape().size() >= 2 && scores.shape()[1] == classes &&
+                                                                    scores.size() == scores.shape()[0] * classes))) {
+    return;
+  }
+  const Tensor rows = scores.reshaped({scores.size() / classes, classes});
+  for (std::int64_t image = 0; image < std::min(rows.shape()[0], shown_images); ++image) {
+    if (!is_one_row) fmt::print("  image {}\n", image);
+    for (const ClassScore& score : top_classes(rows.cropped(0, image, 1), shown_classes)) {
+      fmt::print("  {:5.1f}%  {} ({})\n", 100 * score.probability, names[score.index], score.index);
+    }
+  }
+}
+
+}  // namespace
+
+void print_summary(const Model& model, const TensorMap& outputs) {
+  for (const TensorInfo& info : model.outputs()) {
+    const Tensor& tensor = outputs.at(info.name);
+    fmt::print("{}: {} {}, {}\n", info.name, to_string(tensor.dtype()), to_string(tensor.shape()), statistics_of(tensor));
+    print_classes(tensor, model.class_names());
+  }
+}
+
+std::string file_name_for(const std::string& output, std::size_t index) {
+  constexpr std::size_t longest_name = 200;
+  std::string name;
+  for (const char letter : output) {
+    const auto code = static_cast<unsigned char>(letter);
+    name += code < ' ' || letter == '/' || letter == '\\' || letter == '%' ? fmt::format("%{:02X}", code) : std::string{letter};
+  }
+  // No escaped name holds "%_".
+  return (name.size() <= longest_name ? name : fmt::format("{}%_{}", name.substr(0, longest_name), index)) + ".npy";
+}
+
+void stage_outputs(const std::filesystem::path& folder, const TensorMap& outputs, std::list<PendingFile>& files) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) fail(ErrorKind::File, "{}: cannot make the folder: {}", folder.string(), error.message());
+  for (const auto& [name, tensor] : outputs) {
+    files.emplace_back(folder / file_name_for(name, files.size()), std::initializer_list<std::string_view>{to_npy(tensor)});
+  }
+}
+
+}  // namespace clarinet::tools
