@@ -19,8 +19,11 @@ Bytes read_file(const fs::path& path, std::size_t most_bytes) {
   std::error_code error;
   const std::size_t size = fs::file_size(path, error);
   if (error) fail(ErrorKind::File, "cannot read the file: {}", error.message());
-  if (size > most_bytes) fail(ErrorKind::File, "the file has {} bytes, expected at most {}", size, most_bytes);
-  Bytes bytes{{static_cast<std::byte*>(::operator new(size + 1)), [](void* block) { ::operator delete(block); }}, size};
+  if (size > most_bytes)
+    fail(ErrorKind::File, "the file has {} bytes, expected at most {}", size, most_bytes);
+  Bytes bytes{
+      {static_cast<std::byte*>(::operator new(size + 1)), [](void* block) { ::operator delete(block); }},
+      size};
   bytes.data.get()[size] = std::byte{0};
   std::ifstream file{path, std::ios::binary};
   if (!file.read(reinterpret_cast<char*>(bytes.data.get()), static_cast<std::streamsize>(size))) {
@@ -40,7 +43,8 @@ PendingFile::PendingFile(fs::path destination, std::initializer_list<std::string
     temporary_ = destination_.parent_path() / fmt::format(".clarinet-{:08x}{:08x}.tmp", random(), random());
   }
   std::ofstream file{temporary_.empty() ? destination_ : temporary_, std::ios::binary};
-  for (const std::string_view piece : pieces) file.write(piece.data(), static_cast<std::streamsize>(piece.size()));
+  for (const std::string_view piece : pieces)
+    file.write(piece.data(), static_cast<std::streamsize>(piece.size()));
   if (file) file.close();
   if (!file) give_up(last_system_error());
 }

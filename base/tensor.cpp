@@ -56,7 +56,8 @@ std::shared_ptr<std::byte> allocate_zeros(DType dtype, const Shape& shape) {
   // calloc leaves large blocks untouched until they are used.
   void* memory = std::calloc(std::max<std::int64_t>(element_count(shape), 1), size_of(dtype));
   if (memory == nullptr) {
-    fail(ErrorKind::Input, "the host has no memory for a tensor of {} {}", to_string(dtype), to_string(shape));
+    fail(ErrorKind::Input, "the host has no memory for a tensor of {} {}", to_string(dtype),
+         to_string(shape));
   }
   return {static_cast<std::byte*>(memory), std::free};
 }
@@ -86,7 +87,8 @@ Tensor::Tensor(DType dtype, Shape shape, Format format) {
 Tensor::Tensor(DType dtype, const Shape& shape, Format format, std::shared_ptr<std::byte> storage)
     : Tensor{dtype, shape, dense_pitches(shape, format), 0, std::move(storage)} {}
 
-Tensor::Tensor(DType dtype, Shape shape, Shape pitches, std::int64_t offset, std::shared_ptr<std::byte> storage)
+Tensor::Tensor(DType dtype, Shape shape, Shape pitches, std::int64_t offset,
+               std::shared_ptr<std::byte> storage)
     : dtype_{dtype},
       shape_{std::move(shape)},
       pitches_{std::move(pitches)},
@@ -118,7 +120,8 @@ double Tensor::real(std::int64_t position) const {
 }
 
 std::int64_t Tensor::integer(std::int64_t position) const {
-  return typed(dtype_, data(), [&](auto* first) { return convert<std::int64_t>(first[distance_to(position)]); });
+  return typed(dtype_, data(),
+               [&](auto* first) { return convert<std::int64_t>(first[distance_to(position)]); });
 }
 
 void Tensor::set_real(std::int64_t position, double value) {
@@ -145,9 +148,8 @@ Tensor Tensor::clone(Format format) const {
     std::copy_n(data(), byte_size(), result.data());
     return result;
   }
-  typed(dtype_, data(), [&]<class T>(T* from) {
-    copy_strided(from, reinterpret_cast<T*>(result.data()), *this, result, 0);
-  });
+  typed(dtype_, data(),
+        [&]<class T>(T* from) { copy_strided(from, reinterpret_cast<T*>(result.data()), *this, result, 0); });
   return result;
 }
 
@@ -165,7 +167,8 @@ Tensor Tensor::cast(DType dtype) const {
 
 Tensor Tensor::cropped(int axis, std::int64_t start, std::int64_t count) const {
   if (axis < 0 || axis >= std::ssize(shape_) || start < 0 || count < 0 || count > shape_[axis] - start) {
-    fail(ErrorKind::Input, "cannot take {} entries from {} on axis {} of {}", count, start, axis, to_string(shape_));
+    fail(ErrorKind::Input, "cannot take {} entries from {} on axis {} of {}", count, start, axis,
+         to_string(shape_));
   }
   Shape shape = shape_;
   shape[axis] = count;
@@ -186,7 +189,8 @@ void Tensor::require_size(std::size_t count) const {
 
 void Tensor::require_plain(DType dtype) const {
   if (dtype != dtype_ || !row_major_) {
-    fail(ErrorKind::Input, "the tensor holds {} with pitches {}, expected dense {} in bfyx: call cast() first",
+    fail(ErrorKind::Input,
+         "the tensor holds {} with pitches {}, expected dense {} in bfyx: call cast() first",
          to_string(dtype_), to_string(pitches_), to_string(dtype));
   }
 }

@@ -40,7 +40,8 @@ std::vector<int> axis_order(Format format, std::size_t rank) {
   if (format == Format::Bfyx) return order;
   const std::string name = to_string(format);
   require(rank == 4, "the format {} is for tensors of rank 4, found rank {}", name, rank);
-  for (std::size_t i = 0; i < name.size(); ++i) order[i] = static_cast<int>(std::string_view{"bfyx"}.find(name[i]));
+  for (std::size_t i = 0; i < name.size(); ++i)
+    order[i] = static_cast<int>(std::string_view{"bfyx"}.find(name[i]));
   return order;
 }
 

@@ -46,8 +46,8 @@ cl::CommandQueue Device::make_queue(cl_command_queue_properties properties) {
 
 cl::Buffer Device::allocate(std::size_t bytes, const cl::CommandQueue& queue) {
   if (bytes > info_.max_buffer_bytes) {
-    fail(ErrorKind::Device, "out of device memory: {} bytes are needed in one buffer, and {} allows {}", bytes,
-         info_.name, info_.max_buffer_bytes);
+    fail(ErrorKind::Device, "out of device memory: {} bytes are needed in one buffer, and {} allows {}",
+         bytes, info_.name, info_.max_buffer_bytes);
   }
   return with_context(fmt::format("allocating {} bytes on {}", bytes, info_.name), [&] {
     return checked([&] {
@@ -71,7 +71,8 @@ std::vector<std::shared_ptr<Device>> find_devices() {
       std::vector<cl::Device> handles;
       platform.getDevices(CL_DEVICE_TYPE_ALL, &handles);
       for (const cl::Device& handle : handles) {
-        if (handle.getInfo<CL_DEVICE_AVAILABLE>() == CL_TRUE) devices.push_back(std::make_shared<Device>(handle));
+        if (handle.getInfo<CL_DEVICE_AVAILABLE>() == CL_TRUE)
+          devices.push_back(std::make_shared<Device>(handle));
       }
     }
     return devices;

@@ -69,7 +69,8 @@ std::optional<cl::Program> ProgramCache::load(const fs::path& file, const std::s
       log_warning(fmt::format("{} is damaged and will be rebuilt", file.string()));
       return std::nullopt;
     }
-    cl::Program program{device_.context(), {device_.handle()}, cl::Program::Binaries{{binary.begin(), binary.end()}}};
+    cl::Program program{
+        device_.context(), {device_.handle()}, cl::Program::Binaries{{binary.begin(), binary.end()}}};
     program.build(options.c_str());
     return program;
   } catch (const std::exception& error) {

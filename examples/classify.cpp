@@ -15,7 +15,8 @@ int main(int argc, char** argv) try {
   clarinet::Session session{compile(model, device, {.precision = precision})};
 
   const clarinet::TensorInfo& input = model.inputs().at(0);
-  const clarinet::TensorMap outputs = session.run({{input.name, preprocess(clarinet::load_image(argv[2]), input)}});
+  const clarinet::TensorMap outputs =
+      session.run({{input.name, preprocess(clarinet::load_image(argv[2]), input)}});
 
   const std::vector<std::string>& names = model.class_names();
   for (const auto& [index, probability] : top_classes(outputs.at(model.outputs()[0].name), 5)) {

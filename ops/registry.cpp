@@ -3,27 +3,27 @@
 namespace clarinet::ops {
 
 // Each operator of the schema's union, with the object that defines it.
-#define CLARINET_OPERATORS(EACH)     \
-  EACH(Conv, conv_op)                \
+#define CLARINET_OPERATORS(EACH)         \
+  EACH(Conv, conv_op)                    \
   EACH(ConvTranspose, conv_transpose_op) \
-  EACH(MatMul, mat_mul_op)           \
-  EACH(Pool, pool_op)                \
-  EACH(Elementwise, elementwise_op)  \
-  EACH(BatchNorm, batch_norm_op)     \
-  EACH(Reduce, reduce_op)            \
-  EACH(Softmax, softmax_op)          \
-  EACH(Concat, concat_op)            \
-  EACH(Reshape, reshape_op)          \
-  EACH(Flatten, flatten_op)          \
-  EACH(Squeeze, squeeze_op)          \
-  EACH(Unsqueeze, unsqueeze_op)      \
-  EACH(Transpose, transpose_op)      \
-  EACH(Slice, slice_op)              \
-  EACH(Expand, expand_op)            \
-  EACH(Gather, gather_op)            \
-  EACH(Pad, pad_op)                  \
-  EACH(Cast, cast_op)                \
-  EACH(Reorder, reorder_op)          \
+  EACH(MatMul, mat_mul_op)               \
+  EACH(Pool, pool_op)                    \
+  EACH(Elementwise, elementwise_op)      \
+  EACH(BatchNorm, batch_norm_op)         \
+  EACH(Reduce, reduce_op)                \
+  EACH(Softmax, softmax_op)              \
+  EACH(Concat, concat_op)                \
+  EACH(Reshape, reshape_op)              \
+  EACH(Flatten, flatten_op)              \
+  EACH(Squeeze, squeeze_op)              \
+  EACH(Unsqueeze, unsqueeze_op)          \
+  EACH(Transpose, transpose_op)          \
+  EACH(Slice, slice_op)                  \
+  EACH(Expand, expand_op)                \
+  EACH(Gather, gather_op)                \
+  EACH(Pad, pad_op)                      \
+  EACH(Cast, cast_op)                    \
+  EACH(Reorder, reorder_op)              \
   EACH(ShapeOf, shape_of_op)
 
 #define CLARINET_DECLARE(type, definition) const OpDef& definition();

@@ -2,6 +2,8 @@ find_package(doctest REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(ONNX REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(stb REQUIRED IMPORTED_TARGET stb)
 
 file(GLOB test_sources CONFIGURE_DEPENDS harness/*.cpp base/*.cpp cl/*.cpp ops/*.cpp runtime/*.cpp tools/*.cpp)
 add_executable(clarinet_tests ${test_sources})
@@ -11,7 +13,7 @@ set_source_files_properties(harness/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS 
 target_compile_options(clarinet_tests PRIVATE -O0)
 
 target_link_libraries(clarinet_tests PRIVATE clarinet::io clarinet::onnx doctest::doctest nlohmann_json::nlohmann_json
-                                             onnx_proto OpenCL::HeadersCpp)
+                                             onnx_proto OpenCL::HeadersCpp PkgConfig::stb)
 add_dependencies(clarinet_tests run_model import_onnx classify)
 
 # One process for each test case, since PoCL builds programs in parallel only across processes.

@@ -5,8 +5,8 @@
 
 namespace clarinet {
 
-/// Makes a model node by node. Each call validates what it adds, so an error points at the line that caused it.
-/// Operators are the tables of schema/model.fbs, such as schema::ConvDef{.strides = {2, 2}}.
+/// Makes a model node by node. Each call validates what it adds, so an error points at the line that caused
+/// it. Operators are the tables of schema/model.fbs, such as schema::ConvDef{.strides = {2, 2}}.
 class Builder {
  public:
   /// A tensor of the model. The default one skips an optional input.
@@ -24,7 +24,8 @@ class Builder {
     return input({std::move(name), dtype, std::move(shape), format, std::nullopt});
   }
 
-  /// The tensor's memory is shared until build(). The names of constants and of nodes' outputs are made unique.
+  /// The tensor's memory is shared until build(). The names of constants and of nodes' outputs are made
+  /// unique.
   Value constant(const Tensor& tensor, const std::string& name = {});
   Value scalar(float value) { return constant(Tensor::of<float>({}, {value})); }
   /// A constant i64 vector, for sizes, pads and indices.
@@ -42,7 +43,8 @@ class Builder {
     return add(op, inputs, name);
   }
   /// Adds a node and gives all its outputs. Those without a name are named after the node.
-  std::vector<Value> add_node(schema::OpUnion op, const std::vector<Value>& inputs, const std::string& name = {},
+  std::vector<Value> add_node(schema::OpUnion op, const std::vector<Value>& inputs,
+                              const std::string& name = {},
                               const std::vector<std::string>& output_names = {});
 
   template <class Op>
@@ -53,7 +55,8 @@ class Builder {
   }
 
   /// `count`, if given, is an i32 value that says how many rows of axis 0 to return.
-  void output(const std::string& name, const Value& value, Format format = Format::Bfyx, const Value& count = {});
+  void output(const std::string& name, const Value& value, Format format = Format::Bfyx,
+              const Value& count = {});
   void set_class_names(std::vector<std::string> names);
 
   /// The type and shape that were inferred for a value.

@@ -64,7 +64,8 @@ class CompiledModel {
   /// The nodes in the order that they run.
   std::vector<NodeDescription> describe() const;
 
-  explicit CompiledModel(std::shared_ptr<const runtime::Compiled> compiled) : compiled_{std::move(compiled)} {}
+  explicit CompiledModel(std::shared_ptr<const runtime::Compiled> compiled)
+      : compiled_{std::move(compiled)} {}
   const std::shared_ptr<const runtime::Compiled>& internal() const { return compiled_; }
 
  private:

@@ -14,7 +14,8 @@ class Device;
 class Device {
  public:
   static std::vector<Device> all();
-  /// A GPU on any platform before a CPU, and the one with the most compute units. Throws if there is no device.
+  /// A GPU on any platform before a CPU, and the one with the most compute units. Throws if there is no
+  /// device.
   static Device best();
   /// By index in all(), or by part of its name or its platform's name in any case.
   static Device find(std::string_view text);

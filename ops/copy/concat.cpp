@@ -48,7 +48,8 @@ Layout place_input(const NodeView& node, int input, const Layout& output) {
 }
 
 Job job_for(const NodeView& node, int input) {
-  const Target place = Target::of(node).viewed([&](const Layout& whole) { return place_input(node, input, whole); });
+  const Target place =
+      Target::of(node).viewed([&](const Layout& whole) { return place_input(node, input, whole); });
   return copy_job(node.input(input).device, place);
 }
 

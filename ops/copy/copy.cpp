@@ -22,7 +22,8 @@ std::optional<Dims> cast_elements(const NodeView& node) {
 }
 
 Wishes reorder_wishes(const NodeView& node) {
-  return {.output = Arrangement::of(node.attributes<schema::ReorderDef>().format, node.input(0).shape.size())};
+  return {.output =
+              Arrangement::of(node.attributes<schema::ReorderDef>().format, node.input(0).shape.size())};
 }
 
 std::vector<TensorType> infer_reorder(const NodeView& node) {
@@ -43,7 +44,8 @@ void expand_reference(const NodeView& node, std::span<Tensor> outputs) {
 
 Candidate copy_candidate(Job (*describe)(const NodeView&)) {
   return {.name = "copy", .prepare = [describe](const NodeView& node, Setup& setup) {
-            return single_job(node, setup, job_program(kernels::copy, setup), Walk::over_output(node, setup), describe);
+            return single_job(node, setup, job_program(kernels::copy, setup), Walk::over_output(node, setup),
+                              describe);
           }};
 }
 
@@ -62,7 +64,8 @@ const OpDef& reorder_op() {
       .takes_epilogue = true,
       .infer = infer_reorder,
       .reference = cast_reference,
-      .candidates = {{.name = "copy", .wishes = reorder_wishes, .prepare = copy_candidate(copy_input).prepare}}};
+      .candidates = {
+          {.name = "copy", .wishes = reorder_wishes, .prepare = copy_candidate(copy_input).prepare}}};
   return op;
 }
 

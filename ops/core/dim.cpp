@@ -57,8 +57,9 @@ std::int64_t Dim::value() const {
 }
 
 bool Dim::multiple_of(std::int64_t factor) const {
-  return constant_ % factor == 0 &&
-         (fixed() || std::ranges::all_of(*terms_, [&](const auto& term) { return term.second % factor == 0; }));
+  return constant_ % factor == 0 && (fixed() || std::ranges::all_of(*terms_, [&](const auto& term) {
+                                       return term.second % factor == 0;
+                                     }));
 }
 
 bool Dim::operator==(const Dim& other) const {
@@ -150,8 +151,9 @@ Dims broadcast(const Dims& a, const Dims& b) {
     const Dim& other = shorter[i];
     if (size == other || other == 1) continue;
     if (size != 1 && differ(size, other)) {
-      fail(ErrorKind::Model, "found the shapes {} and {}, expected each pair of sizes to be equal or hold a 1",
-           to_string(a), to_string(b));
+      fail(ErrorKind::Model,
+           "found the shapes {} and {}, expected each pair of sizes to be equal or hold a 1", to_string(a),
+           to_string(b));
     }
     if (size == 1 || other.fixed()) {
       size = other;
@@ -164,8 +166,8 @@ Dims broadcast(const Dims& a, const Dims& b) {
 
 int checked_axis(std::int64_t axis, std::size_t rank) {
   const auto count = static_cast<std::int64_t>(rank);
-  require(axis >= -count && axis < count, "found axis {}, expected {} to {} for rank {}", axis, -count, count - 1,
-          rank);
+  require(axis >= -count && axis < count, "found axis {}, expected {} to {} for rank {}", axis, -count,
+          count - 1, rank);
   return static_cast<int>(axis < 0 ? axis + count : axis);
 }
 

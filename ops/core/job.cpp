@@ -21,12 +21,14 @@ Walk Walk::over_output(const NodeView& node, const Setup& setup, const std::vect
   std::vector<int> order{output.arrangement.order.rbegin(), output.arrangement.order.rend()};
   std::ranges::stable_partition(order, [&](int axis) { return output.shape[axis] != 1; });
   const bool scalar = !scalar_axes.empty() && scalar_axes[order[0]];
-  return {order, scalar ? 1 : lanes_for(output.shape[order[0]], widest_lanes(setup.device(), output.device.dtype))};
+  return {order,
+          scalar ? 1 : lanes_for(output.shape[order[0]], widest_lanes(setup.device(), output.device.dtype))};
 }
 
 JobKernel::JobKernel(Program program, const Job& example, Walk walk, Setup& setup) : walk_{std::move(walk)} {
   const Job job = with_an_axis(example);
-  program.lanes({walk_.order[0], walk_.lanes}).define("WALK_ORDER", Shape{walk_.order.begin(), walk_.order.end()});
+  program.lanes({walk_.order[0], walk_.lanes})
+      .define("WALK_ORDER", Shape{walk_.order.begin(), walk_.order.end()});
   for (const auto& [name, tensor] : job.inputs) program.tensor(name, tensor);
   const bool integers = !job.inputs.empty() && !is_float(job.inputs[0].second.dtype);
   program_ = program.target(job.target)
@@ -49,8 +51,11 @@ void JobKernel::record(const Job& any_job, Recorder& recorder) const {
   int team = 1;
   if (job.team_work) {
     // Adjacent elements are read together by neighbouring members, which pays even when the device is full.
-    const auto helps = [&] { return places * team < items_to_fill_ || (job.team_work_adjacent && team < 32); };
-    while (team < program_.group_size && std::int64_t{4} * team <= job.team_work->value() && helps()) team *= 2;
+    const auto helps = [&] {
+      return places * team < items_to_fill_ || (job.team_work_adjacent && team < 32);
+    };
+    while (team < program_.group_size && std::int64_t{4} * team <= job.team_work->value() && helps())
+      team *= 2;
     launch.integers({team, job.team_work_adjacent ? 1 : program_.group_size / team});
   }
   job.target.pass_to(launch);
@@ -73,11 +78,13 @@ std::vector<Candidate> team_candidates(Kernel (*prepare)(const NodeView&, Setup&
   const auto with_group = [prepare, &source](int wanted) {
     return [prepare, &source, wanted](const NodeView& node, Setup& setup) {
       const auto vectors_that_fit = setup.device().local_bytes / (sizeof(std::int64_t) * 16);
-      const int group = group_size_for(setup.device(), std::clamp(static_cast<int>(vectors_that_fit), 1, wanted));
+      const int group =
+          group_size_for(setup.device(), std::clamp(static_cast<int>(vectors_that_fit), 1, wanted));
       return prepare(node, setup, Program{source, group}.define("COOPERATE", group > 1));
     };
   };
-  return {{.name = "teams", .tier = Tier::Gpu, .prepare = with_group(256)}, {.name = "serial", .prepare = with_group(1)}};
+  return {{.name = "teams", .tier = Tier::Gpu, .prepare = with_group(256)},
+          {.name = "serial", .prepare = with_group(1)}};
 }
 
 }  // namespace clarinet::ops

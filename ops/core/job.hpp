@@ -6,7 +6,8 @@
 namespace clarinet::ops {
 
 /// One launch of a kernel that gives each work-item, or team of them, a place in a domain (walk.clh).
-/// Its parameters are the inputs, the struct of `parameters` if any, the Domain, the Team if any, and the target.
+/// Its parameters are the inputs, the struct of `parameters` if any, the Domain, the Team if any, and the
+/// target.
 struct Job {
   /// All of the target's rank.
   std::vector<std::pair<std::string, DeviceTensor>> inputs;
@@ -26,7 +27,8 @@ struct Walk {
   int lanes = 1;
 
   /// Follows the memory of the node's output. Vectors are used unless their axis is among `scalar_axes`.
-  static Walk over_output(const NodeView& node, const Setup& setup, const std::vector<bool>& scalar_axes = {});
+  static Walk over_output(const NodeView& node, const Setup& setup,
+                          const std::vector<bool>& scalar_axes = {});
 };
 
 class JobKernel {

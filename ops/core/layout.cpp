@@ -18,7 +18,8 @@ Layout Layout::dense(const Dims& shape, const Arrangement& arrangement) {
   Dim pitch = 1;
   for (auto axis = arrangement.order.rbegin(); axis != arrangement.order.rend(); ++axis) {
     layout.pitches[*axis] = pitch;
-    pitch = axis == arrangement.order.rbegin() ? round_up(shape[*axis], arrangement.alignment) : pitch * shape[*axis];
+    pitch = axis == arrangement.order.rbegin() ? round_up(shape[*axis], arrangement.alignment)
+                                               : pitch * shape[*axis];
   }
   return layout;
 }
@@ -54,7 +55,8 @@ Layout Layout::broadcast_to(const Dims& target) const {
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1) continue;
     const bool may_be_one = !shape[axis].fixed() && shape[axis] != target[added + axis];
-    result.pitches[added + axis] = may_be_one ? pitches[axis] * Dim::opaque("not_one", {shape[axis]}) : pitches[axis];
+    result.pitches[added + axis] =
+        may_be_one ? pitches[axis] * Dim::opaque("not_one", {shape[axis]}) : pitches[axis];
   }
   return result;
 }
@@ -62,7 +64,8 @@ Layout Layout::broadcast_to(const Dims& target) const {
 std::optional<Layout> Layout::reshaped(const Dims& target) const {
   Layout result = row_major(target);
   result.offset = offset;
-  if (std::ranges::count(shape, Dim{0}) > 0 || row_major(shape).same_places({shape, pitches, 0})) return result;
+  if (std::ranges::count(shape, Dim{0}) > 0 || row_major(shape).same_places({shape, pitches, 0}))
+    return result;
 
   // Each run of axes that is contiguous in this layout must be spanned exactly by a run of the target's axes.
   auto next = static_cast<int>(target.size()) - 1;
@@ -103,7 +106,8 @@ std::int64_t Layout::extent() const {
   std::int64_t last = offset.value();
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 0) return 0;
-    last = checked_add(last, checked_mul(shape[axis].value() - 1, std::max<std::int64_t>(pitches[axis].value(), 0)));
+    last = checked_add(
+        last, checked_mul(shape[axis].value() - 1, std::max<std::int64_t>(pitches[axis].value(), 0)));
   }
   return last + 1;
 }

@@ -31,7 +31,9 @@ struct Layout {
   Dim offset;
 
   static Layout dense(const Dims& shape, const Arrangement& arrangement);
-  static Layout row_major(const Dims& shape) { return dense(shape, Arrangement::of(Format::Bfyx, shape.size())); }
+  static Layout row_major(const Dims& shape) {
+    return dense(shape, Arrangement::of(Format::Bfyx, shape.size()));
+  }
 
   /// The given axes in the given order. Those left out stay at index 0.
   Layout picked(const std::vector<int>& axes) const;

@@ -45,7 +45,8 @@ Program& Program::type(const std::string& name, DType dtype) {
 Program& Program::tensor(const std::string& name, const DeviceTensor& tensor) {
   const Layout& layout = tensor.layout;
   std::int64_t axes = 0;
-  for (std::size_t axis = 0; axis < layout.pitches.size(); ++axis) axes |= layout.pitches[axis] != 0 ? 1 << axis : 0;
+  for (std::size_t axis = 0; axis < layout.pitches.size(); ++axis)
+    axes |= layout.pitches[axis] != 0 ? 1 << axis : 0;
   return type(name, tensor.dtype)
       .define("RANK", std::ssize(layout.shape))
       .define(name + "_ACCESS", access_of(layout, lanes_))
@@ -63,10 +64,11 @@ Program& Program::target(const Target& target) {
       const std::string name = fmt::format("OPERAND{}", operand_count++);
       tensor(name, *operand);
       operands += fmt::format("EACH({}) ", name);
-      steps += fmt::format("{}(apply_{},{}) ", step.operand_first ? "STEP_AFTER" : "STEP_WITH", function, name);
+      steps +=
+          fmt::format("{}(apply_{},{}) ", step.operand_first ? "STEP_AFTER" : "STEP_WITH", function, name);
     } else {
-      steps += fmt::format("STEP(apply_{},{:#x}u,{:#x}u) ", function, std::bit_cast<std::uint32_t>(step.alpha),
-                           std::bit_cast<std::uint32_t>(step.beta));
+      steps += fmt::format("STEP(apply_{},{:#x}u,{:#x}u) ", function,
+                           std::bit_cast<std::uint32_t>(step.alpha), std::bit_cast<std::uint32_t>(step.beta));
     }
   }
   return tensor("DST", target.output)

@@ -11,7 +11,8 @@ struct Lanes {
   int count = 1;
 };
 
-/// Collects the defines that specialise a kernel. None of them may depend on a size that changes between runs.
+/// Collects the defines that specialise a kernel. None of them may depend on a size that changes between
+/// runs.
 class Program {
  public:
   Program(const ocl::KernelSource& source, int group_size) : spec_{&source}, group_size_{group_size} {}

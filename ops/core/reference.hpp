@@ -34,7 +34,8 @@ inline std::int64_t position_of(const Shape& at, const Shape& shape) {
   return position;
 }
 
-inline void copy_element(const Tensor& from, std::int64_t from_position, Tensor& to, std::int64_t to_position) {
+inline void copy_element(const Tensor& from, std::int64_t from_position, Tensor& to,
+                         std::int64_t to_position) {
   if (is_float(from.dtype())) {
     to.set_real(to_position, from.real(from_position));
   } else {

@@ -6,7 +6,8 @@ Target Target::of(const NodeView& node) {
   Target target{node.output().device};
   for (const Step& step : node.node().epilogue) {
     BoundStep& bound = target.steps.emplace_back(BoundStep{step});
-    if (step.operand != no_value) bound.operand = node.value(step.operand).device.broadcast_to(target.shape());
+    if (step.operand != no_value)
+      bound.operand = node.value(step.operand).device.broadcast_to(target.shape());
   }
   return target;
 }

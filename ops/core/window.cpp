@@ -7,7 +7,8 @@ namespace clarinet::ops {
 std::vector<int> per_axis(const char* name, const std::vector<int>& values, std::size_t count, int lowest) {
   if (values.empty()) return std::vector<int>(count, lowest);
   require(values.size() == count, "{} has {} values, expected {}", name, values.size(), count);
-  for (const int value : values) require(value >= lowest, "{} holds {}, expected at least {}", name, value, lowest);
+  for (const int value : values)
+    require(value >= lowest, "{} holds {}, expected at least {}", name, value, lowest);
   return values;
 }
 
@@ -28,7 +29,8 @@ Window slide(Window window, const Dims& input, schema::Padding padding, bool cei
       continue;
     }
     const Dim padded = size + axis.pad_start + axis.pad_end;
-    require(below(padded, std::int64_t{1} << 31) || !padded.fixed(), "spatial axis {} is padded past 2^31", i);
+    require(below(padded, std::int64_t{1} << 31) || !padded.fixed(), "spatial axis {} is padded past 2^31",
+            i);
     axis.positions = floor_div(padded - axis.span(), axis.stride) + 1;
     if (ceil_mode) {
       // A last window that would start in the padding is dropped.
@@ -36,7 +38,8 @@ Window slide(Window window, const Dims& input, schema::Padding padding, bool cei
           min(ceil_div(padded - axis.span(), axis.stride) + 1, ceil_div(size + axis.pad_start, axis.stride));
     }
     if (below(axis.positions, 1)) {
-      fail(ErrorKind::Model, "the input is {}, so spatial axis {} has {} with padding, expected at least the window's {}",
+      fail(ErrorKind::Model,
+           "the input is {}, so spatial axis {} has {} with padding, expected at least the window's {}",
            to_string(input), i, to_string(padded), axis.span());
     }
   }

@@ -9,13 +9,16 @@ typedef struct {
   int set_pixels, runs, blocks;
 } Split;
 
-KERNEL blocked(INPUT(SRC), global const STORED(SRC) * zeros, long zeros_offset, global const STORED(FILTERS) * packed,
-               long packed_offset, const Geometry g, const Split split, TARGET_PARAMS) {
-  const int block = get_global_id(0) % (split.blocks * g.groups), run = get_global_id(0) / (split.blocks * g.groups);
+KERNEL blocked(INPUT(SRC), global const STORED(SRC) * zeros, long zeros_offset,
+               global const STORED(FILTERS) * packed, long packed_offset, const Geometry g, const Split split,
+               TARGET_PARAMS) {
+  const int block = get_global_id(0) % (split.blocks * g.groups),
+            run = get_global_id(0) / (split.blocks * g.groups);
   const int group = block / split.blocks, first_filter = block % split.blocks * BLOCK, set = run / split.runs;
   const int start = set * split.set_pixels + run % split.runs * RUN_PIXELS;
   const int end = min(start + RUN_PIXELS, (set + 1) * split.set_pixels);
-  packed += packed_offset + (set * g.groups * split.blocks + block) * (g.taps_y * g.taps_x * g.channels * BLOCK);
+  packed +=
+      packed_offset + (set * g.groups * split.blocks + block) * (g.taps_y * g.taps_x * g.channels * BLOCK);
 
   for (int first = start; first < end; first += PIXELS) {
     Coord pixels[PIXELS];

@@ -11,7 +11,9 @@ using enum Convolution::FilterAxis;
 constexpr int tile_pixels = 6;
 constexpr int run_pixels = 16 * tile_pixels;
 
-bool fits(const Convolution& problem, const ocl::DeviceInfo& /*device*/) { return problem.count(Channel) > 0; }
+bool fits(const Convolution& problem, const ocl::DeviceInfo& /*device*/) {
+  return problem.count(Channel) > 0;
+}
 
 ConvolutionKernel prepare(const Convolution& problem, Setup& setup) {
   const std::int64_t filters = problem.count(Filter);
@@ -48,7 +50,8 @@ ConvolutionKernel prepare(const Convolution& problem, Setup& setup) {
 }  // namespace
 
 Method blocked_method() {
-  return {"blocked", Tier::Cpu, fits, [](const Convolution& /*problem*/) { return std::optional{Need{}}; }, prepare};
+  return {"blocked", Tier::Cpu, fits, [](const Convolution& /*problem*/) { return std::optional{Need{}}; },
+          prepare};
 }
 
 }  // namespace clarinet::ops

@@ -13,7 +13,9 @@ using schema::ConvTransposeDef;
 constexpr int unit = Layout::unit_axis;
 constexpr std::int64_t most_phases = 4096;
 
-Shape taps_of(const NodeView& node) { return to_shape({node.input(1).shape.begin() + 2, node.input(1).shape.end()}); }
+Shape taps_of(const NodeView& node) {
+  return to_shape({node.input(1).shape.begin() + 2, node.input(1).shape.end()});
+}
 
 /// The checks that both operators share. Gives the filters' sizes.
 Shape checked_filters(const NodeView& node, int groups) {
@@ -21,28 +23,35 @@ Shape checked_filters(const NodeView& node, int groups) {
   const Value& filters = node.float_input(1, input.rank(), input.rank());
   node.expect(1, all_fixed(filters.shape) && product(filters.shape) != 0, "fixed sizes of at least 1");
   require(groups >= 1, "groups is {}, expected at least 1", groups);
-  node.expect(1, filters.shape[0].multiple_of(groups), "a first size that is a multiple of the {} groups", groups);
-  for (int axis = 2; axis < input.rank(); ++axis) node.expect(0, input.shape[axis] != 0, "a map that is not empty");
+  node.expect(1, filters.shape[0].multiple_of(groups), "a first size that is a multiple of the {} groups",
+              groups);
+  for (int axis = 2; axis < input.rank(); ++axis)
+    node.expect(0, input.shape[axis] != 0, "a map that is not empty");
   return to_shape(filters.shape);
 }
 
-TensorType checked_output(const NodeView& node, std::int64_t channels, std::int64_t filters, const Window& window) {
+TensorType checked_output(const NodeView& node, std::int64_t channels, std::int64_t filters,
+                          const Window& window) {
   const Value& input = node.input(0);
-  node.expect(0, !differ(input.shape[1], channels), "the {} channels of the filters '{}'", channels, node.input(1).name);
-  if (node.has_input(2)) node.expect(2, node.float_input(2).shape == Dims{filters}, "the shape [{}]", filters);
+  node.expect(0, !differ(input.shape[1], channels), "the {} channels of the filters '{}'", channels,
+              node.input(1).name);
+  if (node.has_input(2))
+    node.expect(2, node.float_input(2).shape == Dims{filters}, "the shape [{}]", filters);
   return {input.dtype, windowed_shape(input.shape[0], filters, window)};
 }
 
 /// The node's input, output and bias as a Convolution. One spatial axis becomes x.
 Convolution tensors_of(const NodeView& node) {
-  const std::vector<int> axes = node.input(0).rank() == 3 ? std::vector{0, 1, unit, 2} : std::vector{0, 1, 2, 3};
+  const std::vector<int> axes =
+      node.input(0).rank() == 3 ? std::vector{0, 1, unit, 2} : std::vector{0, 1, 2, 3};
   Convolution problem{.input = node.input(0).device.picked(axes),
                       .filters = node.input(1).device.picked(axes),
                       .target = Target::of(node).picked(axes),
                       .constant_filters = node.input(1).is_constant,
                       .in_half = node.node().in_half};
   if (node.has_input(2)) {
-    problem.target = problem.target.after({schema::Function::Add}, node.input(2).device.picked({0, unit, unit}));
+    problem.target =
+        problem.target.after({schema::Function::Add}, node.input(2).device.picked({0, unit, unit}));
   }
   return problem;
 }
@@ -52,7 +61,9 @@ Window along_y_and_x(Window window) {
   return window;
 }
 
-double bias_of(const NodeView& node, std::int64_t filter) { return node.has_input(2) ? data_of(node, 2).real(filter) : 0; }
+double bias_of(const NodeView& node, std::int64_t filter) {
+  return node.has_input(2) ? data_of(node, 2).real(filter) : 0;
+}
 
 std::vector<float> floats_of(const NodeView& node, int input) {
   const Tensor floats = data_of(node, input).cast(DType::F32);
@@ -70,27 +81,29 @@ struct MapSizes {
   }
 };
 
-/// Calls `visit(wide, narrow, weight)` with the positions that each product of a convolution joins: one in the
-/// map that the window slides over, one in the map of its places, and one in the filters.
+/// Calls `visit(wide, narrow, weight)` with the positions that each product of a convolution joins: one in
+/// the map that the window slides over, one in the map of its places, and one in the filters.
 template <class Visit>
-void for_each_product(const MapSizes& wide, const MapSizes& narrow, const MapSizes& filters, const Window& window,
-                      const Visit& visit) {
+void for_each_product(const MapSizes& wide, const MapSizes& narrow, const MapSizes& filters,
+                      const Window& window, const Visit& visit) {
   const WindowAxis& down = window[0];
   const WindowAxis& across = window[1];
   const std::int64_t group_filters = filters.batch / (wide.channels / filters.channels);
-  for_each_coordinate({narrow.batch, narrow.channels, narrow.height, narrow.width}, [&](const Shape& at, std::int64_t place) {
-    const std::int64_t first_channel = at[1] / group_filters * filters.channels;
-    for (std::int64_t tap_y = 0; tap_y < down.taps; ++tap_y) {
-      for (std::int64_t tap_x = 0; tap_x < across.taps; ++tap_x) {
-        const std::int64_t y = at[2] * down.stride - down.pad_start.value() + tap_y * down.dilation;
-        const std::int64_t x = at[3] * across.stride - across.pad_start.value() + tap_x * across.dilation;
-        if (y < 0 || y >= wide.height || x < 0 || x >= wide.width) continue;
-        for (std::int64_t channel = 0; channel < filters.channels; ++channel) {
-          visit(wide.position(at[0], first_channel + channel, y, x), place, filters.position(at[1], channel, tap_y, tap_x));
+  for_each_coordinate(
+      {narrow.batch, narrow.channels, narrow.height, narrow.width}, [&](const Shape& at, std::int64_t place) {
+        const std::int64_t first_channel = at[1] / group_filters * filters.channels;
+        for (std::int64_t tap_y = 0; tap_y < down.taps; ++tap_y) {
+          for (std::int64_t tap_x = 0; tap_x < across.taps; ++tap_x) {
+            const std::int64_t y = at[2] * down.stride - down.pad_start.value() + tap_y * down.dilation;
+            const std::int64_t x = at[3] * across.stride - across.pad_start.value() + tap_x * across.dilation;
+            if (y < 0 || y >= wide.height || x < 0 || x >= wide.width) continue;
+            for (std::int64_t channel = 0; channel < filters.channels; ++channel) {
+              visit(wide.position(at[0], first_channel + channel, y, x), place,
+                    filters.position(at[1], channel, tap_y, tap_x));
+            }
+          }
         }
-      }
-    }
-  });
+      });
 }
 
 /// A transposed convolution has the products of a convolution from its output to its input.
@@ -100,9 +113,10 @@ void sum_products(const NodeView& node, const Window& window, bool transposed, T
   const MapSizes in{data_of(node, 0).shape()};
   const MapSizes out{output.shape()};
   std::vector<double> sums(output.size());
-  for_each_product(transposed ? out : in, transposed ? in : out, MapSizes{data_of(node, 1).shape()}, along_y_and_x(window),
-                   [&](std::int64_t wide, std::int64_t narrow, std::int64_t weight) {
-                     sums[transposed ? wide : narrow] += double{input[transposed ? narrow : wide]} * weights[weight];
+  for_each_product(transposed ? out : in, transposed ? in : out, MapSizes{data_of(node, 1).shape()},
+                   along_y_and_x(window), [&](std::int64_t wide, std::int64_t narrow, std::int64_t weight) {
+                     sums[transposed ? wide : narrow] +=
+                         double{input[transposed ? narrow : wide]} * weights[weight];
                    });
   for (std::int64_t i = 0; i < output.size(); ++i) {
     output.set_real(i, sums[i] + bias_of(node, i / (out.height * out.width) % out.channels));
@@ -157,8 +171,9 @@ std::vector<TensorType> infer_transposed(const NodeView& node) {
   const int groups = node.attributes<ConvTransposeDef>().groups;
   const Shape filters = checked_filters(node, groups);
   const Window window = along_y_and_x(transposed_window(node));
-  require(window[0].stride * window[1].stride <= most_phases, "the strides multiply to {}, expected at most {}",
-          window[0].stride * window[1].stride, most_phases);
+  require(window[0].stride * window[1].stride <= most_phases,
+          "the strides multiply to {}, expected at most {}", window[0].stride * window[1].stride,
+          most_phases);
   return {checked_output(node, filters[0], filters[1] * groups, transposed_window(node))};
 }
 
@@ -185,9 +200,11 @@ Convolution one_phase(Convolution problem, int axis, const WindowAxis& whole, st
               .dilation = tap_step * whole.dilation / whole.stride,
               .pad_start = Dim{(last_tap * whole.dilation - phase) / whole.stride} - skipped};
   }
-  problem.filters.layout = problem.filters.layout.sliced(Convolution::TapY + axis, last_tap, window.taps, -tap_step);
+  problem.filters.layout =
+      problem.filters.layout.sliced(Convolution::TapY + axis, last_tap, window.taps, -tap_step);
   problem.target = problem.target.viewed([&](const Layout& layout) {
-    return layout.sliced(2 + axis, first_output, ceil_div(whole.positions - first_output, whole.stride), whole.stride);
+    return layout.sliced(2 + axis, first_output, ceil_div(whole.positions - first_output, whole.stride),
+                         whole.stride);
   });
   return problem;
 }

@@ -8,8 +8,9 @@ namespace {
 Candidate candidate_for(const Method& method, Lowering lowering) {
   const auto fits = [method, lowering](const NodeView& node, const ocl::DeviceInfo& device) {
     const std::vector<Convolution> problems = lowering.convolutions(node);
-    return !problems.empty() &&
-           std::ranges::all_of(problems, [&](const Convolution& problem) { return method.fits(problem, device); });
+    return !problems.empty() && std::ranges::all_of(problems, [&](const Convolution& problem) {
+      return method.fits(problem, device);
+    });
   };
   const auto wishes = [method, lowering](const NodeView& node) {
     const std::size_t rank = node.output().shape.size();
@@ -24,7 +25,8 @@ Candidate candidate_for(const Method& method, Lowering lowering) {
   };
   const auto prepare = [method, lowering](const NodeView& node, Setup& setup) -> Kernel {
     std::vector<ConvolutionKernel> kernels;
-    for (const Convolution& problem : lowering.convolutions(node)) kernels.push_back(method.prepare(problem, setup));
+    for (const Convolution& problem : lowering.convolutions(node))
+      kernels.push_back(method.prepare(problem, setup));
     return [kernels, lowering](const NodeView& planned, PlanRecorder& recorder) {
       const std::vector<Convolution> problems = lowering.convolutions(planned);
       for (std::size_t i = 0; i < kernels.size(); ++i) {
@@ -39,13 +41,14 @@ Candidate candidate_for(const Method& method, Lowering lowering) {
 
 Dims Convolution::geometry() const {
   const auto& [y, x] = window;
-  return {y.taps,      x.taps,      y.stride,     x.stride,      y.dilation,   x.dilation,
+  return {y.taps,      x.taps,      y.stride,     x.stride,      y.dilation,    x.dilation,
           y.pad_start, x.pad_start, count(Group), count(Filter), count(Channel)};
 }
 
 std::vector<Candidate> dense_candidates(Lowering lowering) {
   std::vector<Candidate> candidates;
-  for (const Method& method : {depthwise_method(), hopper_method(), tiled_method(), blocked_method(), direct_method()}) {
+  for (const Method& method :
+       {depthwise_method(), hopper_method(), tiled_method(), blocked_method(), direct_method()}) {
     candidates.push_back(candidate_for(method, lowering));
   }
   return candidates;
@@ -53,16 +56,18 @@ std::vector<Candidate> dense_candidates(Lowering lowering) {
 
 std::optional<Need> prefers_channels_last(const Convolution& /*problem*/) { return Need{.required = false}; }
 
-PackedFilters::PackedFilters(const Convolution& problem, Setup& setup, const ocl::KernelSource& source, Walk walk,
-                             Describe describe)
-    : describe_{std::move(describe)}, kernel_{job_program(source, setup), describe_(problem), std::move(walk), setup} {
+PackedFilters::PackedFilters(const Convolution& problem, Setup& setup, const ocl::KernelSource& source,
+                             Walk walk, Describe describe)
+    : describe_{std::move(describe)},
+      kernel_{job_program(source, setup), describe_(problem), std::move(walk), setup} {
   if (problem.constant_filters) constant_ = get(problem, setup.at_load());
 }
 
-PackedFilters PackedFilters::in_blocks(const Convolution& problem, Setup& setup, std::int64_t block, int lanes,
-                                       int channel_step) {
+PackedFilters PackedFilters::in_blocks(const Convolution& problem, Setup& setup, std::int64_t block,
+                                       int lanes, int channel_step) {
   const auto describe = [block, channel_step](const Convolution& planned) {
-    const Layout source = planned.filters.layout.split(Convolution::Filter, block).picked({0, 1, 2, 3, 6, 7, 5, 4});
+    const Layout source =
+        planned.filters.layout.split(Convolution::Filter, block).picked({0, 1, 2, 3, 6, 7, 5, 4});
     Dims shape = source.shape;
     shape[6] = round_up(shape[6], channel_step);
     return Job{.inputs = {{"SRC", planned.filters.viewed(source)}},
@@ -88,8 +93,10 @@ DeviceTensor PackedFilters::get(const Convolution& problem, Recorder& recorder) 
 
 std::vector<int> variants_to_build(std::vector<int> allowed, const Convolution& problem, const Setup& setup,
                                    const std::function<int(const std::vector<int>&)>& choose) {
-  if (const auto forced = setup.forced_variant(); forced && std::ranges::count(allowed, *forced) > 0) return {*forced};
-  return problem.pixels().fixed() && problem.pixels() != 0 ? std::vector{choose(allowed)} : std::move(allowed);
+  if (const auto forced = setup.forced_variant(); forced && std::ranges::count(allowed, *forced) > 0)
+    return {*forced};
+  return problem.pixels().fixed() && problem.pixels() != 0 ? std::vector{choose(allowed)}
+                                                           : std::move(allowed);
 }
 
 }  // namespace clarinet::ops

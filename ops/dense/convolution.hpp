@@ -90,7 +90,8 @@ class PackedFilters {
   std::optional<DeviceTensor> constant_;
 };
 
-/// The variants that a kernel must build: the forced one, the one that `choose` takes for a fixed size, or all.
+/// The variants that a kernel must build: the forced one, the one that `choose` takes for a fixed size, or
+/// all.
 std::vector<int> variants_to_build(std::vector<int> allowed, const Convolution& problem, const Setup& setup,
                                    const std::function<int(const std::vector<int>&)>& choose);
 

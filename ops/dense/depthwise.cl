@@ -12,7 +12,8 @@ KERNEL depthwise(INPUT(SRC), INPUT(FILTERS), const Geometry g, const Domain doma
   UNROLL for (int pixel = 0; pixel < PIXELS; ++pixel) sums[pixel] = 0;
   for (int tap_y = 0; tap_y < g.taps_y; ++tap_y) {
     Vector weights[TAPS_X];
-    UNROLL for (int tap = 0; tap < TAPS_X; ++tap) weights[tap] = LOAD(FILTERS, coord(0, at.on[1], tap_y, tap));
+    UNROLL for (int tap = 0; tap < TAPS_X; ++tap) weights[tap] =
+        LOAD(FILTERS, coord(0, at.on[1], tap_y, tap));
     Coord from = under_tap(at, at.on[1], tap_y, 0, g);
     UNROLL for (int column = 0; column < COLUMNS; ++column, ++from.on[3]) {
       const Vector value = on_map(from, SRC) ? LOAD(SRC, from) : (Vector)0;

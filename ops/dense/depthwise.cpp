@@ -11,8 +11,8 @@ constexpr std::array<int, 2> item_pixels{4, 1};
 bool fits(const Convolution& problem, const ocl::DeviceInfo& /*device*/) {
   const WindowAxis& x = problem.window[1];
   // The kernel unrolls a row of the window.
-  return problem.count(Group) > 1 && problem.count(Filter) == 1 && problem.count(Channel) == 1 && x.taps <= 32 &&
-         x.span() + 3 * x.stride <= 128;
+  return problem.count(Group) > 1 && problem.count(Filter) == 1 && problem.count(Channel) == 1 &&
+         x.taps <= 32 && x.span() + 3 * x.stride <= 128;
 }
 
 Job packing_job(const Convolution& problem) {
@@ -33,13 +33,14 @@ ConvolutionKernel prepare(const Convolution& problem, Setup& setup) {
   const ocl::DeviceInfo& device = setup.device();
   const int lanes = lanes_for(problem.count(Group), widest_lanes(device, problem.target.output.dtype));
   // Sharing loads pays once there are enough work-items to fill the device.
-  const std::int64_t enough_pixels = device.is_gpu ? std::int64_t{1024} * device.compute_units * lanes / problem.count(Group) : 0;
+  const std::int64_t enough_pixels =
+      device.is_gpu ? std::int64_t{1024} * device.compute_units * lanes / problem.count(Group) : 0;
   const auto choose = [enough_pixels](const Convolution& sized, const std::vector<int>& variants) {
     return sized.pixels().value() >= enough_pixels ? variants.front() : variants.back();
   };
-  const std::vector<int> variants = variants_to_build(
-      device.is_gpu || setup.forced_variant() ? std::vector{0, 1} : std::vector{0}, problem, setup,
-      [&](const std::vector<int>& allowed) { return choose(problem, allowed); });
+  const std::vector<int> variants =
+      variants_to_build(device.is_gpu || setup.forced_variant() ? std::vector{0, 1} : std::vector{0}, problem,
+                        setup, [&](const std::vector<int>& allowed) { return choose(problem, allowed); });
   const WindowAxis& x = problem.window[1];
   std::map<int, JobKernel> kernels;
   for (const int variant : variants) {
@@ -60,6 +61,8 @@ ConvolutionKernel prepare(const Convolution& problem, Setup& setup) {
 
 }  // namespace
 
-Method depthwise_method() { return {"depthwise", Tier::Any, fits, prefers_channels_last, prepare, item_pixels.size()}; }
+Method depthwise_method() {
+  return {"depthwise", Tier::Any, fits, prefers_channels_last, prepare, item_pixels.size()};
+}
 
 }  // namespace clarinet::ops

@@ -1,14 +1,14 @@
 // The convolution for Hopper's tensor cores: an implicit matrix product of halves with f32 sums.
-// Work-groups are persistent and walk over tiles. The last warp copies a patch of pixels and a block of filters
-// for each tap and chunk of channels into a ring of stages, and the warpgroups multiply. The copy engine
-// supplies the padding and the stride.
-// Defines: WARPGROUPS, each with SLABS of 64 pixels; TILE_FILTERS; CHUNK, the channels of a stage; STAGES.
+// Work-groups are persistent and walk over tiles. The last warp copies a patch of pixels and a block of
+// filters for each tap and chunk of channels into a ring of stages, and the warpgroups multiply. The copy
+// engine supplies the padding and the stride. Defines: WARPGROUPS, each with 64 pixels; TILE_FILTERS; CHUNK,
+// the channels of a stage; STAGES.
 #include "geometry.clh"
 #include "hopper.clh"
 
 #define ROW_BYTES (2 * CHUNK)
 #define SLAB_BYTES (64 * ROW_BYTES)
-#define PIXEL_BYTES (WARPGROUPS * SLABS * SLAB_BYTES)
+#define PIXEL_BYTES (WARPGROUPS * SLAB_BYTES)
 #define STAGE_BYTES (PIXEL_BYTES + TILE_FILTERS * ROW_BYTES)
 #define COPIER (128 * WARPGROUPS)
 
@@ -32,15 +32,17 @@ INLINE Coord corner_of(uint tile, const Tiling t) {
                patch % t.across * t.patch_x);
 }
 
-INLINE void copy_tiles(uint stages, uint full, uint empty, global const uint* descriptor, global const ushort* packed,
-                       int sets_down, const Geometry g, const Tiling t, uint* expired) {
+INLINE void copy_tiles(uint stages, uint full, uint empty, global const uint* descriptor,
+                       global const ushort* packed, int sets_down, const Geometry g, const Tiling t,
+                       uint* expired) {
   Turn turn = {0, 1};
   for (uint tile = get_group_id(0); tile < t.tiles; tile += get_num_groups(0)) {
     const Coord corner = corner_of(tile, t);
     const int first_channel = g.groups > 1 ? corner.on[1] / g.filters * g.channels : 0;
     const uint filter_bytes = min((uint)TILE_FILTERS, t.packed_rows - corner.on[1]) * ROW_BYTES;
     const uint bytes = filter_bytes + t.patch_x * t.patch_y * t.patch_n * ROW_BYTES;
-    global const ushort* filters = packed + (corner.on[0] * sets_down + corner.on[2]) * t.set_pitch + corner.on[1] * CHUNK;
+    global const ushort* filters =
+        packed + (corner.on[0] * sets_down + corner.on[2]) * t.set_pitch + corner.on[1] * CHUNK;
     ROLLED for (int tap_y = 0; tap_y < g.taps_y; ++tap_y) {
       ROLLED for (int tap_x = 0; tap_x < g.taps_x; ++tap_x) {
         const Coord from = under_tap(corner, first_channel, tap_y, tap_x, g);
@@ -57,14 +59,16 @@ INLINE void copy_tiles(uint stages, uint full, uint empty, global const uint* de
   }
 }
 
-// The two pixels of each slab that a thread holds sums for: rows r and r + 8.
-#define ROWS (2 * SLABS)
+// A thread holds sums for two pixels, 8 rows apart, and for 8 adjacent filters in each block of 32.
+#define ROWS 2
 #define BLOCKS (TILE_FILTERS / 32)
 
 // Where a thread's vector of one row and block belongs. Places outside DST become its first element, so that
 // operands can be read with no branch.
-INLINE bool locate(Coord* at, const Coord corner, const Coord in_patch, int block, const Tiling t, const View output) {
-  const Coord pixel = coord(corner.on[0] + in_patch.on[0], 0, corner.on[2] + in_patch.on[2], corner.on[3] + in_patch.on[3]);
+INLINE bool locate(Coord* at, const Coord corner, const Coord in_patch, int block, const Tiling t,
+                   const View output) {
+  const Coord pixel =
+      coord(corner.on[0] + in_patch.on[0], 0, corner.on[2] + in_patch.on[2], corner.on[3] + in_patch.on[3]);
   const int filter = corner.on[1] + block * 32 + get_local_id(0) % 4 * 8;
   const bool has_pixel = in_patch.on[0] < t.patch_n && pixel.on[0] < output.size[0] && on_map(pixel, output);
   *at = has_pixel ? pixel : coord(0, 0, 0, 0);
@@ -74,12 +78,14 @@ INLINE bool locate(Coord* at, const Coord corner, const Coord in_patch, int bloc
 
 // `pixels` is read through the descriptor. As an argument it tells the driver that the buffer is in use.
 // The work-group's size is not declared, since that would override the option that limits registers.
-kernel void hopper(global const uint* descriptor, long descriptor_offset, global const ushort* pixels, long pixels_offset,
-              global const ushort* packed, long packed_offset, const Geometry g, const Tiling t, TARGET_PARAMS) {
+kernel void hopper(global const uint* descriptor, long descriptor_offset, global const ushort* pixels,
+                   long pixels_offset, global const ushort* packed, long packed_offset, const Geometry g,
+                   const Tiling t, TARGET_PARAMS) {
   local uchar stage_memory[STAGES * STAGE_BYTES] __attribute__((aligned(1024)));
   local ulong barriers[2 * STAGES];
   USE_HOPPER();
-  const uint id = get_local_id(0), stages = SHARED(stage_memory), full = SHARED(barriers), empty = full + 8 * STAGES;
+  const uint id = get_local_id(0), stages = SHARED(stage_memory), full = SHARED(barriers),
+             empty = full + 8 * STAGES;
   if (id < STAGES) {
     init_barrier(full + 8 * id, 1);
     init_barrier(empty + 8 * id, 4 * WARPGROUPS);
@@ -90,11 +96,12 @@ kernel void hopper(global const uint* descriptor, long descriptor_offset, global
 
   uint expired = 0;
   if (id == COPIER) {
-    copy_tiles(stages, full, empty, descriptor + descriptor_offset, packed + packed_offset, DST.size[2], g, t, &expired);
+    copy_tiles(stages, full, empty, descriptor + descriptor_offset, packed + packed_offset, DST.size[2], g, t,
+               &expired);
   } else if (id < COPIER) {
     Coord in_patch[ROWS];
     UNROLL for (int row = 0; row < ROWS; ++row) {
-      const uint place = (id / 128 * SLABS + row / 2) * 64 + id % 128 / 32 * 16 + row % 2 * 8 + id % 32 / 4;
+      const uint place = id / 32 * 16 + row * 8 + id % 32 / 4;
       const uint line = place / t.patch_x;
       in_patch[row] = coord(line / t.patch_y, 0, line % t.patch_y, place % t.patch_x);
     }
@@ -102,28 +109,16 @@ kernel void hopper(global const uint* descriptor, long descriptor_offset, global
     Turn turn = {0, 0};
     for (uint tile = get_group_id(0); tile < t.tiles; tile += get_num_groups(0)) {
       const Coord corner = corner_of(tile, t);
-      Coord at;
-#if PREFETCH
-      UNROLL for (int row = 0; row < ROWS; ++row) UNROLL for (int block = 0; block < BLOCKS; ++block) {
-        locate(&at, corner, in_patch[row], block, t, DST);
-#if PREFETCH == 1
-#define PREFETCH_OPERAND(T) asm volatile("prefetch.global.L1 [%0];" ::"l"(ADDRESS(T, at)));
-#else
-#define PREFETCH_OPERAND(T) asm volatile("prefetch.global.L2 [%0];" ::"l"(ADDRESS(T, at)));
-#endif
-        OPERANDS(PREFETCH_OPERAND)
-      }
-#endif
-      float sums[SLABS][TILE_FILTERS / 2];
+      float sums[TILE_FILTERS / 2];
       uint finished_slot = 0;
       ROLLED for (int step = 0; step < steps; ++step) {
         const uint stage = stages + turn.slot * STAGE_BYTES;
         await(full + 8 * turn.slot, turn.parity, &expired);
         BEGIN_PRODUCTS();
-        UNROLL for (int part = 0; part < CHUNK / 16; ++part) UNROLL for (int slab = 0; slab < SLABS; ++slab) {
-          const ulong a = matrix_at(stage + (id / 128 * SLABS + slab) * SLAB_BYTES, ROW_BYTES) + 2 * part;
-          START_PRODUCT(TILE_FILTERS, sums[slab], a, matrix_at(stage + PIXEL_BYTES, ROW_BYTES) + 2 * part, step + part);
-        }
+        const ulong a = matrix_at(stage + id / 128 * SLAB_BYTES, ROW_BYTES),
+                    b = matrix_at(stage + PIXEL_BYTES, ROW_BYTES);
+        UNROLL for (int part = 0; part < CHUNK / 16; ++part)
+            START_PRODUCT(TILE_FILTERS, sums, a + 2 * part, b + 2 * part, step + part);
         COMMIT_PRODUCTS();
         AWAIT_PRODUCTS(1);
         if (step > 0 && id % 32 == 0) arrive(empty + 8 * finished_slot);
@@ -131,21 +126,22 @@ kernel void hopper(global const uint* descriptor, long descriptor_offset, global
         advance(&turn);
       }
       AWAIT_PRODUCTS(0);
-      UNROLL for (int slab = 0; slab < SLABS; ++slab) SUMS_ARE_READY(TILE_FILTERS, sums[slab]);
+      SUMS_ARE_READY(TILE_FILTERS, sums);
       if (id % 32 == 0) arrive(empty + 8 * finished_slot);
 
-      // A batch of vectors reads all its operands before it stores, so that those reads overlap.
-      UNROLL for (int first = 0; first < ROWS * BLOCKS; first += BATCH) {
-        float8 results[BATCH];
-        UNROLL for (int i = 0; i < BATCH; ++i) {
-          const int row = (first + i) % ROWS, block = (first + i) / ROWS;
-          const float* s = sums[row / 2] + block * 16 + row % 2 * 2;
-          locate(&at, corner, in_patch[row], block, t, DST);
-          results[i] = apply_steps((float8)(s[0], s[1], s[4], s[5], s[8], s[9], s[12], s[13]), at, TARGET);
+      // Both rows read their operands before either stores, so that those reads overlap.
+      UNROLL for (int block = 0; block < BLOCKS; ++block) {
+        Coord at[ROWS];
+        bool exists[ROWS];
+        float8 results[ROWS];
+        UNROLL for (int row = 0; row < ROWS; ++row) {
+          const float* s = sums + block * 16 + row * 2;
+          exists[row] = locate(at + row, corner, in_patch[row], block, t, DST);
+          results[row] =
+              apply_steps((float8)(s[0], s[1], s[4], s[5], s[8], s[9], s[12], s[13]), at[row], TARGET);
         }
-        UNROLL for (int i = 0; i < BATCH; ++i) {
-          if (locate(&at, corner, in_patch[(first + i) % ROWS], (first + i) / ROWS, t, DST)) store_result(results[i], at, TARGET);
-        }
+        UNROLL for (int row = 0; row < ROWS; ++row) if (exists[row])
+            store_result(results[row], at[row], TARGET);
       }
     }
   }

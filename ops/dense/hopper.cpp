@@ -30,7 +30,8 @@ struct Form {
 
   explicit Form(const Convolution& problem) : taps_x{problem.count(TapX)} {
     const auto fills_blocks = [&] {
-      return problem.count(Group) % merged_groups == 0 && merged_groups * problem.count(Filter) % filter_block == 0 &&
+      return problem.count(Group) % merged_groups == 0 &&
+             merged_groups * problem.count(Filter) % filter_block == 0 &&
              merged_groups * problem.count(Channel) % lanes == 0;
     };
     while (merged_groups < problem.count(Group) && !fills_blocks()) ++merged_groups;
@@ -64,8 +65,9 @@ Job packing_job(const Convolution& problem) {
   const Form form{problem};
   const Dims& sets = problem.filters.shape();
   return {.inputs = {{"SRC", problem.filters}},
-          .target = PackedFilters::packed_target(problem, {sets[SetN], sets[SetY], problem.count(TapY), form.taps_x,
-                                                           form.chunks(), form.packed_rows(), form.chunk}),
+          .target =
+              PackedFilters::packed_target(problem, {sets[SetN], sets[SetY], problem.count(TapY), form.taps_x,
+                                                     form.chunks(), form.packed_rows(), form.chunk}),
           .parameters = {form.merged_groups, form.folded_channels}};
 }
 
@@ -73,23 +75,26 @@ Job packing_job(const Convolution& problem) {
 Job staging_job(const Convolution& problem, const Form& form) {
   const WindowAxis& x = problem.window[1];
   const Dims& input = problem.input.shape();
-  const Dim width = round_up((problem.target.shape()[3] - 1) * x.stride + x.taps, lanes / form.folded_channels);
-  const DeviceTensor staged{
-      .dtype = DType::F16,
-      .layout = Layout::dense({input[0], form.folded_channels, input[2], width}, Arrangement::of(Format::Byxf, 4)),
-      .narrowed = problem.input.dtype == DType::F32};
+  const Dim width =
+      round_up((problem.target.shape()[3] - 1) * x.stride + x.taps, lanes / form.folded_channels);
+  const DeviceTensor staged{.dtype = DType::F16,
+                            .layout = Layout::dense({input[0], form.folded_channels, input[2], width},
+                                                    Arrangement::of(Format::Byxf, 4)),
+                            .narrowed = problem.input.dtype == DType::F32};
   return {.inputs = {{"SRC", problem.input}}, .target = {staged}, .parameters = {0, 0, 0, x.pad_start}};
 }
 
 /// The staged input as one pixel for each output column. Neighbouring pixels overlap.
 Convolution over_folded_rows(Convolution problem, const Form& form, const DeviceTensor& staged) {
-  problem.input = staged.viewed(staged.layout.sliced(3, 0, problem.target.shape()[3], problem.window[1].stride));
+  problem.input =
+      staged.viewed(staged.layout.sliced(3, 0, problem.target.shape()[3], problem.window[1].stride));
   problem.input.layout.shape[1] = form.group_channels;
   problem.window[1] = {};
   return problem;
 }
 
-/// A pointwise convolution with all its pixels in one row, which no patch fits badly. Empty if a layout forbids it.
+/// A pointwise convolution with all its pixels in one row, which no patch fits badly. Empty if a layout
+/// forbids it.
 std::optional<Convolution> in_one_row(Convolution problem) {
   const auto is_pointwise = [&](int axis) {
     const WindowAxis& along = problem.window[axis];
@@ -101,7 +106,10 @@ std::optional<Convolution> in_one_row(Convolution problem) {
   const auto flatten = [&](const Layout& layout) {
     const std::optional<Layout> row = layout.picked({0, 2, 3}).reshaped({pixels});
     possible = possible && row;
-    return row ? Layout{{1, layout.shape[1], 1, pixels}, {0, layout.pitches[1], 0, row->pitches[0]}, layout.offset} : layout;
+    return row ? Layout{{1, layout.shape[1], 1, pixels},
+                        {0, layout.pitches[1], 0, row->pitches[0]},
+                        layout.offset}
+               : layout;
   };
   if (possible) {
     problem.input.layout = flatten(problem.input.layout);
@@ -121,16 +129,11 @@ std::vector<int> tiles_for(const Form& form, const Setup& setup) {
 }
 
 ProgramId program_for(const Tile& tile, const Form& form, const Target& target, Setup& setup) {
-  const char* prefetch = std::getenv("X_PREFETCH");
-  const char* batch = std::getenv("X_BATCH");
   return Program{kernels::hopper, tile.group_size()}
       .define("WARPGROUPS", tile.warpgroups)
-      .define("SLABS", tile.slabs)
       .define("TILE_FILTERS", tile.filters)
       .define("CHUNK", form.chunk)
       .define("STAGES", tile.stages(form.chunk))
-      .define("PREFETCH", prefetch ? prefetch : "0")
-      .define("BATCH", std::min(batch ? atoi(batch) : 4, tile.slabs * tile.filters / 16))
       .option(fmt::format("-cl-nv-maxrregcount={}", tile.registers()))
       .lanes({1, lanes})
       .target(target)
@@ -140,7 +143,9 @@ ProgramId program_for(const Tile& tile, const Form& form, const Target& target, 
 /// For the Boxes of hopper_describe.cl.
 Dims boxes_of(const Convolution& problem, const hopper::Patch& patch, int chunk) {
   const Layout input = problem.input.layout.picked({1, 3, 2, 0});
-  const auto step = [](const WindowAxis& axis) { return axis.stride > hopper::largest_step ? 1 : axis.stride; };
+  const auto step = [](const WindowAxis& axis) {
+    return axis.stride > hopper::largest_step ? 1 : axis.stride;
+  };
   const std::int64_t step_y = step(problem.window[0]);
   const std::int64_t step_x = step(problem.window[1]);
   Dims boxes = input.shape;
@@ -199,8 +204,8 @@ class HopperKernel {
     const Dim set_pitch = problem.sets() == 1 ? 0 : filters.layout.pitches[SetY];
     Launch launch{programs_.at(variant), min(tiles, std::int64_t{compute_units_} * tile.resident).value()};
     launch.read_flat(descriptor).read_flat(problem.input).read_flat(filters).integers(geometry);
-    launch.integers({patch.x, patch.y, patch.n, ceil_div(output[3], patch.x), ceil_div(output[2], patch.y), filter_tiles,
-                     tiles, form_.chunks(), form_.packed_rows(), set_pitch});
+    launch.integers({patch.x, patch.y, patch.n, ceil_div(output[3], patch.x), ceil_div(output[2], patch.y),
+                     filter_tiles, tiles, form_.chunks(), form_.packed_rows(), set_pitch});
     problem.target.pass_to(launch);
     recorder.launch(std::move(launch));
   }

@@ -18,8 +18,10 @@ KERNEL hopper_pack(INPUT(SRC), const Packing packing, const Domain domain, TARGE
   const int group = filter / SRC.size[3];
   float values[LANES];
   UNROLL for (int lane = 0; lane < LANES; ++lane) {
-    int channel = at.on[4] * chunk + unswizzled + lane - group % packing.merged_groups * SRC.size[4], tap_x = at.on[3];
-    if (packing.folded_channels) tap_x = channel / packing.folded_channels, channel %= packing.folded_channels;
+    int channel = at.on[4] * chunk + unswizzled + lane - group % packing.merged_groups * SRC.size[4],
+        tap_x = at.on[3];
+    if (packing.folded_channels)
+      tap_x = channel / packing.folded_channels, channel %= packing.folded_channels;
     const Coord from = {{at.on[0], at.on[1], group, filter % SRC.size[3], channel, at.on[2], tap_x}};
     const bool exists = group < SRC.size[2] && channel >= 0 && channel < SRC.size[4] && tap_x < SRC.size[6];
     values[lane] = exists ? SCALAR_AT(SRC, ADDRESS(SRC, from)) : 0;

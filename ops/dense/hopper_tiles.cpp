@@ -29,20 +29,7 @@ int Tile::registers() const {
 }
 
 std::span<const Tile> tiles() {
-  static constexpr std::array<Tile, 14> all{{{1, 1, 32, 1},
-                                             {1, 1, 32, 3},
-                                             {1, 1, 64, 1},
-                                             {1, 1, 64, 3},
-                                             {1, 1, 128, 2},
-                                             {1, 1, 128, 3},
-                                             {2, 1, 32, 2},
-                                             {2, 1, 64, 1},
-                                             {2, 1, 64, 2},
-                                             {2, 1, 128, 1},
-                                             {2, 1, 128, 2},
-                                             {2, 1, 256, 1},
-                                             {1, 2, 64, 3},
-                                             {2, 2, 128, 1}}};
+  static constexpr std::array<Tile, 5> all{{{1, 32, 3}, {1, 64, 3}, {1, 128, 2}, {2, 64, 2}, {2, 256, 1}}};
   return all;
 }
 
@@ -51,8 +38,10 @@ Patch best_patch(const Convolution& problem, int rows) {
   // Pixels that use different sets of filters cannot share a tile.
   const bool one_set = problem.sets() == 1;
   Patch best;
-  for (std::int64_t x = std::min<std::int64_t>(widest_patch(problem.window[1], output[3]), rows); x >= 1; --x) {
-    for (std::int64_t y = one_set ? std::min(widest_patch(problem.window[0], output[2]), rows / x) : 1; y >= 1; --y) {
+  for (std::int64_t x = std::min<std::int64_t>(widest_patch(problem.window[1], output[3]), rows); x >= 1;
+       --x) {
+    for (std::int64_t y = one_set ? std::min(widest_patch(problem.window[0], output[2]), rows / x) : 1;
+         y >= 1; --y) {
       const std::int64_t n = one_set ? std::min(output[0], rows / (x * y)) : 1;
       const std::int64_t count = pieces(output[3], x) * pieces(output[2], y) * pieces(output[0], n);
       if (best.count == 0 || count < best.count) best = {x, y, n, count};
@@ -63,15 +52,32 @@ Patch best_patch(const Convolution& problem, int rows) {
 
 int fastest_tile(const Convolution& problem, std::int64_t steps, int chunk, const std::vector<int>& allowed,
                  int compute_units) {
+  // In clock cycles, fitted to sweep_variants on ResNet-50.
+  constexpr double tile_start = 1050;
+  constexpr double shortest_step = 380;
+  constexpr double step_overhead = 100;
+  constexpr double bytes_per_cycle = 75;
+  constexpr double products_per_cycle = 3700;
+  constexpr double result_latency = 0.58;
+  constexpr double result_cost = 0.24;
+  constexpr double last_result_cost = 0.15;
+  const std::map<int, std::int64_t> patches{{64, best_patch(problem, 64).count},
+                                            {128, best_patch(problem, 128).count}};
   return std::ranges::min(allowed, {}, [&](int variant) {
     const Tile& tile = tiles()[variant];
-    const std::int64_t count = best_patch(problem, tile.rows()).count * pieces(problem.target.shape()[1].value(), tile.filters);
-    const auto rounds = static_cast<double>(pieces(count, compute_units));
-    const double multiplying = tile.rows() * tile.filters * chunk / 4096.0;
-    const double copying = (tile.rows() + tile.filters) * chunk * 2 / 48.0;
-    const double main_loop = static_cast<double>(steps) * std::max(multiplying, copying);
-    const double epilogue = 800 + tile.rows() * tile.filters / 8.0;
-    return rounds * std::max((main_loop + epilogue) / tile.resident, main_loop) + epilogue;
+    const std::int64_t count =
+        patches.at(tile.rows()) * pieces(problem.target.shape()[1].value(), tile.filters);
+    const std::int64_t per_unit = pieces(count, compute_units);
+    const double results = tile.rows() * tile.filters;
+    const double multiplying = results * chunk / products_per_cycle;
+    const double copying = (tile.rows() + tile.filters) * chunk * 2 / bytes_per_cycle;
+    // One tile from start to end, and its share of a compute unit that other tiles keep busy.
+    const double alone = tile_start +
+                         static_cast<double>(steps) * std::max(shortest_step, multiplying + step_overhead) +
+                         result_latency * results / tile.warpgroups;
+    const double shared = static_cast<double>(steps) * std::max(multiplying, copying) + result_cost * results;
+    return std::max(static_cast<double>(pieces(per_unit, tile.resident)) * alone,
+                    static_cast<double>(per_unit) * shared + last_result_cost * results / tile.warpgroups);
   });
 }
 

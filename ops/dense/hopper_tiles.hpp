@@ -9,12 +9,11 @@ namespace clarinet::ops::hopper {
 /// One variant of hopper.cl.
 struct Tile {
   int warpgroups;
-  int slabs;
   int filters;
   /// Work-groups that share a compute unit, so that one's epilogue overlaps another's products.
   int resident;
 
-  int rows() const { return 64 * warpgroups * slabs; }
+  int rows() const { return 64 * warpgroups; }
   int group_size() const { return 128 * warpgroups + 32; }
   int stages(int chunk) const;
   int registers() const;

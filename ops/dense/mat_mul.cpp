@@ -15,7 +15,8 @@ struct Matrices {
   std::vector<int> output;
 
   explicit Matrices(const NodeView& node)
-      : a{axis_order(Format::Bfyx, node.input(0).shape.size())}, b{axis_order(Format::Bfyx, node.input(1).shape.size())} {
+      : a{axis_order(Format::Bfyx, node.input(0).shape.size())},
+        b{axis_order(Format::Bfyx, node.input(1).shape.size())} {
     const bool a_is_vector = a.size() == 1;
     const bool b_is_vector = b.size() == 1;
     if (a_is_vector) a = {unit, 0};
@@ -31,7 +32,9 @@ struct Matrices {
   }
 };
 
-Dims picked(const Dims& shape, const std::vector<int>& axes) { return Layout::row_major(shape).picked(axes).shape; }
+Dims picked(const Dims& shape, const std::vector<int>& axes) {
+  return Layout::row_major(shape).picked(axes).shape;
+}
 
 std::vector<TensorType> infer(const NodeView& node) {
   const Value& left = node.float_input(0, 1);
@@ -39,7 +42,8 @@ std::vector<TensorType> infer(const NodeView& node) {
   const Matrices axes{node};
   const Dims a = picked(left.shape, axes.a);
   const Dims b = picked(right.shape, axes.b);
-  if (differ(a.back(), b[b.size() - 2])) node.expect(1, false, "{} terms to sum, as {}", to_string(a.back()), left.describe());
+  if (differ(a.back(), b[b.size() - 2]))
+    node.expect(1, false, "{} terms to sum, as {}", to_string(a.back()), left.describe());
   Dims shape = broadcast({a.begin(), a.end() - 2}, {b.begin(), b.end() - 2});
   if (left.rank() > 1) shape.push_back(a[a.size() - 2]);
   if (right.rank() > 1) shape.push_back(b.back());
@@ -53,18 +57,19 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
   const Shape a_shape = to_shape(picked(node.input(0).shape, axes.a));
   const bool transposed = node.attributes<schema::MatMulDef>().transpose_b && b.shape().size() > 1;
   const Shape b_shape = b.shape().size() == 1 ? Shape{b.size(), 1} : b.shape();
-  for_each_coordinate(to_shape(picked(node.output().shape, axes.output)), [&](const Shape& at, std::int64_t position) {
-    Shape in_a = at;
-    Shape in_b = at;
-    const std::size_t last = at.size() - 1;
-    if (transposed) in_b[last - 1] = at[last];
-    double sum = 0;
-    for (std::int64_t term = 0; term < a_shape.back(); ++term) {
-      in_a[last] = in_b[transposed ? last : last - 1] = term;
-      sum += a.real(position_of(in_a, a_shape)) * b.real(position_of(in_b, b_shape));
-    }
-    outputs[0].set_real(position, sum);
-  });
+  for_each_coordinate(to_shape(picked(node.output().shape, axes.output)),
+                      [&](const Shape& at, std::int64_t position) {
+                        Shape in_a = at;
+                        Shape in_b = at;
+                        const std::size_t last = at.size() - 1;
+                        if (transposed) in_b[last - 1] = at[last];
+                        double sum = 0;
+                        for (std::int64_t term = 0; term < a_shape.back(); ++term) {
+                          in_a[last] = in_b[transposed ? last : last - 1] = term;
+                          sum += a.real(position_of(in_a, a_shape)) * b.real(position_of(in_b, b_shape));
+                        }
+                        outputs[0].set_real(position, sum);
+                      });
 }
 
 /// Rows become pixels along x, and up to two batch axes become n and y.
@@ -79,12 +84,14 @@ std::vector<Convolution> lower(const NodeView& node) {
   const Dims sets = b.shape().size() > 2 ? Dims{output[0], output[1]} : Dims{1, 1};
   if (!terms.fixed() || !output[3].fixed() || output[3] == 0) return {};
   const std::vector<int> as_map{0, 3, 1, 2};
-  return {{.input = a.broadcast_to({output[0], output[1], output[2], a.shape().back()}).picked(as_map),
-           .filters = b.broadcast_to({sets[0], sets[1], terms, output[3]}).picked({0, 1, unit, 3, 2, unit, unit}),
-           .target = Target::of(node).viewed([&](const Layout& layout) { return layout.broadcast_to(output).picked(as_map); }),
-           .constant_filters = node.input(1).is_constant && all_fixed(sets),
-           .in_half = node.node().in_half,
-           .repeats_input = product(a.shape()) != output[0] * output[1] * output[2] * a.shape().back()}};
+  return {
+      {.input = a.broadcast_to({output[0], output[1], output[2], a.shape().back()}).picked(as_map),
+       .filters = b.broadcast_to({sets[0], sets[1], terms, output[3]}).picked({0, 1, unit, 3, 2, unit, unit}),
+       .target = Target::of(node).viewed(
+           [&](const Layout& layout) { return layout.broadcast_to(output).picked(as_map); }),
+       .constant_filters = node.input(1).is_constant && all_fixed(sets),
+       .in_half = node.node().in_half,
+       .repeats_input = product(a.shape()) != output[0] * output[1] * output[2] * a.shape().back()}};
 }
 
 Job general_job(const NodeView& node) {
@@ -94,10 +101,11 @@ Job general_job(const NodeView& node) {
   const auto a_terms = static_cast<int>(a.shape.size()) - 1;
   const auto b_terms = static_cast<int>(b.shape.size()) - 2;
   const Target target = Target::of(node).picked(axes.output);
-  return {.inputs = {{"A", node.input(0).device.viewed(a.sliced(a_terms, 0, 1)).broadcast_to(target.shape())},
-                     {"B", node.input(1).device.viewed(b.sliced(b_terms, 0, 1)).broadcast_to(target.shape())}},
-          .target = target,
-          .parameters = {a.shape[a_terms], a.pitches[a_terms], b.pitches[b_terms]}};
+  return {
+      .inputs = {{"A", node.input(0).device.viewed(a.sliced(a_terms, 0, 1)).broadcast_to(target.shape())},
+                 {"B", node.input(1).device.viewed(b.sliced(b_terms, 0, 1)).broadcast_to(target.shape())}},
+      .target = target,
+      .parameters = {a.shape[a_terms], a.pitches[a_terms], b.pitches[b_terms]}};
 }
 
 Kernel prepare_general(const NodeView& node, Setup& setup) {

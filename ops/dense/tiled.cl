@@ -1,6 +1,7 @@
 // The portable convolution for GPUs: an implicit matrix product through local memory, in vectors of 4.
 // The sum runs over taps, then channels padded to 4. FILTERS has one row of split.row filters for each term.
-// Defines: TILE_PIXELS and TILE_FILTERS for a work-group, ITEM_PIXELS and ITEM_FILTERS for a work-item, DEPTH.
+// Defines: TILE_PIXELS and TILE_FILTERS for a work-group, ITEM_PIXELS and ITEM_FILTERS for a work-item,
+// DEPTH.
 #include "geometry.clh"
 
 #define ACROSS (TILE_FILTERS / ITEM_FILTERS)
@@ -13,8 +14,8 @@ typedef struct {
   int set_pixels, pixel_tiles, filter_tiles, row;
 } Split;
 
-KERNEL tiled(INPUT(SRC), global const STORED(FILTERS) * packed, long packed_offset, const Geometry g, const Split split,
-             TARGET_PARAMS) {
+KERNEL tiled(INPUT(SRC), global const STORED(FILTERS) * packed, long packed_offset, const Geometry g,
+             const Split split, TARGET_PARAMS) {
   local float4 pixel_tile[DEPTH][TILE_PIXELS / 4 + 1], filter_tile[DEPTH][TILE_FILTERS / 4];
   const int id = get_local_id(0), tiles_across = split.filter_tiles * g.groups;
   const int column = get_group_id(0) % tiles_across, row = get_group_id(0) / tiles_across;
@@ -29,7 +30,8 @@ KERNEL tiled(INPUT(SRC), global const STORED(FILTERS) * packed, long packed_offs
     pixels[i] = pixel_numbered(min(first_pixel + (id + i * GROUP) / QUADS, end - 1), DST);
   }
   float4 sums[ITEM_PIXELS][ITEM_FILTERS / 4];
-  UNROLL for (int p = 0; p < ITEM_PIXELS; ++p) UNROLL for (int f = 0; f < ITEM_FILTERS / 4; ++f) sums[p][f] = 0;
+  UNROLL for (int p = 0; p < ITEM_PIXELS; ++p) UNROLL for (int f = 0; f < ITEM_FILTERS / 4; ++f) sums[p][f] =
+      0;
 
   // Each turn fetches DEPTH terms into registers while it multiplies those of the turn before.
   int channel = id % QUADS * 4, tap_y = 0, tap_x = 0;
@@ -45,16 +47,20 @@ KERNEL tiled(INPUT(SRC), global const STORED(FILTERS) * packed, long packed_offs
     UNROLL for (int i = 0; i < FILTER_LOADS; ++i) {
       const int term = first_term + (id + i * GROUP) / (TILE_FILTERS / 4);
       const int filter = first_filter + id % (TILE_FILTERS / 4) * 4;
-      next_filters[i] = term < terms && filter < split.row ? VECTOR_AT(FILTERS, packed + term * split.row + filter) : (float4)0;
+      next_filters[i] = term < terms && filter < split.row
+                            ? VECTOR_AT(FILTERS, packed + term * split.row + filter)
+                            : (float4)0;
     }
 
     if (first_term > 0) {
       UNROLL for (int term = 0; term < DEPTH; ++term) {
         float values[ITEM_PIXELS];
-        UNROLL for (int p = 0; p < ITEM_PIXELS / 4; ++p) vstore4(pixel_tile[term][p * DOWN + id / ACROSS], p, values);
+        UNROLL for (int p = 0; p < ITEM_PIXELS / 4; ++p)
+            vstore4(pixel_tile[term][p * DOWN + id / ACROSS], p, values);
         UNROLL for (int f = 0; f < ITEM_FILTERS / 4; ++f) {
           const float4 weights = filter_tile[term][f * ACROSS + id % ACROSS];
-          UNROLL for (int p = 0; p < ITEM_PIXELS; ++p) sums[p][f] = fma((float4)values[p], weights, sums[p][f]);
+          UNROLL for (int p = 0; p < ITEM_PIXELS; ++p) sums[p][f] =
+              fma((float4)values[p], weights, sums[p][f]);
         }
       }
     }

@@ -22,7 +22,8 @@ struct Tile {
   std::size_t local_bytes() const { return sizeof(float) * depth * (pixels + lanes + filters); }
 };
 
-constexpr std::array<Tile, 4> tiles{{{128, 128, 8, 8, 0.6}, {128, 64, 8, 4, 0.5}, {64, 64, 4, 4, 0.4}, {32, 32, 4, 4, 0.3}}};
+constexpr std::array<Tile, 4> tiles{
+    {{128, 128, 8, 8, 0.6}, {128, 64, 8, 4, 0.5}, {64, 64, 4, 4, 0.4}, {32, 32, 4, 4, 0.3}}};
 
 std::vector<int> tiles_within(const ocl::DeviceInfo& device) {
   std::vector<int> allowed;
@@ -36,8 +37,8 @@ std::vector<int> tiles_within(const ocl::DeviceInfo& device) {
 
 bool fits(const Convolution& problem, const ocl::DeviceInfo& device) {
   const bool whole_vectors = problem.count(Filter) % lanes == 0 && problem.count(Channel) % lanes == 0;
-  return problem.count(Channel) > 0 && problem.count(Filter) > 0 && (problem.count(Group) == 1 || whole_vectors) &&
-         !tiles_within(device).empty();
+  return problem.count(Channel) > 0 && problem.count(Filter) > 0 &&
+         (problem.count(Group) == 1 || whole_vectors) && !tiles_within(device).empty();
 }
 
 struct Split {

@@ -10,8 +10,8 @@ namespace {
 std::vector<TensorType> infer(const NodeView& node) {
   const Value& x = node.float_input(0, 2);
   for (int i = 1; i < node.input_count(); ++i) {
-    node.expect(i, !differ(node.float_input(i, 1, 1).shape[0], x.shape[1]), "one value for each of the {} channels",
-                to_string(x.shape[1]));
+    node.expect(i, !differ(node.float_input(i, 1, 1).shape[0], x.shape[1]),
+                "one value for each of the {} channels", to_string(x.shape[1]));
   }
   return {x};
 }
@@ -20,7 +20,8 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
   const double epsilon = node.attributes<schema::BatchNormDef>().epsilon;
   for_each_coordinate(outputs[0].shape(), [&](const Shape& at, std::int64_t position) {
     const auto parameter = [&](int input) { return data_of(node, input).real(at[1]); };
-    const double normalised = (data_of(node, 0).real(position) - parameter(3)) / std::sqrt(parameter(4) + epsilon);
+    const double normalised =
+        (data_of(node, 0).real(position) - parameter(3)) / std::sqrt(parameter(4) + epsilon);
     outputs[0].set_real(position, normalised * parameter(1) + parameter(2));
   });
 }

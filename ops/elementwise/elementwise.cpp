@@ -90,13 +90,14 @@ std::vector<TensorType> infer(const NodeView& node) {
   const Function function = node.attributes<ElementwiseDef>().function;
   const char* name = schema::EnumNameFunction(function);
   const int arity = is_binary(function) ? 2 : 1;
-  require(node.input_count() == arity, "found {} inputs, expected {} for {}", node.input_count(), arity, name);
+  require(node.input_count() == arity, "found {} inputs, expected {} for {}", node.input_count(), arity,
+          name);
   const Value& x = node.input(0);
   const Value& y = node.input(arity - 1);
   node.expect(0, is_float(x.dtype) || takes_integers(function), "f32 or f16 for {}", name);
   node.expect(0, x.dtype != DType::Bool, "a number type for {}", name);
-  node.expect(arity - 1, x.dtype == y.dtype || (is_float(x.dtype) && is_float(y.dtype)), "{}, the type of '{}'",
-              to_string(x.dtype), x.name);
+  node.expect(arity - 1, x.dtype == y.dtype || (is_float(x.dtype) && is_float(y.dtype)),
+              "{}, the type of '{}'", to_string(x.dtype), x.name);
   return {{x.dtype, broadcast(x.shape, y.shape)}};
 }
 
@@ -132,7 +133,8 @@ std::optional<Dims> elements(const NodeView& node) {
   if (!x.elements || !y.elements) return std::nullopt;
   Dims result;
   for_each_coordinate(to_shape(node.output().shape), [&](const Shape& at, std::int64_t /*position*/) {
-    result.push_back(apply(node.attributes<ElementwiseDef>(), (*x.elements)[position_of(at, to_shape(x.shape))],
+    result.push_back(apply(node.attributes<ElementwiseDef>(),
+                           (*x.elements)[position_of(at, to_shape(x.shape))],
                            (*y.elements)[position_of(at, to_shape(y.shape))]));
   });
   return result;
@@ -142,11 +144,14 @@ Step step_on(const NodeView& node, int input) {
   const auto& op = node.attributes<ElementwiseDef>();
   if (!is_binary(op.function)) return {op.function, op.alpha, op.beta};
   const bool commutes = op.function == Function::Add || op.function == Function::Mul;
-  return {.function = op.function, .operand = node.node().inputs[1 - input], .operand_first = input == 1 && !commutes};
+  return {.function = op.function,
+          .operand = node.node().inputs[1 - input],
+          .operand_first = input == 1 && !commutes};
 }
 
 Job job(const NodeView& node) {
-  const std::optional<DeviceTensor> operand = node.has_input(1) ? std::optional{node.input(1).device} : std::nullopt;
+  const std::optional<DeviceTensor> operand =
+      node.has_input(1) ? std::optional{node.input(1).device} : std::nullopt;
   return copy_job(node.input(0).device, Target::of(node).after(step_on(node, 0), operand));
 }
 

@@ -39,19 +39,27 @@ Job job(const NodeView& node) {
   const int axis = axis_of(node);
   const DeviceTensor& source = node.input(0).device;
   const DeviceTensor& indices = node.input(1).device;
-  const auto all_axes = [](const DeviceTensor& tensor) { return axis_order(Format::Bfyx, tensor.shape().size()); };
-  const auto no_axes = [](const DeviceTensor& tensor) { return std::vector(tensor.shape().size(), Layout::unit_axis); };
+  const auto all_axes = [](const DeviceTensor& tensor) {
+    return axis_order(Format::Bfyx, tensor.shape().size());
+  };
+  const auto no_axes = [](const DeviceTensor& tensor) {
+    return std::vector(tensor.shape().size(), Layout::unit_axis);
+  };
   const Dims& shape = node.output().shape;
-  return {.inputs = {{"SRC", source.picked(spliced(all_axes(source), axis, no_axes(indices))).broadcast_to(shape)},
-                     {"INDICES", indices.picked(spliced(no_axes(source), axis, all_axes(indices))).broadcast_to(shape)}},
+  return {.inputs = {{"SRC",
+                      source.picked(spliced(all_axes(source), axis, no_axes(indices))).broadcast_to(shape)},
+                     {"INDICES",
+                      indices.picked(spliced(no_axes(source), axis, all_axes(indices))).broadcast_to(shape)}},
           .target = Target::of(node),
           .parameters = {source.shape()[axis], source.layout.pitches[axis]}};
 }
 
 Kernel prepare(const NodeView& node, Setup& setup) {
-  const std::vector<bool> index_axes = spliced(std::vector<bool>(node.input(0).shape.size(), false), axis_of(node),
-                                               std::vector<bool>(node.input(1).shape.size(), true));
-  return single_job(node, setup, job_program(kernels::gather, setup), Walk::over_output(node, setup, index_axes), job);
+  const std::vector<bool> index_axes =
+      spliced(std::vector<bool>(node.input(0).shape.size(), false), axis_of(node),
+              std::vector<bool>(node.input(1).shape.size(), true));
+  return single_job(node, setup, job_program(kernels::gather, setup),
+                    Walk::over_output(node, setup, index_axes), job);
 }
 
 }  // namespace

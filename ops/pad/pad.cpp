@@ -16,7 +16,8 @@ std::vector<TensorType> infer(const NodeView& node) {
   const Value& input = node.input(0);
   const Dims pads = node.input(1).sizes();
   node.expect(0, input.rank() > 0, "at least one axis");
-  node.expect(1, std::ssize(pads) == std::ptrdiff_t{2} * input.rank(), "two values for each of the {} axes", input.rank());
+  node.expect(1, std::ssize(pads) == std::ptrdiff_t{2} * input.rank(), "two values for each of the {} axes",
+              input.rank());
   if (node.has_input(2)) {
     node.expect(2, node.input(2).dtype == input.dtype && product(node.input(2).shape) == 1, "one {} value",
                 to_string(input.dtype));
@@ -25,14 +26,16 @@ std::vector<TensorType> infer(const NodeView& node) {
   for (int axis = 0; axis < input.rank(); ++axis) {
     result.shape[axis] = input.shape[axis] + pads[axis] + pads[input.rank() + axis];
     node.expect(0, !below(result.shape[axis], 0), "more on axis {} than the negative pads remove", axis);
-    node.expect(0, mode_of(node) == PadMode::Constant || input.shape[axis] != 0 || !differ(result.shape[axis], 0),
-                "values to repeat on axis {}", axis);
+    node.expect(
+        0, mode_of(node) == PadMode::Constant || input.shape[axis] != 0 || !differ(result.shape[axis], 0),
+        "values to repeat on axis {}", axis);
   }
   return {result};
 }
 
 std::int64_t source_index(PadMode mode, std::int64_t index, std::int64_t size) {
-  if (mode == PadMode::Edge || (size == 1 && mode != PadMode::Constant)) return std::clamp<std::int64_t>(index, 0, size - 1);
+  if (mode == PadMode::Edge || (size == 1 && mode != PadMode::Constant))
+    return std::clamp<std::int64_t>(index, 0, size - 1);
   while (mode != PadMode::Constant && (index < 0 || index >= size)) {
     if (mode == PadMode::Wrap) {
       index += index < 0 ? size : -size;
@@ -61,9 +64,12 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
 }
 
 Job job(const NodeView& node) {
-  Job job{.inputs = {{"SRC", node.input(0).device}}, .target = Target::of(node), .parameters = node.input(1).sizes()};
+  Job job{.inputs = {{"SRC", node.input(0).device}},
+          .target = Target::of(node),
+          .parameters = node.input(1).sizes()};
   job.parameters.resize(node.input(0).shape.size());
-  if (node.has_input(2)) job.inputs.emplace_back("FILL", node.input(2).device.picked({}).broadcast_to(job.target.shape()));
+  if (node.has_input(2))
+    job.inputs.emplace_back("FILL", node.input(2).device.picked({}).broadcast_to(job.target.shape()));
   return job;
 }
 

@@ -1,4 +1,5 @@
-// Defines: AVERAGE; COUNT_PADDING; TAPS, STRIDES and DILATIONS, one value per spatial axis; WINDOW, all the taps.
+// Defines: AVERAGE; COUNT_PADDING; TAPS, STRIDES and DILATIONS, one value per spatial axis; WINDOW, all the
+// taps.
 #include "epilogue.clh"
 #include "walk.clh"
 
@@ -22,7 +23,8 @@ KERNEL pool(INPUT(SRC), const Pads pads, const Domain domain, TARGET_PARAMS) {
     int rest = tap;
     UNROLL for (int axis = SPATIAL - 1; axis >= 0; --axis) {
       const int size = SRC.size[2 + axis];
-      const int index = at.on[2 + axis] * strides[axis] - pads.start[axis] + rest % taps[axis] * dilations[axis];
+      const int index =
+          at.on[2 + axis] * strides[axis] - pads.start[axis] + rest % taps[axis] * dilations[axis];
       rest /= taps[axis];
       inside &= index >= 0 && index < size;
       inside_padding &= index < size + pads.end[axis];

@@ -21,7 +21,8 @@ std::vector<TensorType> infer(const NodeView& node) {
   const Value& input = node.float_input(0, 3);
   const auto spatial_axes = std::ssize(node.attributes<PoolDef>().window);
   node.expect(0, input.rank() == spatial_axes + 2, "batch, channels and the window's {} axes", spatial_axes);
-  for (int axis = 2; axis < input.rank(); ++axis) node.expect(0, input.shape[axis] != 0, "a map that is not empty");
+  for (int axis = 2; axis < input.rank(); ++axis)
+    node.expect(0, input.shape[axis] != 0, "a map that is not empty");
   return {{input.dtype, windowed_shape(input.shape[0], input.shape[1], pool_window(node))}};
 }
 
@@ -39,7 +40,8 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
       bool inside_padding = true;
       for (std::size_t i = 0; i < window.size(); ++i) {
         const std::int64_t size = input.shape()[2 + i];
-        from[2 + i] = at[2 + i] * window[i].stride - window[i].pad_start.value() + tap[i] * window[i].dilation;
+        from[2 + i] =
+            at[2 + i] * window[i].stride - window[i].pad_start.value() + tap[i] * window[i].dilation;
         inside = inside && from[2 + i] >= 0 && from[2 + i] < size;
         inside_padding = inside_padding && from[2 + i] < size + window[i].pad_end.value();
       }

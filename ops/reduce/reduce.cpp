@@ -22,7 +22,8 @@ std::vector<int> output_axes(const NodeView& node) {
   const bool keeps_axes = node.attributes<ReduceDef>().keep_axes;
   std::vector<int> axes;
   int next = 0;
-  for (const bool reduced : reduced_axes(node)) axes.push_back(reduced && !keeps_axes ? Layout::unit_axis : next++);
+  for (const bool reduced : reduced_axes(node))
+    axes.push_back(reduced && !keeps_axes ? Layout::unit_axis : next++);
   return axes;
 }
 
@@ -68,7 +69,8 @@ T combine(ReduceKind kind, T result, T value) {
   switch (kind) {
     case ReduceKind::Max: return value > result || is_nan(value) ? value : result;
     case ReduceKind::Min: return value < result || is_nan(value) ? value : result;
-    case ReduceKind::Product: return static_cast<T>(static_cast<Arithmetic>(result) * static_cast<Arithmetic>(value));
+    case ReduceKind::Product:
+      return static_cast<T>(static_cast<Arithmetic>(result) * static_cast<Arithmetic>(value));
     default: return static_cast<T>(static_cast<Arithmetic>(result) + static_cast<Arithmetic>(value));
   }
 }
@@ -104,11 +106,12 @@ Job job(const NodeView& node) {
   const Dim count = product(with_ones(node, false));
   const std::vector<bool> reduced = reduced_axes(node);
   const auto last = std::find(reduced.rbegin(), reduced.rend(), true);
-  return {.inputs = {{"SRC", input}},
-          .target = Target::of(node).picked(output_axes(node)),
-          .parameters = {count},
-          .team_work = count,
-          .team_work_adjacent = last != reduced.rend() && input.layout.pitches[reduced.rend() - last - 1] == 1};
+  return {
+      .inputs = {{"SRC", input}},
+      .target = Target::of(node).picked(output_axes(node)),
+      .parameters = {count},
+      .team_work = count,
+      .team_work_adjacent = last != reduced.rend() && input.layout.pitches[reduced.rend() - last - 1] == 1};
 }
 
 /// Vectors lie along a kept axis that is contiguous in the input, if there is one.
@@ -134,8 +137,10 @@ Kernel prepare(const NodeView& node, Setup& setup, Program program) {
   const std::map<ReduceKind, const char*> functions{
       {ReduceKind::Max, "apply_max"}, {ReduceKind::Min, "apply_min"}, {ReduceKind::Product, "apply_mul"}};
   const std::string start =
-      is_float(dtype) ? fmt::format("as_float({:#x}u)", std::bit_cast<std::uint32_t>(static_cast<float>(neutral_value(kind))))
-                      : fmt::format("as_long({:#x}ul)", static_cast<std::uint64_t>(neutral_integer(kind, dtype)));
+      is_float(dtype)
+          ? fmt::format("as_float({:#x}u)",
+                        std::bit_cast<std::uint32_t>(static_cast<float>(neutral_value(kind))))
+          : fmt::format("as_long({:#x}ul)", static_cast<std::uint64_t>(neutral_integer(kind, dtype)));
   program.define("COMBINE", functions.contains(kind) ? functions.at(kind) : "apply_add")
       .define("START", start)
       .define("MEAN", kind == ReduceKind::Mean)

@@ -71,23 +71,29 @@ std::vector<TensorType> infer_unsqueeze(const NodeView& node) {
   const std::vector<int>& axes = node.attributes<schema::UnsqueezeDef>().axes;
   Dims shape;
   auto next = input.shape.begin();
-  for (const bool added : axis_mask(axes, input.shape.size() + axes.size())) shape.push_back(added ? 1 : *next++);
+  for (const bool added : axis_mask(axes, input.shape.size() + axes.size()))
+    shape.push_back(added ? 1 : *next++);
   return {{input.dtype, shape}};
 }
 
 OpDef reshaping_op(std::vector<TensorType> (*infer)(const NodeView&), int inputs = 1) {
-  return {.fewest_inputs = inputs,
-          .most_inputs = inputs,
-          .host_inputs = {0b10},
-          .data_inputs = {0b01},
-          .flow = Flow::Copies,
-          .infer = infer,
-          .reference = [](const NodeView& node,
-                          std::span<Tensor> outputs) { outputs[0] = data_of(node, 0).reshaped(outputs[0].shape()); },
-          .view = [](const NodeView& node, const Layout& input) { return input.reshaped(node.output().shape); }};
+  return {
+      .fewest_inputs = inputs,
+      .most_inputs = inputs,
+      .host_inputs = {0b10},
+      .data_inputs = {0b01},
+      .flow = Flow::Copies,
+      .infer = infer,
+      .reference =
+          [](const NodeView& node, std::span<Tensor> outputs) {
+            outputs[0] = data_of(node, 0).reshaped(outputs[0].shape());
+          },
+      .view = [](const NodeView& node, const Layout& input) { return input.reshaped(node.output().shape); }};
 }
 
-std::vector<TensorType> infer_shape_of(const NodeView& node) { return {{DType::I64, {node.input(0).rank()}}}; }
+std::vector<TensorType> infer_shape_of(const NodeView& node) {
+  return {{DType::I64, {node.input(0).rank()}}};
+}
 
 void shape_of_reference(const NodeView& node, std::span<Tensor> outputs) {
   outputs[0] = Tensor::of(outputs[0].shape(), to_shape(node.input(0).shape));

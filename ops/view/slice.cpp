@@ -38,8 +38,10 @@ std::vector<Range> ranges_of(const NodeView& node) {
   std::vector<int> axes;
   std::vector<Range> ranges;
   for (std::size_t i = 0; i < starts.size(); ++i) {
-    const int axis = checked_axis(node.has_input(3) ? given(3)[i].value() : static_cast<int>(i), shape.size());
-    const std::int64_t step = node.has_input(4) ? std::clamp(given(4)[i].value(), -beyond_any_size, beyond_any_size) : 1;
+    const int axis =
+        checked_axis(node.has_input(3) ? given(3)[i].value() : static_cast<int>(i), shape.size());
+    const std::int64_t step =
+        node.has_input(4) ? std::clamp(given(4)[i].value(), -beyond_any_size, beyond_any_size) : 1;
     require(step != 0, "the step on axis {} is 0, expected any other", axis);
     const Dim& size = shape[axis];
     const Dim highest = step > 0 ? size : size - 1;
@@ -69,13 +71,15 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
 }
 
 Layout sliced(const NodeView& node, Layout layout) {
-  for (const Range& range : ranges_of(node)) layout = layout.sliced(range.axis, range.start, range.size, range.step);
+  for (const Range& range : ranges_of(node))
+    layout = layout.sliced(range.axis, range.start, range.size, range.step);
   return layout;
 }
 
 /// A slice that runs backwards is copied, so that no kernel has to allow for negative pitches.
 std::optional<Layout> view(const NodeView& node, const Layout& input) {
-  if (std::ranges::any_of(ranges_of(node), [](const Range& range) { return range.step < 0; })) return std::nullopt;
+  if (std::ranges::any_of(ranges_of(node), [](const Range& range) { return range.step < 0; }))
+    return std::nullopt;
   return sliced(node, input);
 }
 

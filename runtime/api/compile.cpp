@@ -11,7 +11,8 @@ namespace {
 std::string format_name(const ops::Layout& layout) {
   for (const Format format : schema::EnumValuesFormat()) {
     if (format != Format::Bfyx && layout.shape.size() != 4) break;
-    if (layout.same_places(ops::Layout::dense(layout.shape, ops::Arrangement::of(format, layout.shape.size())))) {
+    if (layout.same_places(
+            ops::Layout::dense(layout.shape, ops::Arrangement::of(format, layout.shape.size())))) {
       return to_string(format);
     }
   }
@@ -20,8 +21,12 @@ std::string format_name(const ops::Layout& layout) {
 
 TensorDescription describe_value(const ops::Value& value) {
   const ops::Layout& layout = value.device.layout;
-  return {value.name, value.device.dtype, runtime::to_axes(layout.shape), runtime::to_axes(layout.pitches),
-          runtime::to_axes({layout.offset})[0], format_name(layout)};
+  return {value.name,
+          value.device.dtype,
+          runtime::to_axes(layout.shape),
+          runtime::to_axes(layout.pitches),
+          runtime::to_axes({layout.offset})[0],
+          format_name(layout)};
 }
 
 }  // namespace
@@ -37,7 +42,8 @@ std::filesystem::path default_cache_dir() {
 }
 
 CompiledModel compile(const Model& model, const Device& device, const CompileOptions& options) {
-  return CompiledModel{std::make_shared<const runtime::Compiled>(model, device.internal(), runtime::Settings{options})};
+  return CompiledModel{
+      std::make_shared<const runtime::Compiled>(model, device.internal(), runtime::Settings{options})};
 }
 
 const std::vector<TensorInfo>& CompiledModel::inputs() const { return compiled_->inputs; }
@@ -49,14 +55,15 @@ std::vector<NodeDescription> CompiledModel::describe() const {
   std::vector<NodeDescription> nodes;
   for (const runtime::Node& node : graph.nodes()) {
     const char* launchless = node.is_view ? "view" : "host";
-    NodeDescription& described = nodes.emplace_back(NodeDescription{
-        .name = node.name,
-        .op = schema::EnumNameOp(node.op.type),
-        .attributes = runtime::attributes_to_json(node.op),
-        .kernel = node.candidate != nullptr ? node.candidate->name : launchless,
-        .fused = node.fused});
+    NodeDescription& described = nodes.emplace_back(
+        NodeDescription{.name = node.name,
+                        .op = schema::EnumNameOp(node.op.type),
+                        .attributes = runtime::attributes_to_json(node.op),
+                        .kernel = node.candidate != nullptr ? node.candidate->name : launchless,
+                        .fused = node.fused});
     for (const runtime::ValueId id : node.reads()) described.inputs.push_back(graph.value(id).name);
-    for (const runtime::ValueId id : node.outputs) described.outputs.push_back(describe_value(graph.value(id)));
+    for (const runtime::ValueId id : node.outputs)
+      described.outputs.push_back(describe_value(graph.value(id)));
   }
   return nodes;
 }

@@ -13,7 +13,8 @@ std::vector<Device> at_least_one() {
   std::vector<Device> devices = Device::all();
   if (devices.empty()) {
     fail(ErrorKind::Device,
-         "found no OpenCL device, expected at least one: install your GPU's OpenCL driver, or pocl-opencl-icd for the CPU");
+         "found no OpenCL device, expected at least one: install your GPU's OpenCL driver, or "
+         "pocl-opencl-icd for the CPU");
   }
   return devices;
 }
@@ -42,7 +43,8 @@ Device Device::find(std::string_view text) {
   std::string names;
   for (std::size_t i = 0; i < devices.size(); ++i) {
     const std::string full_name = fmt::format("{} ({})", devices[i].name(), devices[i].platform());
-    if (!is_index && lower_case(full_name).find(lower_case(std::string{text})) != std::string::npos) return devices[i];
+    if (!is_index && lower_case(full_name).find(lower_case(std::string{text})) != std::string::npos)
+      return devices[i];
     names += fmt::format("{}{}: {}", i == 0 ? "" : "; ", i, full_name);
   }
   fail(ErrorKind::Device, "found no device '{}', expected an index or part of a name among {}", text, names);

@@ -4,7 +4,8 @@
 
 namespace clarinet::runtime {
 
-BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Prepared& model, const std::vector<cl::Program>& programs,
+BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Prepared& model,
+                         const std::vector<cl::Program>& programs,
                          const std::function<Address(ops::MemoryId)>& locate, const cl::Buffer& status)
     : node_{model.nodes[node_launch.node].node},
       items_{static_cast<std::size_t>(node_launch.launch.groups) * node_launch.launch.program.group_size},
@@ -12,7 +13,9 @@ BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Prepared& model, c
   using ops::Launch;
   const Launch& launch = node_launch.launch;
   cl_uint next = 0;
-  const auto set_words = [&](const Launch::Words& words) { kernel_.setArg(next++, sizeof(words[0]) * words.size(), words.data()); };
+  const auto set_words = [&](const Launch::Words& words) {
+    kernel_.setArg(next++, sizeof(words[0]) * words.size(), words.data());
+  };
   const auto bind = [&] {
     const std::string name{model.programs[launch.program.index].spec.source->name};
     kernel_ = cl::Kernel{programs[launch.program.index], name.c_str()};
@@ -21,7 +24,8 @@ BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Prepared& model, c
         kernel_.setArg(next++, locate(buffer->tensor.memory).buffer);
       } else if (const auto* placement = std::get_if<Launch::Placement>(&argument)) {
         const ops::DeviceTensor& tensor = placement->tensor;
-        const cl_long offset = static_cast<cl_long>(locate(tensor.memory).bytes / size_of(tensor.dtype)) + tensor.layout.offset.value();
+        const cl_long offset = static_cast<cl_long>(locate(tensor.memory).bytes / size_of(tensor.dtype)) +
+                               tensor.layout.offset.value();
         Launch::Words words(2);
         std::memcpy(words.data(), &offset, sizeof(offset));
         words.insert(words.end(), placement->words.begin(), placement->words.end());
@@ -37,13 +41,17 @@ BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Prepared& model, c
   with_node_context(*node_, [&] { ocl::checked(bind); });
 }
 
-void BoundLaunch::enqueue(const cl::CommandQueue& queue, std::span<const cl_event> waits, cl_event* event) const {
+void BoundLaunch::enqueue(const cl::CommandQueue& queue, std::span<const cl_event> waits,
+                          cl_event* event) const {
   const cl_int result = clEnqueueNDRangeKernel(queue(), kernel_(), 1, nullptr, &items_, &group_size_,
-                                               static_cast<cl_uint>(waits.size()), waits.empty() ? nullptr : waits.data(), event);
-  if (result != CL_SUCCESS) with_node_context(*node_, [&] { throw ocl::to_error({result, "clEnqueueNDRangeKernel"}); });
+                                               static_cast<cl_uint>(waits.size()),
+                                               waits.empty() ? nullptr : waits.data(), event);
+  if (result != CL_SUCCESS)
+    with_node_context(*node_, [&] { throw ocl::to_error({result, "clEnqueueNDRangeKernel"}); });
 }
 
-Status::Status(ocl::Device& device, const cl::CommandQueue& queue) : buffer_{device.allocate(sizeof(ocl::StatusWord), queue)} {
+Status::Status(ocl::Device& device, const cl::CommandQueue& queue)
+    : buffer_{device.allocate(sizeof(ocl::StatusWord), queue)} {
   queue.finish();
   clear(queue);
   queue.finish();
@@ -60,10 +68,14 @@ void Status::check(const cl::CommandQueue& queue, const Prepared& model, std::st
   with_node_context(*model.nodes.at(word.node()).node, [&] {
     switch (word.fault()) {
       case ocl::Fault::HalfOverflow:
-        fail(ErrorKind::Input, "{} overflows half: found a magnitude above 65504, expected at most that in f16 mode; "
-             "run the model in f32", subject);
-      case ocl::Fault::BadIndex: fail(ErrorKind::Input, "found an index outside its tensor, expected one within the axis");
-      case ocl::Fault::ExpiredWait: fail(ErrorKind::Device, "a wait on the device expired, expected its copy to arrive");
+        fail(ErrorKind::Input,
+             "{} overflows half: found a magnitude above 65504, expected at most that in f16 mode; "
+             "run the model in f32",
+             subject);
+      case ocl::Fault::BadIndex:
+        fail(ErrorKind::Input, "found an index outside its tensor, expected one within the axis");
+      case ocl::Fault::ExpiredWait:
+        fail(ErrorKind::Device, "a wait on the device expired, expected its copy to arrive");
     }
   });
 }

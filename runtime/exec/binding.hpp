@@ -18,7 +18,8 @@ class BoundLaunch {
   BoundLaunch(const NodeLaunch& launch, const Prepared& model, const std::vector<cl::Program>& programs,
               const std::function<Address(ops::MemoryId)>& locate, const cl::Buffer& status);
 
-  void enqueue(const cl::CommandQueue& queue, std::span<const cl_event> waits = {}, cl_event* event = nullptr) const;
+  void enqueue(const cl::CommandQueue& queue, std::span<const cl_event> waits = {},
+               cl_event* event = nullptr) const;
 
  private:
   const Node* node_;
@@ -34,7 +35,8 @@ class Status {
 
   const cl::Buffer& buffer() const { return buffer_; }
   void clear(const cl::CommandQueue& queue) const;
-  /// Waits for the queue, and throws the fault that was reported, if any. `subject` says what the kernels wrote.
+  /// Waits for the queue, and throws the fault that was reported, if any. `subject` says what the kernels
+  /// wrote.
   void check(const cl::CommandQueue& queue, const Prepared& model, std::string_view subject) const;
 
  private:

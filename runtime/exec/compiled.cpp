@@ -35,7 +35,8 @@ void Compiled::build_programs(const CompileOptions& options) {
     pending.pop_front();
     programs.push_back(result.program);
     programs_built += result.was_built ? 1 : 0;
-    if (options.progress) options.progress(static_cast<int>(programs.size()), static_cast<int>(prepared.programs.size()));
+    if (options.progress)
+      options.progress(static_cast<int>(programs.size()), static_cast<int>(prepared.programs.size()));
   }
 }
 
@@ -44,13 +45,15 @@ void Compiled::load_weights() {
   const auto contents_of = [&](ValueId id) { return prepared.graph.value(id).data.value_or(Tensor{}); };
   for (const Prepared::Block& block : prepared.blocks) {
     with_node_context(*prepared.nodes[block.node].node, [&] {
-      blocks.push_back(block.contents ? upload(*device, queue, *block.contents) : device->allocate(block.bytes, queue));
+      blocks.push_back(block.contents ? upload(*device, queue, *block.contents)
+                                      : device->allocate(block.bytes, queue));
     });
     device_bytes += block.bytes;
   }
   for (const auto& [id, node] : prepared.resident_constants) {
     const Tensor contents = contents_of(id);
-    constants[id] = with_node_context(*prepared.nodes[node].node, [&] { return upload(*device, queue, contents); });
+    constants[id] =
+        with_node_context(*prepared.nodes[node].node, [&] { return upload(*device, queue, contents); });
     device_bytes += contents.byte_size();
   }
 
@@ -59,7 +62,8 @@ void Compiled::load_weights() {
   int unpacked_for = -1;
   const auto locate = [&](ops::MemoryId memory) {
     if (memory.kind == ops::MemoryId::Kind::Model) return Address{blocks[memory.index]};
-    if (!unpacked.contains(memory.index)) unpacked[memory.index] = upload(*device, queue, contents_of(memory.index));
+    if (!unpacked.contains(memory.index))
+      unpacked[memory.index] = upload(*device, queue, contents_of(memory.index));
     return Address{unpacked[memory.index]};
   };
   for (const NodeLaunch& launch : prepared.at_load) {
@@ -69,13 +73,16 @@ void Compiled::load_weights() {
   status.check(queue, prepared, "a weight");
 }
 
-/// Plans need only the constants that shape arithmetic reads. The rest are copied out, so that the file can be freed.
+/// Plans need only the constants that shape arithmetic reads. The rest are copied out, so that the file can
+/// be freed.
 void Compiled::release_host_weights() {
   Graph& graph = prepared.graph;
   for (ValueId id = 0; id < std::ssize(graph.values()); ++id) {
     ops::Value& value = graph.values()[id];
     if (!value.data) continue;
-    const auto is_on_host = [&](const Node* reader) { return graph.origin(reader->outputs[0]) == Origin::Host; };
+    const auto is_on_host = [&](const Node* reader) {
+      return graph.origin(reader->outputs[0]) == Origin::Host;
+    };
     if (is_small(value) || std::ranges::any_of(graph.readers(id), is_on_host)) {
       value.data = value.data->clone();
     } else {

@@ -7,11 +7,12 @@
 namespace clarinet::runtime {
 namespace {
 
-std::vector<cl::CommandQueue> make_queues(ocl::Device& device, const SessionOptions& options, bool out_of_order) {
+std::vector<cl::CommandQueue> make_queues(ocl::Device& device, const SessionOptions& options,
+                                          bool out_of_order) {
   constexpr int most_queues = 16;
   if (options.queues < 1 || options.queues > most_queues || options.most_plans < 1) {
-    fail(ErrorKind::Input, "found {} queues and {} plans, expected 1 to {} queues and at least 1 plan", options.queues,
-         options.most_plans, most_queues);
+    fail(ErrorKind::Input, "found {} queues and {} plans, expected 1 to {} queues and at least 1 plan",
+         options.queues, options.most_plans, most_queues);
   }
   if (out_of_order) return {device.make_queue(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)};
   std::vector<cl::CommandQueue> queues(options.queues);
@@ -66,7 +67,9 @@ void Executor::grow_arena(const Plan& plan) {
   arena_ = cl::Buffer{};
   arena_bytes_ = 0;
   const auto allocate = [&] { return model_->device->allocate(plan.arena_bytes, queues_[0]); };
-  arena_ = plan.hungriest_node ? with_node_context(*model_->prepared.nodes[*plan.hungriest_node].node, allocate) : allocate();
+  arena_ = plan.hungriest_node
+               ? with_node_context(*model_->prepared.nodes[*plan.hungriest_node].node, allocate)
+               : allocate();
   arena_bytes_ = plan.arena_bytes;
 }
 
@@ -91,7 +94,8 @@ void Executor::bind(BoundPlan& bound) {
   for (const ValueId id : plan.host_values) {
     const Tensor contents = plan.values[id].data.value_or(Tensor{});
     if (contents.size() == 0) continue;
-    queues_[0].enqueueWriteBuffer(bound.own_memory, CL_TRUE, plan.value_locations[id].place, contents.byte_size(), contents.data());
+    queues_[0].enqueueWriteBuffer(bound.own_memory, CL_TRUE, plan.value_locations[id].place,
+                                  contents.byte_size(), contents.data());
   }
   for (const NodeLaunch& launch : plan.once) {
     bind_launch(launch).enqueue(queues_[0]);
@@ -142,7 +146,8 @@ void Executor::enqueue() {
       if (!out_of_order_) queues_[slot.queue].flush();
     }
     if (const auto last = events_of(bound.schedule.final_waits); !last.empty()) {
-      const cl_int result = clEnqueueBarrierWithWaitList(queues_[0](), static_cast<cl_uint>(last.size()), last.data(), nullptr);
+      const cl_int result =
+          clEnqueueBarrierWithWaitList(queues_[0](), static_cast<cl_uint>(last.size()), last.data(), nullptr);
       if (result != CL_SUCCESS) throw cl::Error{result, "clEnqueueBarrierWithWaitList"};
     }
     queues_[0].flush();
@@ -164,20 +169,23 @@ Tensor Executor::start_reading(ValueId id, Format format) {
   const ops::Value& value = plan().values[id];
   Tensor tensor = in_transfer_.emplace_back(value.dtype, ops::to_shape(value.shape), format);
   if (tensor.size() > 0) {
-    queues_[0].enqueueReadBuffer(arena_, CL_FALSE, plan().value_locations[id].place, tensor.byte_size(), tensor.data());
+    queues_[0].enqueueReadBuffer(arena_, CL_FALSE, plan().value_locations[id].place, tensor.byte_size(),
+                                 tensor.data());
   }
   return tensor;
 }
 
 TensorMap Executor::download() {
-  if (stage_ != Stage::Enqueued) fail(ErrorKind::Input, "the session has no results, expected enqueue() first");
+  if (stage_ != Stage::Enqueued)
+    fail(ErrorKind::Input, "the session has no results, expected enqueue() first");
   fence();
   TensorMap outputs;
   std::map<ValueId, Tensor> counts;
   const std::vector<Output>& wanted = model_->prepared.graph.outputs();
   for (const Output& output : wanted) {
     outputs[output.name] = start_reading(output.value, output.format);
-    if (output.count != no_value && !counts.contains(output.count)) counts[output.count] = start_reading(output.count, Format::Bfyx);
+    if (output.count != no_value && !counts.contains(output.count))
+      counts[output.count] = start_reading(output.count, Format::Bfyx);
   }
   fence();
   status_.check(queues_[0], model_->prepared, "a result");

@@ -8,7 +8,8 @@
 
 namespace clarinet::runtime {
 
-/// What a Session is. Allocation, binding and scheduling happen once for each set of input shapes; a run only enqueues.
+/// What a Session is. Allocation, binding and scheduling happen once for each set of input shapes; a run only
+/// enqueues.
 class Executor {
  public:
   /// `out_of_order` takes one queue that promises no order, on which a missing dependency can show.

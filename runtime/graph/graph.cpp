@@ -7,20 +7,23 @@
 namespace clarinet::runtime {
 namespace {
 
-void remove_one(std::vector<const Node*>& readers, const Node* node) { readers.erase(std::ranges::find(readers, node)); }
+void remove_one(std::vector<const Node*>& readers, const Node* node) {
+  readers.erase(std::ranges::find(readers, node));
+}
 
 void check_preprocessing(const Preprocessing& steps, const TensorInfo& input) {
   require(steps.height >= 0 && steps.width >= 0 && (steps.height == 0) == (steps.width == 0),
           "the photo's size is {}x{}, expected two positive sizes or none", steps.height, steps.width);
-  require(steps.crop_fraction >= 0.1F && steps.crop_fraction <= 1, "the crop fraction is {}, expected 0.1 to 1",
-          steps.crop_fraction);
-  require(input.shape.size() == 3 || input.shape.size() == 4, "it has preprocessing and rank {}, expected rank 3 or 4",
-          input.shape.size());
+  require(steps.crop_fraction >= 0.1F && steps.crop_fraction <= 1,
+          "the crop fraction is {}, expected 0.1 to 1", steps.crop_fraction);
+  require(input.shape.size() == 3 || input.shape.size() == 4,
+          "it has preprocessing and rank {}, expected rank 3 or 4", input.shape.size());
   for (const std::vector<float>* values : {&steps.mean, &steps.deviation}) {
     require(values->size() <= 1 || values->size() == 3, "a mean or deviation has {} values, expected 1 or 3",
             values->size());
   }
-  for (const float value : steps.deviation) require(value > 0, "a deviation is {}, expected more than 0", value);
+  for (const float value : steps.deviation)
+    require(value > 0, "a deviation is {}, expected more than 0", value);
 }
 
 }  // namespace
@@ -32,7 +35,8 @@ std::vector<ValueId> Node::reads() const {
   return ids;
 }
 
-Node make_node(std::string name, schema::OpUnion op, std::vector<ValueId> inputs, std::vector<ValueId> outputs) {
+Node make_node(std::string name, schema::OpUnion op, std::vector<ValueId> inputs,
+               std::vector<ValueId> outputs) {
   Node node;
   node.name = std::move(name);
   node.op = std::move(op);
@@ -57,7 +61,8 @@ ValueId Graph::add_value(std::string name) {
 ValueId Graph::add_input(const TensorInfo& info) {
   return with_context(fmt::format("input '{}'", info.name), [&] {
     ops::TensorType type{info.dtype};
-    for (const Axis& axis : info.shape) type.shape.push_back(axis.name.empty() ? axis.size : ops::Dim::named(axis.name));
+    for (const Axis& axis : info.shape)
+      type.shape.push_back(axis.name.empty() ? axis.size : ops::Dim::named(axis.name));
     check_limits(type);
     const ops::Arrangement arrangement = ops::Arrangement::of(info.format, type.shape.size());
     if (info.preprocessing) check_preprocessing(*info.preprocessing, info);
@@ -85,7 +90,8 @@ void Graph::make_constant(ValueId id, const Tensor& contents) {
 void Graph::add_output(const Output& output) {
   with_context(fmt::format("output '{}'", output.name), [&] {
     require(!output.name.empty(), "it has no name, expected one");
-    require(std::ranges::count(outputs_, output.name, &Output::name) == 0, "the name is used twice, expected once");
+    require(std::ranges::count(outputs_, output.name, &Output::name) == 0,
+            "the name is used twice, expected once");
     axis_order(output.format, values_[output.value].shape.size());
     if (output.count == no_value) return;
     const ops::Value& count = values_[output.count];
@@ -120,8 +126,9 @@ Graph::Position Graph::insert(Position before, Node node) {
 Origin Graph::resolve_on_host(const Node& node) {
   const std::vector<ValueId> reads = node.reads();
   const auto all_reads = [&](auto holds) { return std::ranges::all_of(reads, holds); };
-  const bool host_can = node.def->reads_shapes_only ||
-                        all_reads([&](ValueId id) { return origin(id) == Origin::Constant || origin(id) == Origin::Host; });
+  const bool host_can = node.def->reads_shapes_only || all_reads([&](ValueId id) {
+                          return origin(id) == Origin::Constant || origin(id) == Origin::Host;
+                        });
   if (!host_can || !std::ranges::all_of(node.outputs, [&](ValueId id) { return is_small(values_[id]); })) {
     return Origin::Device;
   }

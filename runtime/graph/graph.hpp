@@ -47,8 +47,8 @@ struct Output {
   ValueId count = no_value;
 };
 
-/// Nodes in topological order over numbered values. Every node is validated, and its outputs inferred, as it is
-/// inserted, so a graph is always well formed.
+/// Nodes in topological order over numbered values. Every node is validated, and its outputs inferred, as it
+/// is inserted, so a graph is always well formed.
 class Graph {
  public:
   using Position = std::list<Node>::iterator;
@@ -110,7 +110,8 @@ class Graph {
   std::vector<Output> outputs_;
 };
 
-Node make_node(std::string name, schema::OpUnion op, std::vector<ValueId> inputs, std::vector<ValueId> outputs);
+Node make_node(std::string name, schema::OpUnion op, std::vector<ValueId> inputs,
+               std::vector<ValueId> outputs);
 
 std::vector<Axis> to_axes(const ops::Dims& dims);
 
@@ -120,7 +121,8 @@ decltype(auto) with_node_context(const ops::Node& node, const Work& work) {
   try {
     return work();
   } catch (const Error& error) {
-    throw Error{error.kind(), fmt::format("node '{}' ({}): {}", node.name, schema::EnumNameOp(node.op.type), error.what()),
+    throw Error{error.kind(),
+                fmt::format("node '{}' ({}): {}", node.name, schema::EnumNameOp(node.op.type), error.what()),
                 node.name};
   }
 }

@@ -20,7 +20,8 @@ std::vector<Tensor> ordered_inputs(const Graph& graph, const TensorMap& inputs) 
   for (const auto& [info, id] : graph.inputs()) {
     const auto given = inputs.find(info.name);
     if (given == inputs.end()) {
-      fail(ErrorKind::Input, "input '{}' is missing, expected {} {}", info.name, to_string(info.dtype), to_string(info.shape));
+      fail(ErrorKind::Input, "input '{}' is missing, expected {} {}", info.name, to_string(info.dtype),
+           to_string(info.shape));
     }
     if (given->second.dtype() != info.dtype) {
       fail(ErrorKind::Input, "input '{}' holds {}, expected {}", info.name, to_string(given->second.dtype()),
@@ -57,8 +58,8 @@ TensorMap run_on_host(const Graph& graph, const TensorMap& inputs) {
   const auto contents = [&](ValueId id) { return values[id].data.value_or(Tensor{}); };
   TensorMap outputs;
   for (const Output& output : graph.outputs()) {
-    outputs[output.name] =
-        output.count == no_value ? contents(output.value) : trimmed(contents(output.value), contents(output.count));
+    outputs[output.name] = output.count == no_value ? contents(output.value)
+                                                    : trimmed(contents(output.value), contents(output.count));
   }
   return outputs;
 }

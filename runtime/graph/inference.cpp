@@ -10,7 +10,8 @@ using ops::Dims;
 
 constexpr std::int64_t most_small_elements = 256;
 
-/// For an operator that only copies, the reference says where each element goes: run it on the elements' numbers.
+/// For an operator that only copies, the reference says where each element goes: run it on the elements'
+/// numbers.
 std::optional<Dims> copied_elements(const Node& node, const Values& values) {
   Dims numbered{0};
   Values local;
@@ -48,14 +49,16 @@ void check_limits(const ops::TensorType& type) {
   for (const Dim& size : type.shape) {
     if (!size.fixed()) continue;
     if (size.value() < 0 || size.value() > most_elements / count) {
-      fail(ErrorKind::Model, "a tensor has the shape {}, expected 0 to {} elements", ops::to_string(type.shape),
-           most_elements);
+      fail(ErrorKind::Model, "a tensor has the shape {}, expected 0 to {} elements",
+           ops::to_string(type.shape), most_elements);
     }
     count *= std::max<std::int64_t>(size.value(), 1);
   }
 }
 
-bool is_small(const ops::TensorType& type) { return ops::below(ops::product(type.shape), most_small_elements + 1); }
+bool is_small(const ops::TensorType& type) {
+  return ops::below(ops::product(type.shape), most_small_elements + 1);
+}
 
 void set_contents(ops::Value& value, const Tensor& contents) {
   value.dtype = contents.dtype();
@@ -78,7 +81,8 @@ std::vector<ops::TensorType> output_types(const ops::Node& node, const Values& v
 
 void infer_types(const Node& node, Values& values) {
   const std::vector<ops::TensorType> types = output_types(node, values);
-  require(types.size() == node.outputs.size(), "found {} outputs, expected {}", node.outputs.size(), types.size());
+  require(types.size() == node.outputs.size(), "found {} outputs, expected {}", node.outputs.size(),
+          types.size());
   for (std::size_t i = 0; i < types.size(); ++i) {
     check_limits(types[i]);
     static_cast<ops::TensorType&>(values[node.outputs[i]]) = types[i];
@@ -88,7 +92,8 @@ void infer_types(const Node& node, Values& values) {
 std::vector<Tensor> reference_results(const Node& node, const Values& values) {
   std::vector<Tensor> results;
   results.reserve(node.outputs.size());
-  for (const ValueId id : node.outputs) results.emplace_back(values[id].dtype, ops::to_shape(values[id].shape));
+  for (const ValueId id : node.outputs)
+    results.emplace_back(values[id].dtype, ops::to_shape(values[id].shape));
   node.def->reference({node, values}, results);
   return results;
 }
@@ -105,7 +110,8 @@ bool infer_elements(const Node& node, Values& values) {
   if (node.def->elements != nullptr) elements = node.def->elements({node, values});
   if (node.def->flow == ops::Flow::Copies) elements = copied_elements(node, values);
   if (elements && ops::all_fixed(*elements)) {
-    set_contents(output, Tensor::of(ops::to_shape(output.shape), ops::to_shape(*elements)).cast(output.dtype));
+    set_contents(output,
+                 Tensor::of(ops::to_shape(output.shape), ops::to_shape(*elements)).cast(output.dtype));
     return true;
   }
   Dims unknowns;
@@ -128,8 +134,10 @@ void bind_inputs(const Graph& graph, const std::vector<Shape>& shapes, Values& v
     if (shape.size() != info.shape.size()) refuse("");
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
       const Axis& wanted = info.shape[axis];
-      const std::int64_t size = wanted.name.empty() ? wanted.size : named.try_emplace(wanted.name, shape[axis]).first->second;
-      if (shape[axis] != size) refuse(wanted.name.empty() ? "" : fmt::format(" with {} = {}", wanted.name, size));
+      const std::int64_t size =
+          wanted.name.empty() ? wanted.size : named.try_emplace(wanted.name, shape[axis]).first->second;
+      if (shape[axis] != size)
+        refuse(wanted.name.empty() ? "" : fmt::format(" with {} = {}", wanted.name, size));
     }
     values[id].shape = ops::to_dims(shape);
     with_context(fmt::format("input '{}'", info.name), [&, value = id] { check_limits(values[value]); });

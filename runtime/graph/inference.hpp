@@ -2,7 +2,8 @@
 
 #include "runtime/graph/graph.hpp"
 
-// What the host works out about one node. The same steps serve compiling, where sizes may be names, and planning.
+// What the host works out about one node. The same steps serve compiling, where sizes may be names, and
+// planning.
 namespace clarinet::runtime {
 
 /// Kernels index a tensor with 32 bits.
@@ -27,8 +28,8 @@ std::vector<Tensor> reference_results(const Node& node, const Values& values);
 /// Sets the outputs' contents to those results.
 void evaluate(const Node& node, Values& values);
 
-/// Sets the elements of small integer outputs, as far as they are known. Says whether all are numbers, in which
-/// case it sets the contents too.
+/// Sets the elements of small integer outputs, as far as they are known. Says whether all are numbers, in
+/// which case it sets the contents too.
 bool infer_elements(const Node& node, Values& values);
 
 /// Gives the inputs these shapes, after checking them against the model's.

@@ -30,7 +30,8 @@ std::vector<const ops::Value*> stored_constants(const Graph& graph) {
 Offset<schema::Constant> write_constant(FlatBufferBuilder& out, const ops::Value& value) {
   const Tensor tensor = value.data.value_or(Tensor{});
   out.ForceVectorAlignment(tensor.byte_size(), 1, data_alignment);
-  const auto data = out.CreateVector(reinterpret_cast<const std::uint8_t*>(tensor.data()), tensor.byte_size());
+  const auto data =
+      out.CreateVector(reinterpret_cast<const std::uint8_t*>(tensor.data()), tensor.byte_size());
   const auto shape = out.CreateVector(tensor.shape());
   return schema::CreateConstant(out, out.CreateString(value.name), tensor.dtype(), shape, data);
 }
@@ -41,7 +42,8 @@ Offset<schema::Input> write_input(FlatBufferBuilder& out, const TensorInfo& info
   input.dtype = info.dtype;
   input.format = info.format;
   for (const Axis& axis : info.shape) {
-    input.shape.push_back(std::make_unique<schema::AxisDef>(schema::AxisDef{.size = axis.size, .name = axis.name}));
+    input.shape.push_back(
+        std::make_unique<schema::AxisDef>(schema::AxisDef{.size = axis.size, .name = axis.name}));
   }
   if (info.preprocessing) input.preprocessing = std::make_unique<Preprocessing>(*info.preprocessing);
   return schema::CreateInput(out, &input);
@@ -54,9 +56,12 @@ Offset<schema::Node> write_node(FlatBufferBuilder& out, const Graph& graph, cons
   return schema::CreateNode(out, &stored);
 }
 
-Offset<schema::Output> write_output(FlatBufferBuilder& out, const Graph& graph, const runtime::Output& output) {
-  const schema::OutputDef stored{
-      .name = output.name, .value = name_of(graph, output.value), .format = output.format, .count = name_of(graph, output.count)};
+Offset<schema::Output> write_output(FlatBufferBuilder& out, const Graph& graph,
+                                    const runtime::Output& output) {
+  const schema::OutputDef stored{.name = output.name,
+                                 .value = name_of(graph, output.value),
+                                 .format = output.format,
+                                 .count = name_of(graph, output.count)};
   return schema::CreateOutput(out, &stored);
 }
 
@@ -85,7 +90,8 @@ struct Builder::State {
 
   std::string unused(const std::string& wanted) const {
     std::string name = wanted;
-    for (std::size_t number = ids.size(); ids.contains(name); ++number) name = fmt::format("{}_{}", wanted, number);
+    for (std::size_t number = ids.size(); ids.contains(name); ++number)
+      name = fmt::format("{}_{}", wanted, number);
     return name;
   }
 
@@ -101,21 +107,25 @@ Builder& Builder::operator=(Builder&&) noexcept = default;
 Builder::~Builder() = default;
 
 Builder::Value Builder::input(const TensorInfo& info) {
-  require(!info.name.empty() && !state_->ids.contains(info.name), "an input is called '{}', expected a new name", info.name);
+  require(!info.name.empty() && !state_->ids.contains(info.name),
+          "an input is called '{}', expected a new name", info.name);
   return state_->remember(state_->graph.add_input(info));
 }
 
 Builder::Value Builder::constant(const Tensor& tensor, const std::string& name) {
-  return state_->remember(state_->graph.add_constant(state_->unused(name.empty() ? "constant" : name), tensor));
+  return state_->remember(
+      state_->graph.add_constant(state_->unused(name.empty() ? "constant" : name), tensor));
 }
 
-std::vector<Builder::Value> Builder::add_node(schema::OpUnion op, const std::vector<Value>& inputs, const std::string& name,
+std::vector<Builder::Value> Builder::add_node(schema::OpUnion op, const std::vector<Value>& inputs,
+                                              const std::string& name,
                                               const std::vector<std::string>& output_names) {
   Graph& graph = state_->graph;
   const std::string node_name = name.empty() ? state_->unused(schema::EnumNameOp(op.type)) : name;
   runtime::Node node = runtime::make_node(node_name, std::move(op), {}, {});
   for (const Value& input : inputs) node.inputs.push_back(state_->find_optional(input));
-  const std::size_t count = runtime::with_node_context(node, [&] { return runtime::output_types(node, graph.values()).size(); });
+  const std::size_t count =
+      runtime::with_node_context(node, [&] { return runtime::output_types(node, graph.values()).size(); });
   std::vector<Value> outputs;
   for (std::size_t i = 0; i < count; ++i) {
     const bool named = i < output_names.size() && !output_names[i].empty();
@@ -137,7 +147,9 @@ TensorInfo Builder::info(const Value& value) const {
   return {known.name, known.dtype, runtime::to_axes(known.shape)};
 }
 
-std::optional<Tensor> Builder::contents(const Value& value) const { return state_->graph.value(state_->find(value)).data; }
+std::optional<Tensor> Builder::contents(const Value& value) const {
+  return state_->graph.value(state_->find(value)).data;
+}
 
 Model Builder::build() const {
   const Graph& graph = state_->graph;
@@ -149,10 +161,14 @@ Model Builder::build() const {
 
   FlatBufferBuilder out{(room / data_alignment + 1) * data_alignment};
   out.ForceDefaults(true);
-  const auto stored = write_all(out, constants, [&](const ops::Value* value) { return write_constant(out, *value); });
-  const auto inputs = write_all(out, graph.inputs(), [&](const auto& input) { return write_input(out, input.info); });
-  const auto outputs = write_all(out, graph.outputs(), [&](const auto& output) { return write_output(out, graph, output); });
-  const auto nodes = write_all(out, graph.nodes(), [&](const auto& node) { return write_node(out, graph, node); });
+  const auto stored =
+      write_all(out, constants, [&](const ops::Value* value) { return write_constant(out, *value); });
+  const auto inputs =
+      write_all(out, graph.inputs(), [&](const auto& input) { return write_input(out, input.info); });
+  const auto outputs =
+      write_all(out, graph.outputs(), [&](const auto& output) { return write_output(out, graph, output); });
+  const auto nodes =
+      write_all(out, graph.nodes(), [&](const auto& node) { return write_node(out, graph, node); });
   const auto graphs = out.CreateVector(std::vector{schema::CreateGraph(out, inputs, outputs, stored, nodes)});
   const auto class_names = out.CreateVectorOfStrings(state_->class_names);
   schema::FinishModelBuffer(out, schema::CreateModel(out, runtime::reader_version, graphs, class_names));

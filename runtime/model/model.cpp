@@ -8,14 +8,16 @@ namespace {
 void check_structure(const Bytes& bytes) {
   constexpr std::size_t header_bytes = 8;
   require(bytes.size >= header_bytes, "found {} bytes, expected a clarinet model", bytes.size);
-  require(bytes.size < FLATBUFFERS_MAX_BUFFER_SIZE, "the model has {} bytes, expected under 2 GiB", bytes.size);
+  require(bytes.size < FLATBUFFERS_MAX_BUFFER_SIZE, "the model has {} bytes, expected under 2 GiB",
+          bytes.size);
   if (!schema::ModelBufferHasIdentifier(bytes.data.get())) {
-    fail(ErrorKind::Model, "not a clarinet model: found the identifier {:?}, expected \"{}\"", bytes.text().substr(4, 4),
-         schema::ModelIdentifier());
+    fail(ErrorKind::Model, "not a clarinet model: found the identifier {:?}, expected \"{}\"",
+         bytes.text().substr(4, 4), schema::ModelIdentifier());
   }
   flatbuffers::Verifier verifier{reinterpret_cast<const std::uint8_t*>(bytes.data.get()), bytes.size};
   require(schema::VerifyModelBuffer(verifier),
-          "the model is damaged or cut short: found offsets that do not fit its {} bytes, expected a whole flatbuffer",
+          "the model is damaged or cut short: found offsets that do not fit its {} bytes, expected a whole "
+          "flatbuffer",
           bytes.size);
 }
 
@@ -37,7 +39,8 @@ Model verified_model(Bytes bytes) {
   for (const Input& input : graph.inputs()) contents.inputs.push_back(input.info);
   for (const Output& output : graph.outputs()) {
     const ops::Value& value = graph.value(output.value);
-    TensorInfo& info = contents.outputs.emplace_back(TensorInfo{output.name, value.dtype, to_axes(value.shape), output.format});
+    TensorInfo& info = contents.outputs.emplace_back(
+        TensorInfo{output.name, value.dtype, to_axes(value.shape), output.format});
     if (output.count != no_value) info.shape[0] = graph.value(output.count).name;
   }
   for (flatbuffers::uoffset_t i = 0; i < flatbuffers::VectorLength(stored.class_names()); ++i) {
@@ -51,7 +54,8 @@ Model verified_model(Bytes bytes) {
 Model Model::load(const std::filesystem::path& path) {
   return with_context(path.string(), [&] {
     const Bytes bytes = read_file(path);
-    return runtime::verified_model(extension_of(path) == ".json" ? runtime::parse_json(bytes.text().data()) : bytes);
+    return runtime::verified_model(extension_of(path) == ".json" ? runtime::parse_json(bytes.text().data())
+                                                                 : bytes);
   });
 }
 
@@ -60,7 +64,9 @@ Model Model::from_bytes(std::span<const std::byte> bytes) {
   return runtime::verified_model({{copy, copy->data()}, copy->size()});
 }
 
-Model Model::from_json(const std::string& text) { return runtime::verified_model(runtime::parse_json(text.c_str())); }
+Model Model::from_json(const std::string& text) {
+  return runtime::verified_model(runtime::parse_json(text.c_str()));
+}
 
 void Model::save(const std::filesystem::path& path) const {
   if (extension_of(path) == ".json") {
@@ -70,8 +76,12 @@ void Model::save(const std::filesystem::path& path) const {
   }
 }
 
-std::span<const std::byte> Model::bytes() const { return {contents_->bytes.data.get(), contents_->bytes.size}; }
-std::string Model::to_json() const { return runtime::to_json(*schema::GetModel(contents_->bytes.data.get())); }
+std::span<const std::byte> Model::bytes() const {
+  return {contents_->bytes.data.get(), contents_->bytes.size};
+}
+std::string Model::to_json() const {
+  return runtime::to_json(*schema::GetModel(contents_->bytes.data.get()));
+}
 const std::vector<TensorInfo>& Model::inputs() const { return contents_->inputs; }
 const std::vector<TensorInfo>& Model::outputs() const { return contents_->outputs; }
 const std::vector<std::string>& Model::class_names() const { return contents_->class_names; }

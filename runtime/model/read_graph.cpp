@@ -34,7 +34,8 @@ Tensor read_constant(const schema::Constant& stored, const Bytes& bytes) {
   const std::size_t stored_bytes = flatbuffers::VectorLength(stored.data());
   if (const std::vector<double> values = items(stored.values()); !values.empty()) {
     require(stored_bytes == 0, "it has both data and values, expected one of them");
-    require(values.size() == count, "found {} values, expected {} for the shape {}", values.size(), count, to_string(shape));
+    require(values.size() == count, "found {} values, expected {} for the shape {}", values.size(), count,
+            to_string(shape));
     Tensor tensor{stored.dtype(), shape};
     for (std::int64_t i = 0; i < tensor.size(); ++i) tensor.set_real(i, values[i]);
     return tensor;
@@ -53,7 +54,8 @@ class Reader {
     for (const schema::Input* input : items(stored.inputs())) name(graph_.add_input(read_input(*input)));
     for (const schema::Constant* constant : items(stored.constants())) {
       const std::string text = GetString(constant->name());
-      const Tensor contents = with_context(fmt::format("constant '{}'", text), [&] { return read_constant(*constant, bytes); });
+      const Tensor contents =
+          with_context(fmt::format("constant '{}'", text), [&] { return read_constant(*constant, bytes); });
       name(graph_.add_constant(text, contents));
     }
     read_nodes(items(stored.nodes()));
@@ -73,7 +75,8 @@ class Reader {
   ValueId find(const std::string& text) const {
     if (text.empty()) return no_value;
     const auto found = ids_.find(text);
-    require(found != ids_.end(), "it uses '{}', expected the name of an input, a constant or a node's output", text);
+    require(found != ids_.end(), "it uses '{}', expected the name of an input, a constant or a node's output",
+            text);
     return found->second;
   }
 
@@ -82,7 +85,8 @@ class Reader {
     return with_context(fmt::format("output '{}'", text), [&] {
       check_enums(stored);
       const std::string value = GetString(stored.value());
-      return Output{text, find(value.empty() ? text : value), stored.format(), find(GetString(stored.count()))};
+      return Output{text, find(value.empty() ? text : value), stored.format(),
+                    find(GetString(stored.count()))};
     });
   }
 
@@ -95,7 +99,8 @@ class Reader {
       require(stored.op_type() != schema::Op::NONE, "it has no operator, expected op_type and op");
       check_enums(stored);
       require(stored.op() != nullptr, "it has no attributes, expected op, even if empty");
-      for (const flatbuffers::String* output : outputs) node.outputs.push_back(name(graph_.add_value(output->str())));
+      for (const flatbuffers::String* output : outputs)
+        node.outputs.push_back(name(graph_.add_value(output->str())));
     });
     node.op.type = stored.op_type();
     node.op.value = schema::OpUnion::UnPack(stored.op(), stored.op_type(), nullptr);
@@ -145,7 +150,9 @@ class Reader {
       }));
     }
     const std::string& name = nodes[current].name;
-    throw Error{ErrorKind::Model, fmt::format("node '{}' depends on its own output, expected a graph with no cycle", name), name};
+    throw Error{ErrorKind::Model,
+                fmt::format("node '{}' depends on its own output, expected a graph with no cycle", name),
+                name};
   }
 
   Graph graph_;

@@ -21,7 +21,8 @@ struct EnumChecker : fb::IterationVisitor {
              const fb::TypeTable* type_table, const char* name, const std::uint8_t* value) override {
     const bool is_enum = type == fb::ET_UTYPE || (type == fb::ET_UCHAR && type_table != nullptr);
     if (!is_enum || value == nullptr || *value < type_table->num_elems) return;
-    if (type == fb::ET_UTYPE) fail(ErrorKind::Model, "found operator number {}, expected 1 to {}", *value, type_table->num_elems - 1);
+    if (type == fb::ET_UTYPE)
+      fail(ErrorKind::Model, "found operator number {}, expected 1 to {}", *value, type_table->num_elems - 1);
     fail(ErrorKind::Model, "{} has the value {}, expected one of {}", name, *value,
          fmt::join(type_table->names, type_table->names + type_table->num_elems, ", "));
   }
@@ -33,7 +34,9 @@ class JsonPrinter : public fb::ToStringVisitor {
 
   void Float(float value) override { number(value); }
   void Double(double value) override { number(value); }
-  void String(const fb::String* text) override { fb::EscapeString(text->c_str(), text->size(), &s, true, true); }
+  void String(const fb::String* text) override {
+    fb::EscapeString(text->c_str(), text->size(), &s, true, true);
+  }
 
  private:
   /// JSON has no word for infinity or NaN, and the parser takes them as strings.

@@ -5,12 +5,16 @@ namespace {
 
 using ops::Tier;
 
-bool can_run(Tier tier, const ocl::DeviceInfo& device) { return tier != Tier::Hopper || device.nvidia_sm == 90; }
+bool can_run(Tier tier, const ocl::DeviceInfo& device) {
+  return tier != Tier::Hopper || device.nvidia_sm == 90;
+}
 
-bool is_tuned_for(Tier tier, const ocl::DeviceInfo& device) { return tier != (device.is_gpu ? Tier::Cpu : Tier::Gpu); }
+bool is_tuned_for(Tier tier, const ocl::DeviceInfo& device) {
+  return tier != (device.is_gpu ? Tier::Cpu : Tier::Gpu);
+}
 
-const ops::Candidate& best_candidate(const Node& node, const ops::NodeView& view, const ocl::DeviceInfo& device,
-                                     const std::string& forced) {
+const ops::Candidate& best_candidate(const Node& node, const ops::NodeView& view,
+                                     const ocl::DeviceInfo& device, const std::string& forced) {
   const auto fits = [&](const ops::Candidate& candidate) {
     return can_run(candidate.tier, device) && (!candidate.fits || candidate.fits(view, device));
   };

@@ -64,12 +64,14 @@ std::optional<Edit> spell_out_batch_norm(const Graph& graph, const Node& node) {
   const auto parameter = [&](int input) {
     return edit.reshape(edit.compute(schema::CastDef{.to = DType::F32}, {node.inputs[input]}), by_channel);
   };
-  const ValueId variance = edit.compute(Function::Add, {parameter(4), edit.constant(Tensor::of<float>({}, {op->epsilon}))});
+  const ValueId variance =
+      edit.compute(Function::Add, {parameter(4), edit.constant(Tensor::of<float>({}, {op->epsilon}))});
   const ValueId scale = edit.compute(Function::Div, {parameter(1), edit.compute(Function::Sqrt, {variance})});
-  const ValueId shift = edit.compute(Function::Sub, {parameter(2), edit.compute(Function::Mul, {parameter(3), scale})});
+  const ValueId shift =
+      edit.compute(Function::Sub, {parameter(2), edit.compute(Function::Mul, {parameter(3), scale})});
   const ValueId scaled = edit.compute(Function::Mul, {node.inputs[0], scale});
-  return edit.add(make_node(node.name, Builder::to_union(schema::ElementwiseDef{.function = Function::Add}), {scaled, shift},
-                            node.outputs));
+  return edit.add(make_node(node.name, Builder::to_union(schema::ElementwiseDef{.function = Function::Add}),
+                            {scaled, shift}, node.outputs));
 }
 
 std::optional<Edit> fold_into_filters(const Graph& graph, const Node& node) {
@@ -84,15 +86,17 @@ std::optional<Edit> fold_into_filters(const Graph& graph, const Node& node) {
   const std::optional<int> filter_axis = conv->def->filter_axis(view);
   const bool scales = step.function == Function::Mul || step.function == Function::Div;
   const bool shifts = step.function == Function::Add || step.function == Function::Sub;
-  const bool constants = operand.is_constant && view.input(1).is_constant && (!view.has_input(2) || view.input(2).is_constant);
-  if (!constants || step.operand_first || !(shifts || (scales && filter_axis)) || !is_by_channel(operand, view.output()) ||
-      view.output().dtype != graph.value(node.outputs[0]).dtype) {
+  const bool constants =
+      operand.is_constant && view.input(1).is_constant && (!view.has_input(2) || view.input(2).is_constant);
+  if (!constants || step.operand_first || !(shifts || (scales && filter_axis)) ||
+      !is_by_channel(operand, view.output()) || view.output().dtype != graph.value(node.outputs[0]).dtype) {
     return std::nullopt;
   }
 
   Edit edit{graph, node};
   Node folded = absorbing(*conv, node);
-  const ValueId bias = view.has_input(2) ? conv->inputs[2] : edit.constant({DType::F32, {view.output().shape[1].value()}});
+  const ValueId bias =
+      view.has_input(2) ? conv->inputs[2] : edit.constant({DType::F32, {view.output().shape[1].value()}});
   folded.inputs.resize(3, no_value);
   folded.inputs[2] = edit.compute(step.function, {bias, edit.reshape(step.operand, {-1})});
   if (scales && filter_axis) {

@@ -19,7 +19,8 @@ std::optional<ops::Step> plain_step(const Graph& graph, const Node* node, int in
 std::optional<Function> gated_by(const ops::Step& gate) {
   if (gate.function == Function::Sigmoid) return Function::Silu;
   const bool is_sixth = std::abs(gate.alpha - 1.0F / 6) < 1e-7F && gate.beta == 0.5F;
-  return gate.function == Function::HardSigmoid && is_sixth ? std::optional{Function::HardSwish} : std::nullopt;
+  return gate.function == Function::HardSigmoid && is_sixth ? std::optional{Function::HardSwish}
+                                                            : std::nullopt;
 }
 
 }  // namespace

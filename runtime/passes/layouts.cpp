@@ -1,5 +1,5 @@
-// Every kernel can write any layout, so each value takes the one that costs its readers least, and a reorder is
-// needed only where they disagree, or where nothing produces the value.
+// Every kernel can write any layout, so each value takes the one that costs its readers least, and a reorder
+// is needed only where they disagree, or where nothing produces the value.
 #include <algorithm>
 #include <ranges>
 
@@ -14,7 +14,9 @@ using ops::Layout;
 /// In the units of one kernel that reads a layout which it does not prefer.
 constexpr int reorder_cost = 1000;
 
-bool satisfies(const Layout& layout, const ops::Need& need) { return layout.has_rows_along(need.inner_axis, need.alignment); }
+bool satisfies(const Layout& layout, const ops::Need& need) {
+  return layout.has_rows_along(need.inner_axis, need.alignment);
+}
 
 bool is_returnable(const Layout& layout, Format format) {
   return layout.same_places(Layout::dense(layout.shape, Arrangement::of(format, layout.shape.size())));
@@ -47,7 +49,8 @@ int cost_of(const Graph& graph, ValueId root, const Layout& root_layout) {
   const int impossible_views = for_each_view(graph, root, root_layout, [&](ValueId id, const Layout& layout) {
     for (const Node* reader : graph.readers(id)) {
       for (const ops::Need& need : reader->wishes.inputs) {
-        if (reader->inputs[need.input] == id && !satisfies(layout, need)) cost += need.required ? reorder_cost : 1;
+        if (reader->inputs[need.input] == id && !satisfies(layout, need))
+          cost += need.required ? reorder_cost : 1;
       }
     }
     if (!graph.is_returned(id)) return;
@@ -70,14 +73,17 @@ Arrangement like(const Layout& layout) {
 
 /// A kernel with no preference follows its largest input, so that a layout carries on through the graph.
 Arrangement preferred(const Graph& graph, const Node& node, const ops::Value& output) {
-  if (node.wishes.output && node.wishes.output->order.size() == output.shape.size()) return *node.wishes.output;
+  if (node.wishes.output && node.wishes.output->order.size() == output.shape.size())
+    return *node.wishes.output;
   const ops::Value* followed = nullptr;
   for (const ValueId id : node.reads()) {
     const ops::Value& input = graph.value(id);
-    const bool is_better = followed == nullptr || (input.shape == output.shape && followed->shape != output.shape);
+    const bool is_better =
+        followed == nullptr || (input.shape == output.shape && followed->shape != output.shape);
     if (input.rank() == output.rank() && !input.is_constant && is_better) followed = &input;
   }
-  return followed != nullptr ? like(followed->device.layout) : Arrangement::of(Format::Bfyx, output.shape.size());
+  return followed != nullptr ? like(followed->device.layout)
+                             : Arrangement::of(Format::Bfyx, output.shape.size());
 }
 
 Arrangement cheapest(const Graph& graph, ValueId id, const Arrangement& first_choice) {
@@ -90,7 +96,8 @@ Arrangement cheapest(const Graph& graph, ValueId id, const Arrangement& first_ch
     for (const ops::Need& need : node.wishes.inputs) alignment = std::max(alignment, need.alignment);
   }
   std::vector<std::vector<int>> orders{first_choice.order, axis_order(Format::Bfyx, shape.size())};
-  for (int axis = 0; axis < std::ssize(shape); ++axis) orders.push_back(Arrangement::with_inner(axis, shape.size()).order);
+  for (int axis = 0; axis < std::ssize(shape); ++axis)
+    orders.push_back(Arrangement::with_inner(axis, shape.size()).order);
   // Behind a transpose any order may be the right one.
   for (std::vector<int> order = orders[1]; shape.size() <= 5 && std::ranges::next_permutation(order).found;) {
     orders.push_back(order);
@@ -130,7 +137,9 @@ class Assigner {
   }
 
   void assign_view(Graph::Position node) {
-    const auto view = [&] { return node->def->view(graph_.view(*node), graph_.value(node->inputs[0]).device.layout); };
+    const auto view = [&] {
+      return node->def->view(graph_.view(*node), graph_.value(node->inputs[0]).device.layout);
+    };
     if (!view()) {
       const ops::Value& input = graph_.value(node->inputs[0]);
       const Arrangement row_major = Arrangement::of(Format::Bfyx, input.shape.size());
@@ -144,16 +153,19 @@ class Assigner {
       const ops::DeviceTensor& input = graph_.value(node->inputs[need.input]).device;
       const DType dtype = need.dtype.value_or(input.dtype);
       if (!need.required || (dtype == input.dtype && satisfies(input.layout, need))) continue;
-      const Arrangement wanted = Arrangement::with_inner(need.inner_axis, input.shape().size(), need.alignment);
+      const Arrangement wanted =
+          Arrangement::with_inner(need.inner_axis, input.shape().size(), need.alignment);
       graph_.replace_input(*node, need.input, reordered(node, node->inputs[need.input], wanted, dtype));
     }
-    for (const ValueId id : node->outputs) arrange(id, cheapest(graph_, id, preferred(graph_, *node, graph_.value(id))));
+    for (const ValueId id : node->outputs)
+      arrange(id, cheapest(graph_, id, preferred(graph_, *node, graph_.value(id))));
   }
 
   void make_returnable(std::size_t output, ValueId id, Format format) {
     const ops::Value& value = graph_.value(id);
     const bool is_own_memory = graph_.origin(root_of(graph_, id)) == Origin::Device;
-    if (is_own_memory && value.device.dtype == value.dtype && is_returnable(value.device.layout, format)) return;
+    if (is_own_memory && value.device.dtype == value.dtype && is_returnable(value.device.layout, format))
+      return;
     const Arrangement wanted = Arrangement::of(format, value.shape.size());
     graph_.redirect_output(output, id, reordered(graph_.nodes().end(), id, wanted, value.dtype));
   }
@@ -161,15 +173,18 @@ class Assigner {
   /// A copy of a value, which all readers who want the same one share.
   ValueId reordered(Graph::Position before, ValueId source, const Arrangement& arrangement, DType dtype) {
     for (const ValueId copy : copies_[source]) {
-      if (graph_.value(copy).arrangement == arrangement && graph_.value(copy).device.dtype == dtype) return copy;
+      if (graph_.value(copy).arrangement == arrangement && graph_.value(copy).device.dtype == dtype)
+        return copy;
     }
     const std::string name = graph_.value(source).name + ":reorder";
     const ValueId copy = graph_.add_value(name);
-    const auto node = graph_.insert(before, make_node(name, Builder::to_union(schema::ReorderDef{}), {source}, {copy}));
+    const auto node =
+        graph_.insert(before, make_node(name, Builder::to_union(schema::ReorderDef{}), {source}, {copy}));
     graph_.move_to_device(*node);
     node->candidate = &node->def->candidates.back();
     ops::Value& value = graph_.values()[copy];
-    value.device = {{ops::MemoryId::Kind::Value, copy}, dtype, {}, dtype == DType::F16 && value.dtype == DType::F32};
+    value.device = {
+        {ops::MemoryId::Kind::Value, copy}, dtype, {}, dtype == DType::F16 && value.dtype == DType::F32};
     arrange(copy, arrangement);
     copies_[source].push_back(copy);
     return copy;
@@ -216,11 +231,15 @@ void concatenate_in_place(Graph& graph) {
 }
 
 void resolve_layouts(const Graph& graph, Values& values) {
-  for (const Input& input : graph.inputs()) values[input.value].device.layout = own_layout(graph, values, input.value);
+  for (const Input& input : graph.inputs())
+    values[input.value].device.layout = own_layout(graph, values, input.value);
   for (const Node& node : graph.nodes()) {
     if (node.is_view) {
       std::optional<Layout> view = node.def->view({node, values}, values[node.inputs[0]].device.layout);
-      if (!view) with_node_context(node, [] { fail(ErrorKind::Input, "these sizes allow no view, expected those that the model implies"); });
+      if (!view)
+        with_node_context(node, [] {
+          fail(ErrorKind::Input, "these sizes allow no view, expected those that the model implies");
+        });
       values[node.outputs[0]].device.layout = std::move(view).value_or(Layout{});
     } else if (node.candidate != nullptr) {
       for (const ValueId id : node.outputs) values[id].device.layout = own_layout(graph, values, id);

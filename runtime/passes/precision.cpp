@@ -33,7 +33,8 @@ std::vector<Standing> standings(const Graph& graph) {
     const Standing output = of[node.outputs[0]];
     const bool is_dense = node.def->flow == Flow::Dense;
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
-      if (node.inputs[i] == no_value || !node.def->data_inputs.has(i) || node.def->flow == Flow::Other) continue;
+      if (node.inputs[i] == no_value || !node.def->data_inputs.has(i) || node.def->flow == Flow::Other)
+        continue;
       Standing& input = of[node.inputs[i]];
       input.feeds_dense |= is_dense || (keeps_range(node) && output.feeds_dense);
       input.reaches_dense |= is_dense || output.reaches_dense;
@@ -46,7 +47,8 @@ std::vector<Standing> standings(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     bool only_dense_inputs = keeps_range(node);
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
-      if (node.inputs[i] != no_value && node.def->data_inputs.has(i)) only_dense_inputs &= of[node.inputs[i]].from_dense;
+      if (node.inputs[i] != no_value && node.def->data_inputs.has(i))
+        only_dense_inputs &= of[node.inputs[i]].from_dense;
     }
     of[node.outputs[0]].from_dense = node.def->flow == Flow::Dense || only_dense_inputs;
   }
@@ -61,13 +63,16 @@ void assign_storage_types(Graph& graph, Precision precision) {
     ops::Value& value = graph.values()[id];
     value.device = {{ops::MemoryId::Kind::Value, id}, value.dtype, ops::Layout::row_major(value.shape)};
     if (graph.origin(id) != Origin::Device) continue;
-    value.device.narrowed = precision == Precision::F16 && value.dtype == DType::F32 && standing[id].suits_half();
+    value.device.narrowed =
+        precision == Precision::F16 && value.dtype == DType::F32 && standing[id].suits_half();
     if (value.device.narrowed) value.device.dtype = DType::F16;
-    if (precision == Precision::F32 && value.dtype == DType::F16 && !standing[id].returned) value.device.dtype = DType::F32;
+    if (precision == Precision::F32 && value.dtype == DType::F16 && !standing[id].returned)
+      value.device.dtype = DType::F32;
   }
   for (Node& node : graph.nodes()) {
     const bool stated_half = graph.value(node.inputs[0]).dtype == DType::F16;
-    node.in_half = node.def->flow == Flow::Dense && (precision == Precision::Model ? stated_half : precision == Precision::F16);
+    node.in_half = node.def->flow == Flow::Dense &&
+                   (precision == Precision::Model ? stated_half : precision == Precision::F16);
   }
 }
 

@@ -28,7 +28,8 @@ ValueId Edit::constant(Tensor contents) {
 }
 
 Graph::Position Edit::apply_to(Graph& graph) && {
-  for (int i = 0; i < new_values_; ++i) graph.add_value(fmt::format("{}:{}", matched_->name, graph.values().size()));
+  for (int i = 0; i < new_values_; ++i)
+    graph.add_value(fmt::format("{}:{}", matched_->name, graph.values().size()));
   std::vector<ValueId> released = matched_->reads();
   for (const Node* node : removed_) {
     std::ranges::copy(node->reads(), std::back_inserter(released));
@@ -65,7 +66,8 @@ const Node* sole_producer(const Graph& graph, ValueId id) {
 Node absorbing(const Node& producer, const Node& consumer) {
   Node node = producer;
   node.outputs = consumer.outputs;
-  if (consumer.name != node.name && std::ranges::count(node.fused, consumer.name) == 0) node.fused.push_back(consumer.name);
+  if (consumer.name != node.name && std::ranges::count(node.fused, consumer.name) == 0)
+    node.fused.push_back(consumer.name);
   std::ranges::copy(consumer.fused, std::back_inserter(node.fused));
   return node;
 }

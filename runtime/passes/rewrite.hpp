@@ -5,7 +5,8 @@
 
 namespace clarinet::runtime {
 
-/// A change to a graph, as data. The node that a rule matched is always removed, and the new nodes take its place.
+/// A change to a graph, as data. The node that a rule matched is always removed, and the new nodes take its
+/// place.
 class Edit {
  public:
   Edit(const Graph& graph, const Node& matched) : graph_{&graph}, matched_{&matched} {}

@@ -35,7 +35,9 @@ MemoryPlan plan_memory(std::span<const Lifetime> blocks, std::size_t alignment) 
       const bool other_is_earlier = blocks[other].last < blocks[block].first;
       plan.reused[other_is_earlier ? block : other].push_back(other_is_earlier ? other : block);
     }
-    by_offset.insert(std::ranges::upper_bound(by_offset, plan.offsets[block], {}, [&](int b) { return plan.offsets[b]; }), block);
+    by_offset.insert(
+        std::ranges::upper_bound(by_offset, plan.offsets[block], {}, [&](int b) { return plan.offsets[b]; }),
+        block);
   }
   return plan;
 }

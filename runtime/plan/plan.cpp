@@ -62,7 +62,8 @@ struct Block {
 
 class Planner {
  public:
-  Planner(const Prepared& model, const std::vector<Shape>& input_shapes) : model_{model}, graph_{model.graph} {
+  Planner(const Prepared& model, const std::vector<Shape>& input_shapes)
+      : model_{model}, graph_{model.graph} {
     plan_.values = graph_.values();
     bind_inputs(graph_, input_shapes, plan_.values);
   }
@@ -72,7 +73,8 @@ class Planner {
     resolve_layouts(graph_, plan_.values);
     RunCollector collector{plan_};
     for (const auto& [node, kernel] : model_.nodes) {
-      with_node_context(*node, [&, running = node, &record = kernel] { record({*running, plan_.values}, collector); });
+      with_node_context(
+          *node, [&, running = node, &record = kernel] { record({*running, plan_.values}, collector); });
       ++collector.node;
     }
     for (const std::size_t bytes : collector.own.sizes) plan_.own_offsets.push_back(take_own(bytes));
@@ -119,7 +121,8 @@ class Planner {
         if (buffer == nullptr) continue;
         const auto [kind, index] = buffer->tensor.memory;
         if (kind != Kind::Value && kind != Kind::Scratch) continue;
-        const int block = kind == Kind::Value ? model_.roots[index] : static_cast<int>(plan_.values.size()) + index;
+        const int block =
+            kind == Kind::Value ? model_.roots[index] : static_cast<int>(plan_.values.size()) + index;
         blocks_[block].users.push_back(i);
         if (buffer->written) written.push_back(block);
         if (!buffer->written || kind == Kind::Scratch) {
@@ -154,20 +157,24 @@ class Planner {
     plan_.arena_bytes = memory.bytes;
     for (std::size_t i = 0; i < in_arena.size(); ++i) {
       locations[in_arena[i]].place = memory.offsets[i];
-      for (const int earlier : memory.reused[i]) wait_for_users(blocks_[in_arena[i]], blocks_[in_arena[earlier]]);
+      for (const int earlier : memory.reused[i])
+        wait_for_users(blocks_[in_arena[i]], blocks_[in_arena[earlier]]);
     }
     for (std::vector<int>& after : plan_.dependencies) {
       std::ranges::sort(after);
       after.erase(std::ranges::unique(after).begin(), after.end());
     }
     for (const ValueId root : model_.roots) plan_.value_locations.push_back(locations[root]);
-    for (std::size_t i = plan_.values.size(); i < locations.size(); ++i) plan_.scratch_offsets.push_back(locations[i].place);
-    const auto largest = std::ranges::max_element(blocks_, {}, [](const Block& b) { return b.writers.empty() ? 0 : b.bytes; });
+    for (std::size_t i = plan_.values.size(); i < locations.size(); ++i)
+      plan_.scratch_offsets.push_back(locations[i].place);
+    const auto largest =
+        std::ranges::max_element(blocks_, {}, [](const Block& b) { return b.writers.empty() ? 0 : b.bytes; });
     if (!largest->writers.empty()) plan_.hungriest_node = plan_.launches[largest->writers[0]].node;
   }
 
   void wait_for_users(const Block& block, const Block& earlier) {
-    for (const int writer : block.writers) std::ranges::copy(earlier.users, std::back_inserter(plan_.dependencies[writer]));
+    for (const int writer : block.writers)
+      std::ranges::copy(earlier.users, std::back_inserter(plan_.dependencies[writer]));
   }
 
   const Prepared& model_;

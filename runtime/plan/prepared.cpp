@@ -29,7 +29,8 @@ class Preparer final : public ops::Setup, ops::Recorder {
     }
     for (const ValueId id : read_in_runs) {
       const ValueId root = prepared_.roots[id];
-      if (graph.origin(root) == Origin::Constant) prepared_.resident_constants.try_emplace(root, current_node());
+      if (graph.origin(root) == Origin::Constant)
+        prepared_.resident_constants.try_emplace(root, current_node());
     }
   }
 
@@ -38,7 +39,8 @@ class Preparer final : public ops::Setup, ops::Recorder {
   Recorder& at_load() override { return *this; }
 
   int add_program(ocl::ProgramSpec spec) override {
-    const auto [entry, is_new] = program_indices_.try_emplace(spec, static_cast<int>(prepared_.programs.size()));
+    const auto [entry, is_new] =
+        program_indices_.try_emplace(spec, static_cast<int>(prepared_.programs.size()));
     if (is_new) prepared_.programs.push_back({std::move(spec), current_node()});
     return entry->second;
   }
@@ -80,7 +82,8 @@ class Preparer final : public ops::Setup, ops::Recorder {
 
 std::size_t bytes_for(const DeviceTensor& tensor) {
   const std::int64_t extent = tensor.layout.extent();
-  require(extent <= most_elements, "a tensor takes {} elements with its padding, expected at most {}", extent, most_elements);
+  require(extent <= most_elements, "a tensor takes {} elements with its padding, expected at most {}", extent,
+          most_elements);
   return static_cast<std::size_t>(extent) * size_of(tensor.dtype);
 }
 
@@ -94,7 +97,8 @@ Prepared prepare(Graph graph, ocl::DeviceInfo device, const Settings& settings) 
   if (settings.optimise) concatenate_in_place(graph);
 
   Prepared prepared{.graph = std::move(graph), .guard_bytes = settings.guard_bytes};
-  for (ValueId id = 0; id < std::ssize(prepared.graph.values()); ++id) prepared.roots.push_back(root_of(prepared.graph, id));
+  for (ValueId id = 0; id < std::ssize(prepared.graph.values()); ++id)
+    prepared.roots.push_back(root_of(prepared.graph, id));
   Preparer preparer{prepared, device, settings.forced_variant};
   for (const Node& node : prepared.graph.nodes()) {
     if (node.candidate != nullptr) with_node_context(node, [&] { preparer.set_up(node); });

@@ -36,8 +36,8 @@ class Scheduler {
  private:
   Clock clock_of(int launch) const { return launch == none ? Clock(tails_.size(), none) : clocks_[launch]; }
 
-  /// A queue whose last launch must end first anyway delays nothing. Of those, the latest saves the most events.
-  /// Failing that, the queue that has been left alone longest.
+  /// A queue whose last launch must end first anyway delays nothing. Of those, the latest saves the most
+  /// events. Failing that, the queue that has been left alone longest.
   int choose_queue(const std::vector<int>& after) const {
     if (after.empty()) return 0;
     Clock needed(tails_.size(), none);

@@ -21,7 +21,8 @@ struct ByteSet {
     const Shape pitches = ops::to_shape(tensor.layout.pitches);
     const std::size_t element_bytes = size_of(tensor.dtype);
     ops::for_each_coordinate(ops::to_shape(tensor.shape()), [&](const Shape& at, std::int64_t /*position*/) {
-      const std::int64_t element = std::inner_product(at.begin(), at.end(), pitches.begin(), tensor.layout.offset.value());
+      const std::int64_t element =
+          std::inner_product(at.begin(), at.end(), pitches.begin(), tensor.layout.offset.value());
       const std::size_t byte = location.place + element * element_bytes;
       words.at(byte / 64) |= ((std::uint64_t{1} << element_bytes) - 1) << byte % 64;
     });
@@ -54,8 +55,10 @@ std::vector<std::vector<bool>> ended_before(const runtime::Schedule& schedule, b
   std::vector ended(slots.size(), std::vector<bool>(slots.size()));
   for (std::size_t later = 0; later < slots.size(); ++later) {
     for (std::size_t earlier = 0; earlier < later; ++earlier) {
-      const bool by_queue = out_of_order ? later + 1 == slots.size() : slots[earlier].queue == slots[later].queue;
-      const bool by_event = slots[earlier].signals && std::ranges::count(slots[later].waits, static_cast<int>(earlier)) > 0;
+      const bool by_queue =
+          out_of_order ? later + 1 == slots.size() : slots[earlier].queue == slots[later].queue;
+      const bool by_event =
+          slots[earlier].signals && std::ranges::count(slots[later].waits, static_cast<int>(earlier)) > 0;
       if (!by_queue && !by_event) continue;
       ended[later][earlier] = true;
       for (std::size_t i = 0; i < earlier; ++i) ended[later][i] = ended[later][i] || ended[earlier][i];
@@ -66,7 +69,8 @@ std::vector<std::vector<bool>> ended_before(const runtime::Schedule& schedule, b
 
 }  // namespace
 
-std::string first_race(const runtime::Prepared& model, const Plan& plan, const runtime::Schedule& schedule, bool out_of_order) {
+std::string first_race(const runtime::Prepared& model, const Plan& plan, const runtime::Schedule& schedule,
+                       bool out_of_order) {
   const auto name = [&](std::size_t launch) { return model.nodes[plan.launches[launch].node].node->name; };
   std::vector written(plan.launches.size(), ByteSet{plan});
   std::vector touched(plan.launches.size(), ByteSet{plan});
@@ -76,7 +80,8 @@ std::string first_race(const runtime::Prepared& model, const Plan& plan, const r
     add_launch(plan, plan.launches[later].launch, false, touched[later]);
     if (!ended.back()[later]) return fmt::format("the run can end before '{}' does", name(later));
     for (std::size_t earlier = 0; earlier < later; ++earlier) {
-      if (!ended[later][earlier] && (written[earlier].meets(touched[later]) || written[later].meets(touched[earlier]))) {
+      if (!ended[later][earlier] &&
+          (written[earlier].meets(touched[later]) || written[later].meets(touched[earlier]))) {
         return fmt::format("'{}' and '{}' share bytes in no order", name(earlier), name(later));
       }
     }
@@ -84,13 +89,14 @@ std::string first_race(const runtime::Prepared& model, const Plan& plan, const r
   return "";
 }
 
-std::string first_stray_write(const runtime::Prepared& model, const Plan& plan, std::span<const std::uint8_t> arena,
-                              std::uint8_t poison) {
+std::string first_stray_write(const runtime::Prepared& model, const Plan& plan,
+                              std::span<const std::uint8_t> arena, std::uint8_t poison) {
   ByteSet allowed{plan};
   for (const runtime::Input& input : model.graph.inputs()) allowed.add(plan, plan.values[input.value].device);
   for (const runtime::NodeLaunch& launch : plan.launches) add_launch(plan, launch.launch, true, allowed);
   for (std::size_t byte = 0; byte < arena.size(); ++byte) {
-    if (arena[byte] != poison && !allowed.has(byte)) return fmt::format("byte {} of the arena was overwritten", byte);
+    if (arena[byte] != poison && !allowed.has(byte))
+      return fmt::format("byte {} of the arena was overwritten", byte);
   }
   return "";
 }

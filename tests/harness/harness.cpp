@@ -26,8 +26,8 @@ double deviation_of(const std::vector<double>& numbers) {
   return std::sqrt(std::max(0.0, squares / count - sum * sum / count / count));
 }
 
-void check_one_run(runtime::Executor& executor, const runtime::Compiled& compiled, const Model& model, const TensorMap& inputs,
-                   const Trial& trial) {
+void check_one_run(runtime::Executor& executor, const runtime::Compiled& compiled, const Model& model,
+                   const TensorMap& inputs, const Trial& trial) {
   constexpr std::uint8_t poison = 0xFF;
   executor.use_shapes(runtime::shapes_of(runtime::ordered_inputs(compiled.prepared.graph, inputs)));
   std::vector<std::uint8_t> arena(std::max<std::size_t>(executor.plan().arena_bytes, 1), poison);
@@ -66,7 +66,9 @@ Tensor seeded(const Shape& shape, DType dtype, unsigned seed, double scale) {
     } else {
       // i64 gets values that neither f32 nor i32 holds.
       const auto small = static_cast<std::int64_t>(uniform * 100);
-      tensor.set_integer(i, dtype == DType::Bool ? small % 2 : dtype == DType::I64 ? small * 10000000019 : small);
+      tensor.set_integer(i, dtype == DType::Bool  ? small % 2
+                            : dtype == DType::I64 ? small * 10000000019
+                                                  : small);
     }
   }
   return tensor;
@@ -94,10 +96,12 @@ void check_close(const Tensor& actual, const Tensor& expected, double tolerance)
       continue;
     }
     const double error = std::abs(got - wanted[i]);
-    const bool is_near = is_float(expected.dtype()) && std::isfinite(error) && error <= tolerance * deviation + rounding * std::abs(wanted[i]);
+    const bool is_near = is_float(expected.dtype()) && std::isfinite(error) &&
+                         error <= tolerance * deviation + rounding * std::abs(wanted[i]);
     if (is_near || (!mismatch.empty() && !(error > worst))) continue;
     worst = error;
-    mismatch = fmt::format("element {} of {} is {}, expected {}", i, to_string(expected.shape()), got, wanted[i]);
+    mismatch =
+        fmt::format("element {} of {} is {}, expected {}", i, to_string(expected.shape()), got, wanted[i]);
   }
   CHECK(mismatch == "");
 }
@@ -121,7 +125,8 @@ TensorMap reference_outputs(const Model& model, const TensorMap& inputs) {
   return runtime::run_on_host(runtime::read_graph(model.internal().bytes), inputs);
 }
 
-runtime::Prepared prepared(const Model& model, const runtime::Settings& settings, const ocl::DeviceInfo& info) {
+runtime::Prepared prepared(const Model& model, const runtime::Settings& settings,
+                           const ocl::DeviceInfo& info) {
   return runtime::prepare(runtime::read_graph(model.internal().bytes), info, settings);
 }
 

@@ -10,6 +10,7 @@ namespace clarinet::tests {
 using namespace schema;
 using clarinet::Axis;
 using clarinet::Model;
+using clarinet::Preprocessing;
 using Value = Builder::Value;
 
 /// The device named by CLARINET_TEST_DEVICE, or the best one.
@@ -22,7 +23,8 @@ void report_skip(const std::string& reason);
 Tensor seeded(const Shape& shape, DType dtype = DType::F32, unsigned seed = 0, double scale = 1);
 std::vector<double> numbers_of(const Tensor& tensor);
 
-/// Integers must be equal, and floats within `tolerance` of the expected deviation, plus the rounding of their type.
+/// Integers must be equal, and floats within `tolerance` of the expected deviation, plus the rounding of
+/// their type.
 void check_close(const Tensor& actual, const Tensor& expected, double tolerance);
 
 /// The message of the Error that `work` throws, or "" if it throws none.
@@ -33,7 +35,8 @@ void check_mentions(const std::string& text, std::initializer_list<std::string> 
 TensorMap reference_outputs(const Model& model, const TensorMap& inputs);
 
 /// The graph after all passes, with no device. The default is a CPU.
-runtime::Prepared prepared(const Model& model, const runtime::Settings& settings = {}, const ocl::DeviceInfo& info = {});
+runtime::Prepared prepared(const Model& model, const runtime::Settings& settings = {},
+                           const ocl::DeviceInfo& info = {});
 /// The operators of the nodes that launch kernels, in order.
 std::vector<std::string> kernel_ops(const runtime::Prepared& prepared);
 
@@ -43,9 +46,10 @@ struct Trial {
   double tolerance = 1e-4;
 };
 
-/// Runs each set of inputs on the device in poisoned memory, and checks that the outputs match the reference, that
-/// no byte outside the launches' outputs changed, and that launches which share bytes are ordered.
-CompiledModel check_against_reference(const Model& model, const std::vector<TensorMap>& runs, Trial trial = {});
+/// Runs each set of inputs on the device in poisoned memory, and checks that the outputs match the reference,
+/// that no byte outside the launches' outputs changed, and that launches which share bytes are ordered.
+CompiledModel check_against_reference(const Model& model, const std::vector<TensorMap>& runs,
+                                      Trial trial = {});
 
 /// A folder that is removed with all it holds.
 class TemporaryFolder {

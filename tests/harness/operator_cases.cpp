@@ -27,7 +27,9 @@ struct Fixture {
     std::vector<Value> operands;
     for (const auto& [given, is_constant, follows_type] : node.operands) {
       const auto seed = static_cast<unsigned>(operands.size());
-      const Tensor tensor = !follows_type ? given : is_float(dtype) ? given.cast(dtype) : seeded(given.shape(), dtype, seed);
+      const Tensor tensor = !follows_type     ? given
+                            : is_float(dtype) ? given.cast(dtype)
+                                              : seeded(given.shape(), dtype, seed);
       operands.push_back(is_constant ? builder.constant(tensor) : feed(tensor, storage));
     }
     Value result = builder.add_node(node.op, operands, "tested")[0];
@@ -35,7 +37,9 @@ struct Fixture {
     if (node.fuses && is_float(info.dtype)) {
       Shape shape;
       for (const Axis& axis : info.shape) shape.push_back(axis.size);
-      result = builder.add(Function::Relu, {builder.add(Function::Add, {result, feed(seeded(shape, info.dtype, 5), storage)})});
+      result =
+          builder.add(Function::Relu,
+                      {builder.add(Function::Add, {result, feed(seeded(shape, info.dtype, 5), storage)})});
     }
     builder.output("y", result, if_rank_4(storage.output, info.shape.size()));
   }
@@ -45,9 +49,11 @@ struct Fixture {
     const bool cropped = storage.cropped && !tensor.shape().empty();
     inputs[name] = cropped ? with_border(tensor) : tensor;
     const Shape& shape = inputs[name].shape();
-    const Value input = builder.input(name, tensor.dtype(), {shape.begin(), shape.end()}, if_rank_4(storage.input, shape.size()));
+    const Value input = builder.input(name, tensor.dtype(), {shape.begin(), shape.end()},
+                                      if_rank_4(storage.input, shape.size()));
     if (!cropped) return input;
-    return builder.add(SliceDef{}, {input, builder.integers(Shape(shape.size(), 1)), builder.integers(Shape(shape.size(), -1))});
+    return builder.add(SliceDef{}, {input, builder.integers(Shape(shape.size(), 1)),
+                                    builder.integers(Shape(shape.size(), -1))});
   }
 
   /// The border holds values that would spoil any result which read them.
@@ -55,9 +61,11 @@ struct Fixture {
     Shape shape = tensor.shape();
     for (std::int64_t& size : shape) size += 2;
     Tensor whole{tensor.dtype(), shape};
-    std::fill_n(whole.data(), whole.byte_size(), tensor.dtype() == DType::Bool ? std::byte{1} : std::byte{0xFF});
+    std::fill_n(whole.data(), whole.byte_size(),
+                tensor.dtype() == DType::Bool ? std::byte{1} : std::byte{0xFF});
     Tensor inside = whole;
-    for (int axis = 0; axis < std::ssize(shape); ++axis) inside = inside.cropped(axis, 1, tensor.shape()[axis]);
+    for (int axis = 0; axis < std::ssize(shape); ++axis)
+      inside = inside.cropped(axis, 1, tensor.shape()[axis]);
     for (std::int64_t i = 0; i < tensor.size(); ++i) {
       if (is_float(tensor.dtype())) {
         inside.set_real(i, tensor.real(i));
@@ -69,13 +77,15 @@ struct Fixture {
   }
 };
 
-void check_one(const std::string& candidate, int variant, const Case& node, DType dtype, const Storage& storage) {
-  INFO(fmt::format("{}: variant {}, {}, {}{} to {}", node.why, variant, to_string(dtype), storage.cropped ? "cropped " : "",
-                   to_string(storage.input), to_string(storage.output)));
+void check_one(const std::string& candidate, int variant, const Case& node, DType dtype,
+               const Storage& storage) {
+  INFO(fmt::format("{}: variant {}, {}, {}{} to {}", node.why, variant, to_string(dtype),
+                   storage.cropped ? "cropped " : "", to_string(storage.input), to_string(storage.output)));
   const Fixture fixture{node, dtype, storage};
   const Trial trial{.settings = {.forced_candidate = candidate, .forced_variant = variant},
                     .tolerance = dtype == DType::F16 ? 4e-3 : 1e-4};
-  const std::vector<NodeDescription> nodes = check_against_reference(fixture.builder.build(), {fixture.inputs}, trial).describe();
+  const std::vector<NodeDescription> nodes =
+      check_against_reference(fixture.builder.build(), {fixture.inputs}, trial).describe();
   const auto tested = std::ranges::find(nodes, "tested", &NodeDescription::name);
   REQUIRE(tested != nodes.end());
   CHECK(tested->kernel == candidate);
@@ -83,13 +93,15 @@ void check_one(const std::string& candidate, int variant, const Case& node, DTyp
 
 }  // namespace
 
-void check_candidate(const std::string& candidate, const std::vector<DType>& types, const std::vector<Case>& cases) {
+void check_candidate(const std::string& candidate, const std::vector<DType>& types,
+                     const std::vector<Case>& cases) {
   const std::vector<ops::Candidate>& ranked = ops::definition_of(cases.at(0).op.type).candidates;
   const auto found = std::ranges::find(ranked, candidate, &ops::Candidate::name);
   const int variants = found == ranked.end() ? 1 : found->variants;
   for (const DType dtype : types) {
     for (const Storage& storage : storages) check_one(candidate, 0, cases[0], dtype, storage);
-    for (int variant = 1; variant < variants; ++variant) check_one(candidate, variant, cases[0], dtype, storages[0]);
+    for (int variant = 1; variant < variants; ++variant)
+      check_one(candidate, variant, cases[0], dtype, storages[0]);
   }
   for (std::size_t i = 1; i < cases.size(); ++i) {
     // Channels-last is what tuned kernels run on, so every case has it.

@@ -13,13 +13,20 @@ struct Operand {
 };
 
 inline Operand fed(const Shape& shape, unsigned seed = 0) { return {seeded(shape, DType::F32, seed)}; }
-inline Operand weights(const Shape& shape, double scale = 0.25) { return {seeded(shape, DType::F32, 9, scale), true}; }
-inline Operand integers(const Shape& values) { return {Tensor::of({std::ssize(values)}, values), true, false}; }
+inline Operand weights(const Shape& shape, double scale = 0.25) {
+  return {seeded(shape, DType::F32, 9, scale), true};
+}
+inline Operand integers(const Shape& values) {
+  return {Tensor::of({std::ssize(values)}, values), true, false};
+}
 
 struct Case {
   template <class Op>
   Case(std::string reason, Op attributes, std::vector<Operand> inputs, bool with_epilogue = false)
-      : why{std::move(reason)}, op{Builder::to_union(std::move(attributes))}, operands{std::move(inputs)}, fuses{with_epilogue} {}
+      : why{std::move(reason)},
+        op{Builder::to_union(std::move(attributes))},
+        operands{std::move(inputs)},
+        fuses{with_epilogue} {}
 
   std::string why;
   OpUnion op;
@@ -29,13 +36,17 @@ struct Case {
 };
 
 inline const std::vector<DType> float_types{DType::F32, DType::F16};
-inline const std::vector<DType> number_types{DType::F32, DType::F16, DType::I64, DType::I32, DType::I8, DType::U8};
-inline const std::vector<DType> all_types{DType::F32, DType::F16, DType::I64, DType::I32, DType::I8, DType::U8, DType::Bool};
+inline const std::vector<DType> number_types{DType::F32, DType::F16, DType::I64,
+                                             DType::I32, DType::I8,  DType::U8};
+inline const std::vector<DType> all_types{DType::F32, DType::F16, DType::I64, DType::I32,
+                                          DType::I8,  DType::U8,  DType::Bool};
 
-/// Checks one candidate against the reference, and fails if it never ran. Each variant runs the first case in every
-/// type, and variant 0 runs it in every layout too: the four formats, and a crop with an offset and wider pitches.
-/// The other cases take types, layouts and variants in turn, since each combination costs a build.
-void check_candidate(const std::string& candidate, const std::vector<DType>& types, const std::vector<Case>& cases);
+/// Checks one candidate against the reference, and fails if it never ran. Each variant runs the first case in
+/// every type, and variant 0 runs it in every layout too: the four formats, and a crop with an offset and
+/// wider pitches. The other cases take types, layouts and variants in turn, since each combination costs a
+/// build.
+void check_candidate(const std::string& candidate, const std::vector<DType>& types,
+                     const std::vector<Case>& cases);
 
 /// The reference's result for a node whose operands are all given.
 std::vector<double> reference_of(const Case& node);

@@ -7,17 +7,33 @@ using Numbers = std::vector<double>;
 
 std::vector<Case> convolutions() {
   return {
-      {"ragged everywhere, batched", ConvDef{.pads = {1, 1, 1, 1}}, {fed({2, 19, 9, 11}), weights({37, 19, 3, 3}), weights({37})}, true},
-      {"whole vectors, many tiles", ConvDef{.pads = {1, 1, 1, 1}}, {fed({3, 72, 14, 14}), weights({136, 72, 3, 3}), weights({136})}, true},
+      {"ragged everywhere, batched",
+       ConvDef{.pads = {1, 1, 1, 1}},
+       {fed({2, 19, 9, 11}), weights({37, 19, 3, 3}), weights({37})},
+       true},
+      {"whole vectors, many tiles",
+       ConvDef{.pads = {1, 1, 1, 1}},
+       {fed({3, 72, 14, 14}), weights({136, 72, 3, 3}), weights({136})},
+       true},
       {"pointwise", ConvDef{}, {fed({2, 64, 7, 7}), weights({288, 64, 1, 1})}, true},
       {"strided pointwise", ConvDef{.strides = {2, 2}}, {fed({2, 32, 9, 13}), weights({64, 32, 1, 1})}},
-      {"first layer", ConvDef{.strides = {2, 2}, .pads = {3, 3, 3, 3}}, {fed({2, 3, 29, 37}), weights({64, 3, 7, 7}), weights({64})}},
-      {"first layer of stride 1", ConvDef{.pads = {1, 1, 1, 1}}, {fed({1, 3, 12, 17}), weights({16, 3, 3, 3})}},
+      {"first layer",
+       ConvDef{.strides = {2, 2}, .pads = {3, 3, 3, 3}},
+       {fed({2, 3, 29, 37}), weights({64, 3, 7, 7}), weights({64})}},
+      {"first layer of stride 1",
+       ConvDef{.pads = {1, 1, 1, 1}},
+       {fed({1, 3, 12, 17}), weights({16, 3, 3, 3})}},
       {"patches", ConvDef{.strides = {16, 16}}, {fed({2, 3, 48, 32}), weights({24, 3, 16, 16})}},
-      {"strided, dilated, asymmetric", ConvDef{.strides = {2, 3}, .dilations = {2, 1}, .pads = {0, 2, 3, 1}},
+      {"strided, dilated, asymmetric",
+       ConvDef{.strides = {2, 3}, .dilations = {2, 1}, .pads = {0, 2, 3, 1}},
        {fed({2, 24, 13, 12}), weights({8, 24, 3, 4})}},
-      {"same padding", ConvDef{.strides = {2, 2}, .padding = Padding::SameLower}, {fed({1, 16, 8, 7}), weights({16, 16, 3, 2})}},
-      {"small groups", ConvDef{.pads = {1, 1, 1, 1}, .groups = 16}, {fed({2, 64, 6, 5}), weights({64, 4, 3, 3}), weights({64})}, true},
+      {"same padding",
+       ConvDef{.strides = {2, 2}, .padding = Padding::SameLower},
+       {fed({1, 16, 8, 7}), weights({16, 16, 3, 2})}},
+      {"small groups",
+       ConvDef{.pads = {1, 1, 1, 1}, .groups = 16},
+       {fed({2, 64, 6, 5}), weights({64, 4, 3, 3}), weights({64})},
+       true},
       {"wide groups", ConvDef{.groups = 2}, {fed({1, 48, 5, 5}), weights({128, 24, 1, 3})}},
       {"one pixel, one filter", ConvDef{}, {fed({9, 5, 1, 1}), weights({1, 5, 1, 1})}},
       {"one spatial axis", ConvDef{.strides = {2}, .pads = {1, 2}}, {fed({2, 12, 21}), weights({10, 12, 5})}},
@@ -25,15 +41,24 @@ std::vector<Case> convolutions() {
   };
 }
 
-Case ragged_groups() { return {"ragged groups", ConvDef{.groups = 3}, {fed({2, 9, 5, 6}), weights({6, 3, 2, 2}), weights({6})}}; }
+Case ragged_groups() {
+  return {"ragged groups", ConvDef{.groups = 3}, {fed({2, 9, 5, 6}), weights({6, 3, 2, 2}), weights({6})}};
+}
 
 std::vector<Case> transposed_convolutions() {
   return {
-      {"doubling", ConvTransposeDef{.strides = {2, 2}}, {fed({2, 24, 5, 7}), weights({24, 19, 2, 2}), weights({19})}, true},
-      {"overlapping, padded", ConvTransposeDef{.strides = {2, 3}, .pads = {1, 0, 2, 1}, .output_padding = {1, 2}},
+      {"doubling",
+       ConvTransposeDef{.strides = {2, 2}},
+       {fed({2, 24, 5, 7}), weights({24, 19, 2, 2}), weights({19})},
+       true},
+      {"overlapping, padded",
+       ConvTransposeDef{.strides = {2, 3}, .pads = {1, 0, 2, 1}, .output_padding = {1, 2}},
        {fed({2, 16, 4, 5}), weights({16, 8, 4, 5})}},
-      {"gaps between the taps", ConvTransposeDef{.strides = {3, 2}, .dilations = {1, 2}}, {fed({1, 12, 3, 4}), weights({12, 4, 2, 3}), weights({4})}},
-      {"grouped, with a given size", ConvTransposeDef{.strides = {2, 2}, .groups = 2, .output_size = {8, 9}},
+      {"gaps between the taps",
+       ConvTransposeDef{.strides = {3, 2}, .dilations = {1, 2}},
+       {fed({1, 12, 3, 4}), weights({12, 4, 2, 3}), weights({4})}},
+      {"grouped, with a given size",
+       ConvTransposeDef{.strides = {2, 2}, .groups = 2, .output_size = {8, 9}},
        {fed({1, 8, 4, 4}), weights({8, 4, 3, 3})}},
   };
 }
@@ -63,7 +88,8 @@ TEST_CASE("the dense references give values worked by hand") {
   const Operand map{Tensor::of<float>({1, 1, 2, 3}, {1, 2, 3, 4, 5, 6})};
   const Operand filter{Tensor::of<float>({1, 1, 1, 2}, {10, 1})};
   const Operand bias{Tensor::of<float>({1}, {100})};
-  CHECK(reference_of({"", ConvDef{.strides = {1, 2}, .pads = {0, 1, 0, 0}}, {map, filter, bias}}) == Numbers{101, 123, 104, 156});
+  CHECK(reference_of({"", ConvDef{.strides = {1, 2}, .pads = {0, 1, 0, 0}}, {map, filter, bias}}) ==
+        Numbers{101, 123, 104, 156});
   CHECK(reference_of({"", ConvTransposeDef{.pads = {0, 1, 1, 0}}, {map, filter}}) == Numbers{21, 32, 3});
   const Operand matrix{Tensor::of<float>({2, 2}, {1, 2, 3, 4})};
   CHECK(reference_of({"", MatMulDef{}, {matrix, matrix}}) == Numbers{7, 10, 15, 22});
@@ -72,27 +98,51 @@ TEST_CASE("the dense references give values worked by hand") {
 
 TEST_CASE("convolution: hopper") { check_on_hopper(with(convolutions(), {ragged_groups()})); }
 TEST_CASE("convolution: tiled") { check_candidate("tiled", float_types, convolutions()); }
-TEST_CASE("convolution: blocked") { check_candidate("blocked", float_types, with(convolutions(), {ragged_groups()})); }
-TEST_CASE("convolution: direct") { check_candidate("direct", float_types, with(convolutions(), {ragged_groups()})); }
+TEST_CASE("convolution: blocked") {
+  check_candidate("blocked", float_types, with(convolutions(), {ragged_groups()}));
+}
+TEST_CASE("convolution: direct") {
+  check_candidate("direct", float_types, with(convolutions(), {ragged_groups()}));
+}
 
 TEST_CASE("convolution: depthwise") {
-  check_candidate(
-      "depthwise", float_types,
-      {{"ragged, batched", ConvDef{.pads = {1, 1, 1, 1}, .groups = 67}, {fed({2, 67, 7, 9}), weights({67, 1, 3, 3}), weights({67})}, true},
-       {"strided", ConvDef{.strides = {2, 2}, .pads = {2, 1, 1, 2}, .groups = 32}, {fed({2, 32, 11, 14}), weights({32, 1, 5, 5})}},
-       {"dilated", ConvDef{.dilations = {2, 3}, .pads = {2, 3, 2, 3}, .groups = 6}, {fed({1, 6, 8, 8}), weights({6, 1, 3, 3})}},
-       {"transposed", ConvTransposeDef{.strides = {2, 2}, .pads = {1, 1, 1, 1}, .groups = 8}, {fed({1, 8, 5, 3}), weights({8, 1, 4, 4})}}});
+  check_candidate("depthwise", float_types,
+                  {{"ragged, batched",
+                    ConvDef{.pads = {1, 1, 1, 1}, .groups = 67},
+                    {fed({2, 67, 7, 9}), weights({67, 1, 3, 3}), weights({67})},
+                    true},
+                   {"strided",
+                    ConvDef{.strides = {2, 2}, .pads = {2, 1, 1, 2}, .groups = 32},
+                    {fed({2, 32, 11, 14}), weights({32, 1, 5, 5})}},
+                   {"dilated",
+                    ConvDef{.dilations = {2, 3}, .pads = {2, 3, 2, 3}, .groups = 6},
+                    {fed({1, 6, 8, 8}), weights({6, 1, 3, 3})}},
+                   {"transposed",
+                    ConvTransposeDef{.strides = {2, 2}, .pads = {1, 1, 1, 1}, .groups = 8},
+                    {fed({1, 8, 5, 3}), weights({8, 1, 4, 4})}}});
 }
 
 TEST_CASE("transposed convolution: hopper") { check_on_hopper(transposed_convolutions()); }
-TEST_CASE("transposed convolution: tiled") { check_candidate("tiled", float_types, transposed_convolutions()); }
-TEST_CASE("transposed convolution: blocked") { check_candidate("blocked", float_types, transposed_convolutions()); }
-TEST_CASE("transposed convolution: direct") { check_candidate("direct", float_types, transposed_convolutions()); }
+TEST_CASE("transposed convolution: tiled") {
+  check_candidate("tiled", float_types, transposed_convolutions());
+}
+TEST_CASE("transposed convolution: blocked") {
+  check_candidate("blocked", float_types, transposed_convolutions());
+}
+TEST_CASE("transposed convolution: direct") {
+  check_candidate("direct", float_types, transposed_convolutions());
+}
 
 TEST_CASE("matrix product: hopper") { check_on_hopper(products()); }
-TEST_CASE("matrix product: tiled") { check_candidate("tiled", float_types, with(products(), {broadcast_left()})); }
-TEST_CASE("matrix product: blocked") { check_candidate("blocked", float_types, with(products(), {broadcast_left()})); }
-TEST_CASE("matrix product: direct") { check_candidate("direct", float_types, with(products(), {broadcast_left()})); }
+TEST_CASE("matrix product: tiled") {
+  check_candidate("tiled", float_types, with(products(), {broadcast_left()}));
+}
+TEST_CASE("matrix product: blocked") {
+  check_candidate("blocked", float_types, with(products(), {broadcast_left()}));
+}
+TEST_CASE("matrix product: direct") {
+  check_candidate("direct", float_types, with(products(), {broadcast_left()}));
+}
 
 TEST_CASE("matrix product: general") {
   check_candidate("general", float_types,
@@ -106,14 +156,19 @@ TEST_CASE("convolution: hopper's work-groups walk over many tiles") {
   if (!has_hopper()) return report_skip("the device is no Hopper GPU");
   Builder builder;
   const Value x = builder.input("x", DType::F16, {"batch", 72, "height", "width"}, Format::Byxf);
-  builder.output("y", builder.add(ConvDef{.pads = {1, 0, 1, 0}}, {x, builder.constant(seeded({264, 72, 3, 1}, DType::F16))}), Format::Byxf);
+  builder.output(
+      "y",
+      builder.add(ConvDef{.pads = {1, 0, 1, 0}}, {x, builder.constant(seeded({264, 72, 3, 1}, DType::F16))}),
+      Format::Byxf);
   const Model model = builder.build();
   const auto& candidates = ops::definition_of(Op::Conv).candidates;
-  for (int variant = 0; variant < std::ranges::find(candidates, "hopper", &ops::Candidate::name)->variants; ++variant) {
+  for (int variant = 0; variant < std::ranges::find(candidates, "hopper", &ops::Candidate::name)->variants;
+       ++variant) {
     INFO("variant ", variant);
     const auto one_unit = [](ocl::DeviceInfo& info) { info.compute_units = 1; };
-    check_against_reference(model, {{{"x", seeded({2, 72, 17, 23}, DType::F16)}}},
-                            {.settings = {.forced_variant = variant, .adjust_device = one_unit}, .tolerance = 4e-3});
+    check_against_reference(
+        model, {{{"x", seeded({2, 72, 17, 23}, DType::F16)}}},
+        {.settings = {.forced_variant = variant, .adjust_device = one_unit}, .tolerance = 4e-3});
   }
 }
 

@@ -14,14 +14,17 @@ void check_functions(const std::vector<Function>& functions, const Tensor& x, co
   const Value right = builder.input("y", y.dtype(), {y.size()});
   for (const Function function : functions) {
     const ElementwiseDef op{.function = function, .alpha = 0.25F, .beta = 0.75F};
-    builder.output(EnumNameFunction(function), builder.add(op, function >= Add ? std::vector{left, right} : std::vector{left}));
+    builder.output(EnumNameFunction(function),
+                   builder.add(op, function >= Add ? std::vector{left, right} : std::vector{left}));
   }
   check_against_reference(builder.build(), {{{"x", x}, {"y", y}}}, {.tolerance = 1e-5});
 }
 
 TEST_CASE("the elementwise reference gives values worked by hand") {
   const auto at = [](Function function, float x) {
-    return reference_of({"", ElementwiseDef{.function = function, .alpha = 0.2F, .beta = 0.5F}, {{Tensor::of<float>({}, {x})}}})[0];
+    return reference_of({"",
+                         ElementwiseDef{.function = function, .alpha = 0.2F, .beta = 0.5F},
+                         {{Tensor::of<float>({}, {x})}}})[0];
   };
   CHECK(at(HardSwish, 1) == doctest::Approx(2.0 / 3));
   CHECK(at(HardSigmoid, 1) == doctest::Approx(0.7));
@@ -37,13 +40,14 @@ TEST_CASE("every function matches the reference on floats") {
   Tensor x = seeded({83}, DType::F32, 0, 2);
   x.set_real(5, std::nan(""));
   x.set_real(6, 0);
-  check_functions({std::begin(EnumValuesFunction()), std::end(EnumValuesFunction())}, x, seeded({83}, DType::F32, 1));
+  check_functions({std::begin(EnumValuesFunction()), std::end(EnumValuesFunction())}, x,
+                  seeded({83}, DType::F32, 1));
 }
 
 TEST_CASE("integer functions are exact and survive division by zero") {
   constexpr std::int64_t lowest = std::numeric_limits<std::int64_t>::min();
   Tensor x = seeded({35}, DType::I64);
-  Tensor y = seeded({35}, DType::I32).cast(DType::I64);
+  Tensor y = seeded({35}, DType::I32, 1).cast(DType::I64);
   y.set_integer(0, 0);
   x.set_integer(1, lowest);
   y.set_integer(1, -1);

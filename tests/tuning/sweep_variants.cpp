@@ -1,6 +1,6 @@
 // Times every launch of a model under each variant of one candidate, to fit and check the cost models.
-// Usage: sweep_variants MODEL.onnx f16|f32 CANDIDATE [SIZE...], with one size for each named axis of the input.
-// Prints CSV in microseconds. "chosen" is what the cost model picks.
+// Usage: sweep_variants MODEL.onnx f16|f32 CANDIDATE [SIZE...], with one size for each named axis of the
+// input. Prints CSV in microseconds. "chosen" is what the cost model picks.
 #include <algorithm>
 
 #include "clarinet/onnx.hpp"
@@ -17,7 +17,8 @@ Tensor noise(const TensorInfo& input, std::span<char*> named_sizes) {
     shape.push_back(axis.name.empty() ? axis.size : std::stoll(named_sizes[next++]));
   }
   Tensor tensor{input.dtype, shape};
-  for (std::int64_t i = 0; i < tensor.size(); ++i) tensor.set_real(i, static_cast<double>(i * 2654435761 % 1024) / 1024);
+  for (std::int64_t i = 0; i < tensor.size(); ++i)
+    tensor.set_real(i, static_cast<double>(i * 2654435761 % 1024) / 1024);
   return tensor;
 }
 
@@ -40,7 +41,8 @@ void sweep(std::span<char*> arguments) {
   const Model model = path.extension() == ".onnx" ? import_onnx(path) : Model::load(path);
   const TensorMap inputs{{model.inputs().at(0).name, noise(model.inputs()[0], arguments.subspan(3))}};
   const Device device = Device::best();
-  runtime::Settings settings{{.precision = std::string{arguments[1]} == "f16" ? Precision::F16 : Precision::F32}};
+  runtime::Settings settings{
+      {.precision = std::string{arguments[1]} == "f16" ? Precision::F16 : Precision::F32}};
   std::vector<std::string> rows;
   std::string header = "node,kernel,input,weights,output,chosen";
   int variants = 0;
@@ -53,11 +55,14 @@ void sweep(std::span<char*> arguments) {
     const std::vector<double> times = median_times(executor);
     for (std::size_t i = 0; i < times.size(); ++i) {
       const runtime::Node& node = *compiled->prepared.nodes[executor.plan().launches[i].node].node;
-      const auto shape = [&](ops::ValueId id) { return id < 0 ? "" : ops::to_string(executor.plan().values[id].shape); };
+      const auto shape = [&](ops::ValueId id) {
+        return id < 0 ? "" : ops::to_string(executor.plan().values[id].shape);
+      };
       if (node.candidate->name == arguments[2]) variants = node.candidate->variants;
       if (variant < 0) {
-        rows.push_back(fmt::format(R"("{}",{},"{}","{}","{}")", node.name, node.candidate->name, shape(node.inputs[0]),
-                                   shape(node.inputs.size() > 1 ? node.inputs[1] : -1), shape(node.outputs[0])));
+        rows.push_back(fmt::format(R"("{}",{},"{}","{}","{}")", node.name, node.candidate->name,
+                                   shape(node.inputs[0]), shape(node.inputs.size() > 1 ? node.inputs[1] : -1),
+                                   shape(node.outputs[0])));
       }
       rows.at(i) += fmt::format(",{:.1f}", times[i]);
     }

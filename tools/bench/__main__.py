@@ -16,7 +16,13 @@ from runner import Runner
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__)
     add = parser.add_argument
-    add("models", nargs="*", default=["resnet50"], metavar="MODEL", help=f"all, or any of {', '.join(CLASSIFIERS)}")
+    add(
+        "models",
+        nargs="*",
+        default=["resnet50"],
+        metavar="MODEL",
+        help=f"all, or any of {', '.join(CLASSIFIERS)}",
+    )
     add("--batches", type=int, nargs="+", default=[1, 32], metavar="N")
     add("--size", type=int, nargs=2, metavar=("HEIGHT", "WIDTH"), help="default: each model's usual size")
     add("--precisions", nargs="+", choices=["f16", "f32"], help="default: f16 on a CUDA GPU, else f32")
@@ -55,7 +61,9 @@ def main() -> int:
         for name in arguments.models:
             rows += measure_classifier(name, settings, runner)
     devices = {"clarinet": runner.device, "pytorch": torch.cuda.get_device_name() if has_gpu else "CPU"}
-    print(f"clarinet on {devices['clarinet']}; PyTorch {torch.__version__} on {devices['pytorch']}\n{table(rows)}")
+    print(
+        f"clarinet on {devices['clarinet']}; PyTorch {torch.__version__} on {devices['pytorch']}\n{table(rows)}"
+    )
     report = {"devices": devices, "pytorch": torch.__version__, "rows": [asdict(row) for row in rows]}
     if arguments.json:
         arguments.json.write_text(json.dumps(report, indent=2) + "\n")

@@ -50,7 +50,13 @@ def export(net: torch.nn.Module, example: torch.Tensor, exporter: str, path: Pat
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(
-            net, (example,), path, input_names=["x"], output_names=["y"], dynamo=exporter == "dynamo", verbose=False
+            net,
+            (example,),
+            path,
+            input_names=["x"],
+            output_names=["y"],
+            dynamo=exporter == "dynamo",
+            verbose=False,
         )
 
 
@@ -83,7 +89,8 @@ def measure_classifier(name: str, settings: Settings, runner: Runner) -> list[Ro
             )
             if settings.timed:
                 row.add_times(
-                    result.report["latency_ms"]["median"], peer.times_of(theirs, their_images, settings.compiled)
+                    result.report["latency_ms"]["median"],
+                    peer.times_of(theirs, their_images, settings.compiled),
                 )
             rows.append(row)
     return rows

@@ -26,7 +26,13 @@ def deployed(net: torch.nn.Module, precision: str) -> Any:
         for (_, conv), (name, norm) in itertools.pairwise(list(module.named_children())):
             if isinstance(conv, torch.nn.Conv2d) and hasattr(norm, "running_var"):
                 conv.weight, conv.bias = torch.nn.utils.fusion.fuse_conv_bn_weights(
-                    conv.weight, conv.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+                    conv.weight,
+                    conv.bias,
+                    norm.running_mean,
+                    norm.running_var,
+                    norm.eps,
+                    norm.weight,
+                    norm.bias,
                 )
                 setattr(module, name, torch.nn.Identity())
     return net.to(DEVICE, DTYPES[precision]).to(memory_format=torch.channels_last)

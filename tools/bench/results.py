@@ -47,7 +47,10 @@ def table(rows: list[Row]) -> str:
                     "launches": row.launches,
                     "clarinet ms": row.clarinet_ms,
                 }
-                | {f"{peer} ms": f"{time:.3f} ({row.speedup[peer]:.2f}x)" for peer, time in row.pytorch_ms.items()}
+                | {
+                    f"{peer} ms": f"{time:.3f} ({row.speedup[peer]:.2f}x)"
+                    for peer, time in row.pytorch_ms.items()
+                }
                 for row in rows
             ],
             headers="keys",

@@ -10,15 +10,18 @@ using namespace schema;
 
 Converter unary(Function function, float alpha = 0, float beta = 0) {
   return single([=](NodeImport& node) {
-    return node.add(ElementwiseDef{.function = function, .alpha = node.real("alpha", alpha), .beta = node.real("beta", beta)},
-                    {node.input(0)});
+    return node.add(
+        ElementwiseDef{
+            .function = function, .alpha = node.real("alpha", alpha), .beta = node.real("beta", beta)},
+        {node.input(0)});
   });
 }
 
 /// Takes any number of inputs, from the left.
 Converter chained(Function function) {
   return single([function](NodeImport& node) {
-    require(!node.has("axis"), "it broadcasts from an axis, expected NumPy's rule: convert the model to opset 7 or later");
+    require(!node.has("axis"),
+            "it broadcasts from an axis, expected NumPy's rule: convert the model to opset 7 or later");
     Value result = node.input(0);
     for (int i = 1; i < node.input_count(); ++i) result = node.add(function, {result, node.input(i)});
     return result;
@@ -44,11 +47,14 @@ Value clip(NodeImport& node) {
 
 Value selu(NodeImport& node) {
   const Value elu = unary(Function::Elu, 1.67326319217681884765625F)(node)[0];
-  return node.add(Function::Mul, {elu, node.builder().scalar(node.real("gamma", 1.05070102214813232421875F))});
+  return node.add(Function::Mul,
+                  {elu, node.builder().scalar(node.real("gamma", 1.05070102214813232421875F))});
 }
 
 Value gelu(NodeImport& node) {
-  return node.add(node.choice<Function>("approximate", {{"none", Function::Gelu}, {"tanh", Function::GeluTanh}}), {node.input(0)});
+  return node.add(
+      node.choice<Function>("approximate", {{"none", Function::Gelu}, {"tanh", Function::GeluTanh}}),
+      {node.input(0)});
 }
 
 Value mod(NodeImport& node) {
@@ -57,7 +63,8 @@ Value mod(NodeImport& node) {
 }
 
 Value power(NodeImport& node) {
-  const Value exponent = is_float(node.info(1).dtype) ? node.input(1) : node.add(CastDef{.to = DType::F32}, {node.input(1)});
+  const Value exponent =
+      is_float(node.info(1).dtype) ? node.input(1) : node.add(CastDef{.to = DType::F32}, {node.input(1)});
   return node.add(Function::Pow, {node.input(0), exponent});
 }
 
@@ -67,7 +74,8 @@ Value cast_to(NodeImport& node, DType dtype) {
 
 Value dropout(NodeImport& node) {
   const std::optional<Tensor> training = node.has_input(2) ? node.contents(2) : Tensor{DType::Bool, {}};
-  require(training && training->integer(0) == 0, "it may be in training mode, expected a model exported for inference");
+  require(training && training->integer(0) == 0,
+          "it may be in training mode, expected a model exported for inference");
   return node.input(0);
 }
 
@@ -75,10 +83,12 @@ Value dropout(NodeImport& node) {
 
 void add_elementwise_converters(Converters& converters) {
   using enum Function;
-  for (const Function function : {Relu, Sigmoid, Tanh, HardSwish, Softplus, Mish, Neg, Abs, Floor, Ceil, Exp, Log, Sqrt, Reciprocal, Erf}) {
+  for (const Function function : {Relu, Sigmoid, Tanh, HardSwish, Softplus, Mish, Neg, Abs, Floor, Ceil, Exp,
+                                  Log, Sqrt, Reciprocal, Erf}) {
     converters[EnumNameFunction(function)] = unary(function);
   }
-  for (const Function function : {Add, Sub, Mul, Div, Min, Max, PRelu}) converters[EnumNameFunction(function)] = chained(function);
+  for (const Function function : {Add, Sub, Mul, Div, Min, Max, PRelu})
+    converters[EnumNameFunction(function)] = chained(function);
   converters.insert({
       {"LeakyRelu", unary(LeakyRelu, 0.01F)},
       {"HardSigmoid", unary(HardSigmoid, 0.2F, 0.5F)},
@@ -89,7 +99,8 @@ void add_elementwise_converters(Converters& converters) {
       {"Sum", chained(Add)},
       {"Mod", single(mod)},
       {"Pow", single(power)},
-      {"Cast", single([](NodeImport& node) { return cast_to(node, dtype_from_onnx(node.integer("to", 0))); })},
+      {"Cast",
+       single([](NodeImport& node) { return cast_to(node, dtype_from_onnx(node.integer("to", 0))); })},
       {"CastLike", single([](NodeImport& node) { return cast_to(node, node.info(1).dtype); })},
       {"Identity", single([](NodeImport& node) { return node.input(0); })},
       {"Dropout", single(dropout)},

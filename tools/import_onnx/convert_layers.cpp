@@ -35,13 +35,15 @@ Value conv_transpose(NodeImport& node) {
 }
 
 Value gemm(NodeImport& node) {
-  require(node.rank(0) == 2 && node.rank(1) == 2, "found inputs of rank {} and {}, expected two matrices", node.rank(0), node.rank(1));
+  require(node.rank(0) == 2 && node.rank(1) == 2, "found inputs of rank {} and {}, expected two matrices",
+          node.rank(0), node.rank(1));
   const auto scaled = [&](const Value& value, const char* attribute) {
     const float factor = node.real(attribute, 1);
     return factor == 1 ? value : node.add(Function::Mul, {value, node.builder().scalar(factor)});
   };
   const Value a = node.integer("transA", 0) != 0 ? node.add(TransposeDef{}, {node.input(0)}) : node.input(0);
-  const Value product = scaled(node.add(MatMulDef{.transpose_b = node.integer("transB", 0) != 0}, {a, node.input(1)}), "alpha");
+  const Value product =
+      scaled(node.add(MatMulDef{.transpose_b = node.integer("transB", 0) != 0}, {a, node.input(1)}), "alpha");
   return node.has_input(2) ? node.add(Function::Add, {product, scaled(node.input(2), "beta")}) : product;
 }
 
@@ -65,13 +67,16 @@ Converter global_pool(ReduceKind kind) {
 
 Converter reduce(ReduceKind kind) {
   return single([kind](NodeImport& node) {
-    const ReduceDef op{.kind = kind, .axes = node.small_integers("axes", 1), .keep_axes = node.integer("keepdims", 1) != 0};
-    return op.axes.empty() && node.integer("noop_with_empty_axes", 0) != 0 ? node.input(0) : node.add(op, {node.input(0)});
+    const ReduceDef op{
+        .kind = kind, .axes = node.small_integers("axes", 1), .keep_axes = node.integer("keepdims", 1) != 0};
+    return op.axes.empty() && node.integer("noop_with_empty_axes", 0) != 0 ? node.input(0)
+                                                                           : node.add(op, {node.input(0)});
   });
 }
 
 Value batch_norm(NodeImport& node) {
-  require(node.integer("training_mode", 0) == 0, "it is in training mode, expected a model exported for inference");
+  require(node.integer("training_mode", 0) == 0,
+          "it is in training mode, expected a model exported for inference");
   return node.add(BatchNormDef{.epsilon = node.real("epsilon", BatchNormDef{}.epsilon)}, node.inputs());
 }
 
@@ -79,9 +84,11 @@ Converter softmax(bool log) {
   return single([log](NodeImport& node) {
     const bool takes_one_axis = node.opset() >= 13;
     const int axis = node.small_integer("axis", takes_one_axis ? -1 : 1);
-    if (takes_one_axis || axis == -1 || axis == node.rank(0) - 1) return node.add(SoftmaxDef{.axis = axis, .log = log}, {node.input(0)});
+    if (takes_one_axis || axis == -1 || axis == node.rank(0) - 1)
+      return node.add(SoftmaxDef{.axis = axis, .log = log}, {node.input(0)});
     // Before opset 13 a row is the axis and all that follow it.
-    const Value rows = node.add(SoftmaxDef{.log = log}, {node.add(FlattenDef{.axis = axis}, {node.input(0)})});
+    const Value rows =
+        node.add(SoftmaxDef{.log = log}, {node.add(FlattenDef{.axis = axis}, {node.input(0)})});
     return node.add(ReshapeDef{.allow_zero = true}, {rows, node.add(ShapeOfDef{}, {node.input(0)})});
   });
 }

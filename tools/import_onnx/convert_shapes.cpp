@@ -12,10 +12,12 @@ constexpr std::int64_t to_the_end = std::numeric_limits<std::int64_t>::max();
 
 Value constant(NodeImport& node) {
   if (node.has("value_float")) return node.builder().scalar(node.real("value_float", 0));
-  if (node.has("value_int")) return node.constant(Tensor::of<std::int64_t>({}, {node.integer("value_int", 0)}));
+  if (node.has("value_int"))
+    return node.constant(Tensor::of<std::int64_t>({}, {node.integer("value_int", 0)}));
   if (node.has("value_ints")) return node.builder().integers(node.integers("value_ints"));
   const std::vector<float> reals = node.reals("value_floats");
-  return node.constant(node.has("value_floats") ? Tensor::of({std::ssize(reals)}, reals) : node.tensor("value"));
+  return node.constant(node.has("value_floats") ? Tensor::of({std::ssize(reals)}, reals)
+                                                : node.tensor("value"));
 }
 
 Value constant_of_shape(NodeImport& node) {
@@ -25,16 +27,20 @@ Value constant_of_shape(NodeImport& node) {
 
 Value shape(NodeImport& node) {
   const Value sizes = node.add(ShapeOfDef{}, {node.input(0)});
-  return node.has("start") || node.has("end") ? node.slice(sizes, node.integer("start", 0), node.integer("end", to_the_end)) : sizes;
+  return node.has("start") || node.has("end")
+             ? node.slice(sizes, node.integer("start", 0), node.integer("end", to_the_end))
+             : sizes;
 }
 
 Value reshape(NodeImport& node) {
-  return node.add(ReshapeDef{.allow_zero = node.integer("allowzero", 0) != 0}, {node.input(0), node.integers_value("shape", 1)});
+  return node.add(ReshapeDef{.allow_zero = node.integer("allowzero", 0) != 0},
+                  {node.input(0), node.integers_value("shape", 1)});
 }
 
 Value slice(NodeImport& node) {
-  return node.add(SliceDef{}, {node.input(0), node.integers_value("starts", 1), node.integers_value("ends", 2),
-                               node.integers_value("axes", 3), node.optional_input(4)});
+  return node.add(SliceDef{},
+                  {node.input(0), node.integers_value("starts", 1), node.integers_value("ends", 2),
+                   node.integers_value("axes", 3), node.optional_input(4)});
 }
 
 std::vector<Value> split(NodeImport& node) {
@@ -50,7 +56,8 @@ std::vector<Value> split(NodeImport& node) {
   std::vector<Value> parts;
   Value start = builder.integers({0});
   for (int i = 0; i < node.output_count(); ++i) {
-    const Value end = node.add(Function::Add, {start, sizes.name.empty() ? equal_size : node.slice(sizes, i, i + 1)});
+    const Value end =
+        node.add(Function::Add, {start, sizes.name.empty() ? equal_size : node.slice(sizes, i, i + 1)});
     parts.push_back(node.add(SliceDef{}, {node.input(0), start, end, axis}));
     start = end;
   }
@@ -68,21 +75,29 @@ Value pads_for_all_axes(NodeImport& node, const Value& pads) {
     sources[(axes[i] + rank) % rank] = i;
     sources[(axes[i] + rank) % rank + rank] = i + std::ssize(axes);
   }
-  return node.add(GatherDef{}, {node.add(ConcatDef{}, {pads, node.builder().integers({0})}), node.builder().integers(sources)});
+  return node.add(GatherDef{}, {node.add(ConcatDef{}, {pads, node.builder().integers({0})}),
+                                node.builder().integers(sources)});
 }
 
 Value pad(NodeImport& node) {
-  const auto mode = node.choice<PadMode>(
-      "mode", {{"constant", PadMode::Constant}, {"reflect", PadMode::Reflect}, {"edge", PadMode::Edge}, {"wrap", PadMode::Wrap}});
+  const auto mode = node.choice<PadMode>("mode", {{"constant", PadMode::Constant},
+                                                  {"reflect", PadMode::Reflect},
+                                                  {"edge", PadMode::Edge},
+                                                  {"wrap", PadMode::Wrap}});
   const Value pads = node.integers_value("pads", 1);
-  const Value fill = node.has("value") ? node.builder().constant(Tensor::of<float>({}, {node.real("value", 0)}).cast(node.info(0).dtype))
-                                       : node.optional_input(2);
-  return node.add(PadDef{.mode = mode}, {node.input(0), node.has_input(3) ? pads_for_all_axes(node, pads) : pads, fill});
+  const Value fill =
+      node.has("value")
+          ? node.builder().constant(Tensor::of<float>({}, {node.real("value", 0)}).cast(node.info(0).dtype))
+          : node.optional_input(2);
+  return node.add(PadDef{.mode = mode},
+                  {node.input(0), node.has_input(3) ? pads_for_all_axes(node, pads) : pads, fill});
 }
 
 template <class Op>
 Converter with_axis(int otherwise) {
-  return single([otherwise](NodeImport& node) { return node.add(Op{.axis = node.small_integer("axis", otherwise)}, node.inputs()); });
+  return single([otherwise](NodeImport& node) {
+    return node.add(Op{.axis = node.small_integer("axis", otherwise)}, node.inputs());
+  });
 }
 
 template <class Op>
@@ -101,7 +116,9 @@ void add_shape_converters(Converters& converters) {
       {"Flatten", with_axis<FlattenDef>(1)},
       {"Squeeze", single(with_axes<SqueezeDef>)},
       {"Unsqueeze", single(with_axes<UnsqueezeDef>)},
-      {"Transpose", single([](NodeImport& node) { return node.add(TransposeDef{.order = node.small_integers("perm")}, node.inputs()); })},
+      {"Transpose", single([](NodeImport& node) {
+         return node.add(TransposeDef{.order = node.small_integers("perm")}, node.inputs());
+       })},
       {"Expand", single([](NodeImport& node) { return node.add(ExpandDef{}, node.inputs()); })},
       {"Slice", single(slice)},
       {"Split", split},

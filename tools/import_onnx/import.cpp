@@ -21,7 +21,8 @@ onnx::ModelProto parse(const std::filesystem::path& path) {
   onnx::ModelProto model;
   // Protobuf takes an empty file, and many others, for a message with no fields.
   if (!model.ParseFromArray(file.data.get(), static_cast<int>(file.size)) || !model.has_graph()) {
-    fail(ErrorKind::Model, "found {} bytes that start {:?}, expected a whole ONNX model", file.size, file.text().substr(0, 8));
+    fail(ErrorKind::Model, "found {} bytes that start {:?}, expected a whole ONNX model", file.size,
+         file.text().substr(0, 8));
   }
   return model;
 }
@@ -41,36 +42,44 @@ void refuse_unsupported(const onnx::GraphProto& graph, const Converters& convert
   std::vector<std::string> entries;
   for (const auto& [name, nodes] : unsupported) {
     const onnx::NodeProto& first = *nodes.front();
-    entries.push_back(fmt::format("{} ({}, such as node '{}')", name, nodes.size(),
-                                  first.name().empty() && first.output_size() > 0 ? first.output(0) : first.name()));
+    entries.push_back(
+        fmt::format("{} ({}, such as node '{}')", name, nodes.size(),
+                    first.name().empty() && first.output_size() > 0 ? first.output(0) : first.name()));
   }
-  require(entries.empty(), "found unsupported operators: {}; expected those in docs/operators.md", fmt::join(entries, ", "));
+  require(entries.empty(), "found unsupported operators: {}; expected those in docs/operators.md",
+          fmt::join(entries, ", "));
 }
 
 TensorInfo input_info(const onnx::ValueInfoProto& input) {
   const onnx::TypeProto::Tensor& type = input.type().tensor_type();
   require(type.has_shape(), "it has no shape, expected a tensor of known rank");
-  require(type.elem_type() != onnx::TensorProto::DOUBLE, "it holds doubles, expected a model exported in f32");
+  require(type.elem_type() != onnx::TensorProto::DOUBLE,
+          "it holds doubles, expected a model exported in f32");
   TensorInfo info{input.name(), dtype_from_onnx(type.elem_type())};
   for (const auto& size : type.shape().dim()) {
     if (size.has_dim_value() && size.dim_value() >= 0) {
       info.shape.emplace_back(size.dim_value());
     } else {
-      const bool has_name = !size.dim_param().empty() && size.dim_param() != "?" && size.dim_param() != "None";
-      info.shape.emplace_back(has_name ? size.dim_param() : fmt::format("{}.{}", input.name(), info.shape.size()));
+      const bool has_name =
+          !size.dim_param().empty() && size.dim_param() != "?" && size.dim_param() != "None";
+      info.shape.emplace_back(has_name ? size.dim_param()
+                                       : fmt::format("{}.{}", input.name(), info.shape.size()));
     }
   }
   return info;
 }
 
 /// Older exports list the initialisers among the inputs.
-void add_inputs(GraphImport& import, const onnx::GraphProto& graph, std::optional<Preprocessing> preprocessing) {
+void add_inputs(GraphImport& import, const onnx::GraphProto& graph,
+                std::optional<Preprocessing> preprocessing) {
   std::set<std::string_view> initialisers;
   for (const onnx::TensorProto& tensor : graph.initializer()) initialisers.insert(tensor.name());
   for (const onnx::ValueInfoProto& input : graph.input()) {
     if (initialisers.contains(input.name())) continue;
-    TensorInfo info = with_context(fmt::format("input '{}'", input.name()), [&] { return input_info(input); });
-    if (info.shape.size() == 3 || info.shape.size() == 4) info.preprocessing = std::exchange(preprocessing, std::nullopt);
+    TensorInfo info =
+        with_context(fmt::format("input '{}'", input.name()), [&] { return input_info(input); });
+    if (info.shape.size() == 3 || info.shape.size() == 4)
+      info.preprocessing = std::exchange(preprocessing, std::nullopt);
     import.values[input.name()] = import.builder.input(info);
   }
   require(!preprocessing, "preprocessing is given, expected an input of rank 3 or 4 for it");
@@ -80,10 +89,12 @@ void convert(GraphImport& import, onnx::NodeProto& proto, const Converters& conv
   NodeImport node{import, proto};
   try {
     const std::vector<Value> outputs = converters.at(operator_name(proto))(node);
-    for (int i = 0; i < std::min(proto.output_size(), static_cast<int>(outputs.size())); ++i) import.values[proto.output(i)] = outputs[i];
+    for (int i = 0; i < std::min(proto.output_size(), static_cast<int>(outputs.size())); ++i)
+      import.values[proto.output(i)] = outputs[i];
   } catch (const Error& error) {
     if (!error.node().empty()) throw;
-    throw Error{error.kind(), fmt::format("node '{}' ({}): {}", node.name(), proto.op_type(), error.what()), node.name()};
+    throw Error{error.kind(), fmt::format("node '{}' ({}): {}", node.name(), proto.op_type(), error.what()),
+                node.name()};
   }
 }
 
@@ -91,18 +102,22 @@ Model import_model(const std::filesystem::path& path, const ImportOptions& optio
   onnx::ModelProto model = parse(path);
   onnx::GraphProto& graph = *model.mutable_graph();
   Converters converters;
-  for (const auto add : {add_layer_converters, add_elementwise_converters, add_shape_converters}) add(converters);
+  for (const auto add : {add_layer_converters, add_elementwise_converters, add_shape_converters})
+    add(converters);
   refuse_unsupported(graph, converters);
 
-  GraphImport import{.tensors = TensorReader{path}, .opset = standard_opset(model), .half_weights = options.half_weights};
+  GraphImport import{
+      .tensors = TensorReader{path}, .opset = standard_opset(model), .half_weights = options.half_weights};
   add_inputs(import, graph, options.preprocessing);
   for (onnx::TensorProto& tensor : *graph.mutable_initializer()) {
-    import.values[tensor.name()] = with_context(fmt::format("initialiser '{}'", tensor.name()),
-                                                [&] { return import.add_constant(import.tensors.take(tensor), tensor.name()); });
+    import.values[tensor.name()] = with_context(fmt::format("initialiser '{}'", tensor.name()), [&] {
+      return import.add_constant(import.tensors.take(tensor), tensor.name());
+    });
   }
   for (onnx::NodeProto& node : *graph.mutable_node()) convert(import, node, converters);
   for (const onnx::ValueInfoProto& output : graph.output()) {
-    import.builder.output(output.name(), with_context(fmt::format("output '{}'", output.name()), [&] { return import.find(output.name()); }));
+    import.builder.output(output.name(), with_context(fmt::format("output '{}'", output.name()),
+                                                      [&] { return import.find(output.name()); }));
   }
   import.builder.set_class_names(options.class_names);
   return import.builder.build();

@@ -21,8 +21,10 @@ struct Arguments {
 std::vector<std::string> read_lines(const std::string& path) {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   const Bytes file = read_file(path);
-  const std::string_view text = file.text().substr(file.text().starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
-  require(text.find('\0') == std::string_view::npos, "found zero bytes, as in UTF-16, expected UTF-8 text with one name a line");
+  const std::string_view text =
+      file.text().substr(file.text().starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
+  require(text.find('\0') == std::string_view::npos,
+          "found zero bytes, as in UTF-16, expected UTF-8 text with one name a line");
   std::vector<std::string> lines;
   std::istringstream stream{std::string{text}};
   for (std::string line; std::getline(stream, line);) lines.push_back(CLI::detail::trim_copy(line));
@@ -35,8 +37,9 @@ void check_class_count(const Model& model, const std::string& path) {
   const auto count = std::ssize(model.class_names());
   if (model.outputs().size() != 1 || model.outputs()[0].shape.size() != 2) return;
   const Axis& classes = model.outputs()[0].shape[1];
-  require(!classes.name.empty() || classes.size == count, "{}: found {} class names, expected the {} of output '{}'", path, count,
-          classes.size, model.outputs()[0].name);
+  require(!classes.name.empty() || classes.size == count,
+          "{}: found {} class names, expected the {} of output '{}'", path, count, classes.size,
+          model.outputs()[0].name);
 }
 
 void run(const Arguments& arguments) {
@@ -46,10 +49,12 @@ void run(const Arguments& arguments) {
     steps.height = arguments.size.front();
     steps.width = arguments.size.back();
   }
-  if (!arguments.size.empty() || !steps.mean.empty() || !steps.deviation.empty() || steps.crop_fraction != 1) {
+  if (!arguments.size.empty() || !steps.mean.empty() || !steps.deviation.empty() ||
+      steps.crop_fraction != 1) {
     options.preprocessing = steps;
   }
-  if (!arguments.classes.empty()) options.class_names = with_context(arguments.classes, [&] { return read_lines(arguments.classes); });
+  if (!arguments.classes.empty())
+    options.class_names = with_context(arguments.classes, [&] { return read_lines(arguments.classes); });
   std::error_code ignored;
   require(!std::filesystem::equivalent(arguments.source, arguments.destination, ignored),
           "{}: it is both the source and the destination, expected two files", arguments.source);
@@ -70,12 +75,15 @@ int main(int argc, char** argv) {
       parser.add_option(name, values, help)->delimiter(separator)->allow_extra_args(false);
     };
     add_list("--size", arguments.size, 'x', "Scale photos to this size: 224, or HEIGHTxWIDTH");
-    add_list("--mean", arguments.preprocessing.mean, ',', "Subtract this from pixels in 0 to 1: one value, or R,G,B");
-    add_list("--std,--deviation", arguments.preprocessing.deviation, ',', "Then divide by this: one value, or R,G,B");
+    add_list("--mean", arguments.preprocessing.mean, ',',
+             "Subtract this from pixels in 0 to 1: one value, or R,G,B");
+    add_list("--std,--deviation", arguments.preprocessing.deviation, ',',
+             "Then divide by this: one value, or R,G,B");
     parser.add_option("--crop-fraction", arguments.preprocessing.crop_fraction,
                       "Keep this share of the photo's side, about its centre: 0.875 is 224 out of 256");
     parser.add_option("--classes", arguments.classes, "A text file with one class name a line");
-    parser.add_flag("--half-weights", arguments.half_weights, "Store large weights as f16, which halves the file");
+    parser.add_flag("--half-weights", arguments.half_weights,
+                    "Store large weights as f16, which halves the file");
     return [&] {
       if (arguments.size.size() > 2) throw CLI::ValidationError{"--size", "expected 224, or HEIGHTxWIDTH"};
       run(arguments);

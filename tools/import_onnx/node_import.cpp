@@ -18,7 +18,8 @@ int to_int(const std::string& attribute, std::int64_t value) {
 
 bool fits_half(const Tensor& tensor) {
   constexpr float largest_half = 65504;
-  return std::ranges::all_of(tensor.values<float>(), [](float value) { return std::abs(value) <= largest_half; });
+  return std::ranges::all_of(tensor.values<float>(),
+                             [](float value) { return std::abs(value) <= largest_half; });
 }
 
 }  // namespace
@@ -26,15 +27,19 @@ bool fits_half(const Tensor& tensor) {
 Value GraphImport::find(const std::string& name) const {
   const auto found = values.find(name);
   require(found != values.end(),
-          "it uses '{}', expected an input, an initialiser or a supported output of an earlier node, with no cycle", name);
+          "it uses '{}', expected an input, an initialiser or a supported output of an earlier node, with no "
+          "cycle",
+          name);
   return found->second;
 }
 
 Value GraphImport::add_constant(const Tensor& tensor, const std::string& name) {
-  if (!half_weights || tensor.dtype() != DType::F32 || tensor.size() < fewest_half_weights || !fits_half(tensor)) {
+  if (!half_weights || tensor.dtype() != DType::F32 || tensor.size() < fewest_half_weights ||
+      !fits_half(tensor)) {
     return builder.constant(tensor, name);
   }
-  return builder.add(schema::CastDef{.to = DType::F32}, {builder.constant(tensor.cast(DType::F16), name + ":f16")}, name);
+  return builder.add(schema::CastDef{.to = DType::F32},
+                     {builder.constant(tensor.cast(DType::F16), name + ":f16")}, name);
 }
 
 NodeImport::NodeImport(GraphImport& graph, onnx::NodeProto& proto)
@@ -53,15 +58,17 @@ std::vector<Value> NodeImport::inputs() const {
 
 AttributeProto* NodeImport::find(const std::string& attribute) const {
   auto& attributes = *proto_.mutable_attribute();
-  const auto found = std::find_if(attributes.begin(), attributes.end(), [&](const auto& each) { return each.name() == attribute; });
+  const auto found = std::find_if(attributes.begin(), attributes.end(),
+                                  [&](const auto& each) { return each.name() == attribute; });
   return found == attributes.end() ? nullptr : &*found;
 }
 
-const AttributeProto* NodeImport::find(const std::string& attribute, AttributeProto::AttributeType type) const {
+const AttributeProto* NodeImport::find(const std::string& attribute,
+                                       AttributeProto::AttributeType type) const {
   const AttributeProto* found = find(attribute);
   if (found != nullptr && found->has_type() && found->type() != type) {
-    fail(ErrorKind::Model, "{} is {}, expected {}", attribute, AttributeProto::AttributeType_Name(found->type()),
-         AttributeProto::AttributeType_Name(type));
+    fail(ErrorKind::Model, "{} is {}, expected {}", attribute,
+         AttributeProto::AttributeType_Name(found->type()), AttributeProto::AttributeType_Name(type));
   }
   return found;
 }
@@ -82,7 +89,8 @@ float NodeImport::real(const std::string& attribute, float otherwise) const {
 
 std::vector<float> NodeImport::reals(const std::string& attribute) const {
   const AttributeProto* found = find(attribute, AttributeProto::FLOATS);
-  return found == nullptr ? std::vector<float>{} : std::vector<float>{found->floats().begin(), found->floats().end()};
+  return found == nullptr ? std::vector<float>{}
+                          : std::vector<float>{found->floats().begin(), found->floats().end()};
 }
 
 std::string NodeImport::text(const std::string& attribute, const std::string& otherwise) const {
@@ -96,17 +104,21 @@ Tensor NodeImport::tensor(const std::string& attribute) {
 }
 
 Shape NodeImport::integers(const std::string& attribute, int input_index) const {
-  if (const AttributeProto* found = find(attribute, AttributeProto::INTS)) return {found->ints().begin(), found->ints().end()};
+  if (const AttributeProto* found = find(attribute, AttributeProto::INTS))
+    return {found->ints().begin(), found->ints().end()};
   if (input_index < 0 || !has_input(input_index)) return {};
   const std::optional<Tensor> known = contents(input_index);
-  if (!known) fail(ErrorKind::Model, "its {} '{}' are computed in the run, expected a constant", attribute, proto_.input(input_index));
+  if (!known)
+    fail(ErrorKind::Model, "its {} '{}' are computed in the run, expected a constant", attribute,
+         proto_.input(input_index));
   const Tensor values = known->cast(DType::I64);
   return {values.values<std::int64_t>().begin(), values.values<std::int64_t>().end()};
 }
 
 std::vector<int> NodeImport::small_integers(const std::string& attribute, int input_index) const {
   std::vector<int> values;
-  for (const std::int64_t value : integers(attribute, input_index)) values.push_back(to_int(attribute, value));
+  for (const std::int64_t value : integers(attribute, input_index))
+    values.push_back(to_int(attribute, value));
   return values;
 }
 

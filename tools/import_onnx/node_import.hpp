@@ -53,7 +53,8 @@ class NodeImport {
   std::string text(const std::string& attribute, const std::string& otherwise) const;
   /// Takes the attribute's data, so ask once.
   Tensor tensor(const std::string& attribute);
-  /// From the attribute or, in the opsets that moved it there, from a constant input. Empty if there is neither.
+  /// From the attribute or, in the opsets that moved it there, from a constant input. Empty if there is
+  /// neither.
   Shape integers(const std::string& attribute, int input_index = -1) const;
   std::vector<int> small_integers(const std::string& attribute, int input_index = -1) const;
   /// The same as a value, which need not be constant. The default Value if there is neither.
@@ -85,7 +86,8 @@ class NodeImport {
 
  private:
   onnx::AttributeProto* find(const std::string& attribute) const;
-  const onnx::AttributeProto* find(const std::string& attribute, onnx::AttributeProto::AttributeType type) const;
+  const onnx::AttributeProto* find(const std::string& attribute,
+                                   onnx::AttributeProto::AttributeType type) const;
   std::string output_name() const { return output_count() > 0 ? proto_.output(0) : ""; }
 
   GraphImport& graph_;

@@ -26,7 +26,8 @@ std::size_t to_size(const std::string& text) {
 Tensor from_bytes(DType dtype, bool doubles, const Shape& shape, const Bytes& bytes) {
   const auto element_bytes = static_cast<std::int64_t>(doubles ? sizeof(double) : size_of(dtype));
   const std::int64_t wanted = checked_mul(element_count(shape), element_bytes);
-  require(std::cmp_equal(bytes.size, wanted), "found {} bytes, expected {} for the shape {}", bytes.size, wanted, to_string(shape));
+  require(std::cmp_equal(bytes.size, wanted), "found {} bytes, expected {} for the shape {}", bytes.size,
+          wanted, to_string(shape));
   if (!doubles && reinterpret_cast<std::uintptr_t>(bytes.data.get()) % element_bytes == 0) {
     return {dtype, shape, Format::Bfyx, bytes.data};
   }
@@ -71,7 +72,8 @@ DType dtype_from_onnx(std::int64_t type) {
     case TensorProto::UINT8: return DType::U8;
     case TensorProto::BOOL: return DType::Bool;
     default:
-      fail(ErrorKind::Model, "found the element type {} {}, expected FLOAT, FLOAT16, INT64, INT32, INT8, UINT8 or BOOL", type,
+      fail(ErrorKind::Model,
+           "found the element type {} {}, expected FLOAT, FLOAT16, INT64, INT32, INT8, UINT8 or BOOL", type,
            TensorProto::DataType_Name(static_cast<int>(type)));
   }
 }
@@ -80,14 +82,16 @@ Tensor TensorReader::take(TensorProto& proto) {
   const DType dtype = dtype_from_onnx(proto.data_type());
   const bool doubles = proto.data_type() == TensorProto::DOUBLE;
   const Shape shape{proto.dims().begin(), proto.dims().end()};
-  if (proto.data_location() == TensorProto::EXTERNAL) return from_bytes(dtype, doubles, shape, external_data(proto));
+  if (proto.data_location() == TensorProto::EXTERNAL)
+    return from_bytes(dtype, doubles, shape, external_data(proto));
   if (proto.has_raw_data()) {
     const std::shared_ptr<std::string> raw{proto.release_raw_data()};
     return from_bytes(dtype, doubles, shape, {{raw, reinterpret_cast<std::byte*>(raw->data())}, raw->size()});
   }
   if (doubles) return from_field(dtype, shape, proto.double_data());
   if (dtype == DType::F32) return from_field(dtype, shape, proto.float_data());
-  return dtype == DType::I64 ? from_field(dtype, shape, proto.int64_data()) : from_field(dtype, shape, proto.int32_data());
+  return dtype == DType::I64 ? from_field(dtype, shape, proto.int64_data())
+                             : from_field(dtype, shape, proto.int32_data());
 }
 
 Bytes TensorReader::external_data(const TensorProto& proto) {
@@ -99,8 +103,9 @@ Bytes TensorReader::external_data(const TensorProto& proto) {
     std::error_code error;
     const fs::path file = fs::weakly_canonical(folder / location, error);
     // A download cache links a model and its weights to one other folder, which is then the model's too.
-    const bool is_near = is_inside(file, folder) || (is_inside((folder / location).lexically_normal(), folder) &&
-                                                     is_inside(file, fs::canonical(model_path_).parent_path()));
+    const bool is_near =
+        is_inside(file, folder) || (is_inside((folder / location).lexically_normal(), folder) &&
+                                    is_inside(file, fs::canonical(model_path_).parent_path()));
     require(!error && is_near, "its data is in '{}', expected a file inside the model's folder", location);
     files_[location] = with_context(file.string(), [&] { return read_file(file); });
   }
@@ -108,8 +113,8 @@ Bytes TensorReader::external_data(const TensorProto& proto) {
   const std::size_t offset = entries.contains("offset") ? to_size(entries["offset"]) : 0;
   const std::size_t available = file.size - std::min(offset, file.size);
   const std::size_t length = entries.contains("length") ? to_size(entries["length"]) : available;
-  require(offset <= file.size && length <= available, "'{}' has {} bytes, expected {} from offset {}", location, file.size,
-          length, offset);
+  require(offset <= file.size && length <= available, "'{}' has {} bytes, expected {} from offset {}",
+          location, file.size, length, offset);
   return {file.share(file.data.get() + offset), length};
 }
 

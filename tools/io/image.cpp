@@ -17,14 +17,17 @@ constexpr std::int64_t most_pixels = std::int64_t{1} << 28;
 
 /// From 1, upright, to 8.
 int exif_orientation(const unsigned char* file, int size) {
-  const std::unique_ptr<ExifData, void (*)(ExifData*)> exif{exif_data_new_from_data(file, size), exif_data_unref};
-  const ExifEntry* entry = exif ? exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
+  const std::unique_ptr<ExifData, void (*)(ExifData*)> exif{exif_data_new_from_data(file, size),
+                                                            exif_data_unref};
+  const ExifEntry* entry =
+      exif ? exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
   if (entry == nullptr || entry->size < 2) return 1;
   const int orientation = exif_get_short(entry->data, exif_data_get_byte_order(exif.get()));
   return orientation >= 1 && orientation <= 8 ? orientation : 1;
 }
 
-Tensor upright(const std::shared_ptr<std::byte>& pixels, std::int64_t height, std::int64_t width, int orientation) {
+Tensor upright(const std::shared_ptr<std::byte>& pixels, std::int64_t height, std::int64_t width,
+               int orientation) {
   Shape shape{height, width, colours};
   Shape pitches{width * colours, colours, 1};
   std::int64_t offset = 0;
@@ -47,14 +50,17 @@ Tensor decode(const Bytes& file) {
   int width = 0;
   int height = 0;
   if (stbi_info_from_memory(bytes, size, &width, &height, nullptr) == 0) {
-    fail(ErrorKind::File, "found the start {:?}, expected a JPEG, a PNG or a .npy file", file.text().substr(0, 8));
+    fail(ErrorKind::File, "found the start {:?}, expected a JPEG, a PNG or a .npy file",
+         file.text().substr(0, 8));
   }
   if (std::int64_t{width} * height > most_pixels) {
     fail(ErrorKind::File, "the image is {}x{}, expected at most {} pixels", width, height, most_pixels);
   }
   unsigned char* pixels = stbi_load_from_memory(bytes, size, &width, &height, nullptr, colours);
-  if (pixels == nullptr) fail(ErrorKind::File, "found a damaged image ({}), expected a whole one", stbi_failure_reason());
-  return upright({reinterpret_cast<std::byte*>(pixels), stbi_image_free}, height, width, exif_orientation(bytes, size));
+  if (pixels == nullptr)
+    fail(ErrorKind::File, "found a damaged image ({}), expected a whole one", stbi_failure_reason());
+  return upright({reinterpret_cast<std::byte*>(pixels), stbi_image_free}, height, width,
+                 exif_orientation(bytes, size));
 }
 
 /// The middle of the image, in the proportions of the result and `fraction` of the largest such part.
@@ -62,14 +68,18 @@ Tensor scaled_middle(const Tensor& image, std::int64_t height, std::int64_t widt
   const auto source_height = static_cast<double>(image.shape()[0]);
   const auto source_width = static_cast<double>(image.shape()[1]);
   if (image.shape() == Shape{height, width, colours} && fraction == 1) return image;
-  const double step = fraction * std::min(source_height / static_cast<double>(height), source_width / static_cast<double>(width));
-  const auto top = static_cast<float>(std::max(0.0, 1 - step * static_cast<double>(height) / source_height) / 2);
-  const auto left = static_cast<float>(std::max(0.0, 1 - step * static_cast<double>(width) / source_width) / 2);
+  const double step = fraction * std::min(source_height / static_cast<double>(height),
+                                          source_width / static_cast<double>(width));
+  const auto top =
+      static_cast<float>(std::max(0.0, 1 - step * static_cast<double>(height) / source_height) / 2);
+  const auto left =
+      static_cast<float>(std::max(0.0, 1 - step * static_cast<double>(width) / source_width) / 2);
   Tensor result{DType::U8, {height, width, colours}};
-  if (stbir_resize_region(image.data(), static_cast<int>(source_width), static_cast<int>(source_height), 0, result.data(),
-                          static_cast<int>(width), static_cast<int>(height), 0, STBIR_TYPE_UINT8, colours,
-                          STBIR_ALPHA_CHANNEL_NONE, 0, STBIR_EDGE_CLAMP, STBIR_EDGE_CLAMP, STBIR_FILTER_CATMULLROM,
-                          STBIR_FILTER_CATMULLROM, STBIR_COLORSPACE_LINEAR, nullptr, left, top, 1 - left, 1 - top) == 0) {
+  if (stbir_resize_region(image.data(), static_cast<int>(source_width), static_cast<int>(source_height), 0,
+                          result.data(), static_cast<int>(width), static_cast<int>(height), 0,
+                          STBIR_TYPE_UINT8, colours, STBIR_ALPHA_CHANNEL_NONE, 0, STBIR_EDGE_CLAMP,
+                          STBIR_EDGE_CLAMP, STBIR_FILTER_CATMULLROM, STBIR_FILTER_CATMULLROM,
+                          STBIR_COLORSPACE_LINEAR, nullptr, left, top, 1 - left, 1 - top) == 0) {
     fail(ErrorKind::Input, "the host has no memory to scale an image to {}x{}", width, height);
   }
   return result;
@@ -81,10 +91,14 @@ struct ImageAxes {
   std::size_t y;
   std::size_t x;
 
-  explicit ImageAxes(const TensorInfo& input) : channel{input.shape.size() - 3}, y{channel + 1}, x{channel + 2} {
-    const auto holds_colours = [&](std::size_t axis) { return input.shape[axis].size == 1 || input.shape[axis].size == colours; };
+  explicit ImageAxes(const TensorInfo& input)
+      : channel{input.shape.size() - 3}, y{channel + 1}, x{channel + 2} {
+    const auto holds_colours = [&](std::size_t axis) {
+      return input.shape[axis].size == 1 || input.shape[axis].size == colours;
+    };
     const bool has_rank = input.shape.size() == 3 || input.shape.size() == 4;
-    if (has_rank && !holds_colours(channel) && holds_colours(x)) std::tie(y, x, channel) = std::tuple{channel, y, x};
+    if (has_rank && !holds_colours(channel) && holds_colours(x))
+      std::tie(y, x, channel) = std::tuple{channel, y, x};
     if (!has_rank || !(holds_colours(channel) || !input.shape[channel].name.empty()) ||
         !(is_float(input.dtype) || input.dtype == DType::U8)) {
       fail(ErrorKind::Input, "found an image, but input '{}' is {} {}: expected a .npy file", input.name,
@@ -100,8 +114,10 @@ Tensor load_image(const std::filesystem::path& path) {
 }
 
 Tensor preprocess(const Tensor& image, const TensorInfo& input) {
-  if (image.dtype() != DType::U8 || image.shape().size() != 3 || image.shape()[2] != colours || image.size() == 0) {
-    fail(ErrorKind::Input, "the image is {} {}, expected u8 [height,width,3]", to_string(image.dtype()), to_string(image.shape()));
+  if (image.dtype() != DType::U8 || image.shape().size() != 3 || image.shape()[2] != colours ||
+      image.size() == 0) {
+    fail(ErrorKind::Input, "the image is {} {}, expected u8 [height,width,3]", to_string(image.dtype()),
+         to_string(image.shape()));
   }
   const ImageAxes axes{input};
   const Preprocessing steps = input.preprocessing.value_or(Preprocessing{});
@@ -114,9 +130,11 @@ Tensor preprocess(const Tensor& image, const TensorInfo& input) {
   shape[axes.y] = size(axes.y, steps.height, image.shape()[0]);
   shape[axes.x] = size(axes.x, steps.width, image.shape()[1]);
   if (shape[axes.y] * shape[axes.x] > most_pixels || element_count(shape) == 0) {
-    fail(ErrorKind::Input, "input '{}' needs an image of {}, expected 1 to {} pixels", input.name, to_string(shape), most_pixels);
+    fail(ErrorKind::Input, "input '{}' needs an image of {}, expected 1 to {} pixels", input.name,
+         to_string(shape), most_pixels);
   }
-  const Tensor scaled = scaled_middle(image.in_format(Format::Bfyx), shape[axes.y], shape[axes.x], steps.crop_fraction);
+  const Tensor scaled =
+      scaled_middle(image.in_format(Format::Bfyx), shape[axes.y], shape[axes.x], steps.crop_fraction);
 
   Tensor result{DType::F32, shape};
   const std::span<const std::uint8_t> pixels = scaled.values<std::uint8_t>();
@@ -128,10 +146,13 @@ Tensor preprocess(const Tensor& image, const TensorInfo& input) {
     const float mean = for_channel(steps.mean, 0);
     const float deviation = for_channel(steps.deviation, 1);
     for (std::int64_t pixel = 0; pixel < shape[axes.y] * shape[axes.x]; ++pixel) {
-      const auto colour = [&](std::int64_t index) { return static_cast<float>(pixels[colours * pixel + index]); };
+      const auto colour = [&](std::int64_t index) {
+        return static_cast<float>(pixels[colours * pixel + index]);
+      };
       // The weights of ITU-R 601, as in Pillow and OpenCV.
-      const float level = shape[axes.channel] == 1 ? std::round(0.299F * colour(0) + 0.587F * colour(1) + 0.114F * colour(2))
-                                                   : colour(channel);
+      const float level = shape[axes.channel] == 1
+                              ? std::round(0.299F * colour(0) + 0.587F * colour(1) + 0.114F * colour(2))
+                              : colour(channel);
       values[channel * result.pitches()[axes.channel] + pixel * result.pitches()[axes.x]] =
           input.dtype == DType::U8 ? level : (level / 255 - mean) / deviation;
     }

@@ -41,15 +41,16 @@ struct Header {
 
 /// The text after `key` and its colon, up to the end of the header.
 std::string_view value_of(std::string_view header, std::string_view key) {
-  const std::size_t start = header.find_first_not_of("'\": ", std::min(header.find(key), header.size()) + key.size());
+  const std::size_t start =
+      header.find_first_not_of("'\": ", std::min(header.find(key), header.size()) + key.size());
   expect(start != std::string_view::npos, "the header has no '{}', expected a .npy file", key);
   return header.substr(start);
 }
 
 Header read_header(std::string_view file) {
   constexpr std::size_t longest_start = 12;
-  expect(file.size() >= longest_start && file.starts_with(magic), "found the start {:?}, expected a .npy file",
-         file.substr(0, magic.size()));
+  expect(file.size() >= longest_start && file.starts_with(magic),
+         "found the start {:?}, expected a .npy file", file.substr(0, magic.size()));
   const int version = static_cast<unsigned char>(file[magic.size()]);
   expect(version >= 1 && version <= 3, "found .npy version {}, expected 1 to 3", version);
   const std::size_t length_bytes = version == 1 ? 2 : 4;
@@ -82,7 +83,8 @@ Tensor converted(const Shape& shape, std::string_view data) {
     From value{};
     std::memcpy(&value, &data[i * sizeof(From)], sizeof(From));
     values[i] = static_cast<To>(value);
-    expect(std::isinf(values[i]) == std::isinf(value), "found the value {}, expected one that f32 holds", value);
+    expect(std::isinf(values[i]) == std::isinf(value), "found the value {}, expected one that f32 holds",
+           value);
   }
   return tensor;
 }
@@ -93,7 +95,8 @@ Tensor read_values(const Header& header, const Shape& shape, std::string_view da
   if (header.code == "u2") return converted<std::uint16_t, std::int32_t>(shape, data);
   if (header.code == "u4") return converted<std::uint32_t, std::int64_t>(shape, data);
   const auto* known = std::ranges::find(type_codes, header.code, &std::pair<std::string_view, DType>::first);
-  expect(known != type_codes.end(), "found the element type {:?}, expected floats, signed integers or bools", header.code);
+  expect(known != type_codes.end(), "found the element type {:?}, expected floats, signed integers or bools",
+         header.code);
   Tensor tensor{known->second, shape};
   std::memcpy(tensor.data(), data.data(), data.size());
   return tensor;
@@ -102,35 +105,43 @@ Tensor read_values(const Header& header, const Shape& shape, std::string_view da
 Tensor parse_npy(const Bytes& file) {
   const Header header = read_header(file.text());
   const std::int64_t element_bytes = header.code.size() == 2 ? header.code[1] - '0' : 0;
-  expect(element_bytes >= 1 && element_bytes <= 8, "found the element type {:?}, expected numbers", header.code);
+  expect(element_bytes >= 1 && element_bytes <= 8, "found the element type {:?}, expected numbers",
+         header.code);
   const std::string_view data = file.text().substr(header.data_start);
   const std::int64_t wanted = checked_mul(element_count(header.shape), element_bytes);
-  expect(std::ssize(data) == wanted, "found {} bytes of data, expected {} for the shape {}", data.size(), wanted,
-         to_string(header.shape));
+  expect(std::ssize(data) == wanted, "found {} bytes of data, expected {} for the shape {}", data.size(),
+         wanted, to_string(header.shape));
   for (std::size_t i = header.data_start; header.big_endian && i < file.size; i += element_bytes) {
     std::reverse(file.data.get() + i, file.data.get() + i + element_bytes);
   }
   if (!header.fortran_order) return read_values(header, header.shape, data);
-  const auto reversed = std::make_shared<Tensor>(read_values(header, {header.shape.rbegin(), header.shape.rend()}, data));
-  return {reversed->dtype(), header.shape, {reversed->pitches().rbegin(), reversed->pitches().rend()}, 0,
+  const auto reversed =
+      std::make_shared<Tensor>(read_values(header, {header.shape.rbegin(), header.shape.rend()}, data));
+  return {reversed->dtype(),
+          header.shape,
+          {reversed->pitches().rbegin(), reversed->pitches().rend()},
+          0,
           {reversed, reversed->data()}};
 }
 
 }  // namespace
 
 Tensor load_npy(const std::filesystem::path& path) {
-  return with_context(path.string(), [&] { return parse_npy(read_file(path, std::numeric_limits<std::size_t>::max() / 2)); });
+  return with_context(
+      path.string(), [&] { return parse_npy(read_file(path, std::numeric_limits<std::size_t>::max() / 2)); });
 }
 
 std::string to_npy(const Tensor& tensor) {
   constexpr std::size_t alignment = 64;
-  const auto* known = std::ranges::find(type_codes, tensor.dtype(), &std::pair<std::string_view, DType>::second);
+  const auto* known =
+      std::ranges::find(type_codes, tensor.dtype(), &std::pair<std::string_view, DType>::second);
   std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                   size_of(tensor.dtype()) == 1 ? '|' : '<', known->first, fmt::join(tensor.shape(), ", "),
-                                   tensor.shape().size() == 1 ? "," : "");
+                                   size_of(tensor.dtype()) == 1 ? '|' : '<', known->first,
+                                   fmt::join(tensor.shape(), ", "), tensor.shape().size() == 1 ? "," : "");
   header.append(alignment - 1 - (magic.size() + 4 + header.size()) % alignment, ' ').push_back('\n');
   std::string file{magic};
-  file.append({1, 0, static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)}).append(header);
+  file.append({1, 0, static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)})
+      .append(header);
   const Tensor dense = tensor.in_format(Format::Bfyx);
   return file.append(reinterpret_cast<const char*>(dense.data()), dense.byte_size());
 }

@@ -66,9 +66,11 @@ Timings benchmark(Session& session, const TensorMap& inputs) {
 void print_timings(const Timings& timings) {
   fmt::print("{:<10}{:>10}{:>10}{:>10}{:>10}\n", "ms", "min", "median", "p90", "p99");
   for (const auto& [name, times] : timings.parts) {
-    fmt::print("{:<10}{:>10.3f}{:>10.3f}{:>10.3f}{:>10.3f}\n", name, times.min, times.median, times.p90, times.p99);
+    fmt::print("{:<10}{:>10.3f}{:>10.3f}{:>10.3f}{:>10.3f}\n", name, times.min, times.median, times.p90,
+               times.p99);
   }
-  fmt::print("{} runs. Latency is enqueue plus device, the wait that is left after the last enqueue.\n", timings.runs);
+  fmt::print("{} runs. Latency is enqueue plus device, the wait that is left after the last enqueue.\n",
+             timings.runs);
 }
 
 }  // namespace clarinet::tools

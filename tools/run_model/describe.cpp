@@ -68,7 +68,8 @@ std::string describe_for_graphviz(const CompiledModel& model) {
       if (producers.contains(input)) edges += fmt::format("  {} -> {};\n", producers[input], id);
     }
     for (const TensorDescription& output : node.outputs) {
-      lines.push_back(fmt::format("{} {} {}", to_string(output.dtype), to_string(output.shape), output.format));
+      lines.push_back(
+          fmt::format("{} {} {}", to_string(output.dtype), to_string(output.shape), output.format));
       producers[output.name] = id;
     }
     text += fmt::format("  {} [label={}];\n{}", id++, label(lines), edges);

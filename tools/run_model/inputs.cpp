@@ -23,7 +23,8 @@ Assignment split(const std::string& text, const std::vector<TensorInfo>& declare
   std::vector<std::string_view> names;
   for (const TensorInfo& input : declared) {
     names.emplace_back(input.name);
-    if (text.starts_with(input.name + "=") && (found.input == nullptr || input.name.size() > found.input->name.size())) {
+    if (text.starts_with(input.name + "=") &&
+        (found.input == nullptr || input.name.size() > found.input->name.size())) {
       found = {&input, text.substr(input.name.size() + 1)};
     }
   }
@@ -31,10 +32,12 @@ Assignment split(const std::string& text, const std::vector<TensorInfo>& declare
   std::error_code ignored;
   const std::size_t equals = text.find('=');
   if (equals != std::string::npos && !std::filesystem::exists(text, ignored)) {
-    fail(ErrorKind::Input, "found an input called '{}', expected '{}'", text.substr(0, equals), fmt::join(names, "', '"));
+    fail(ErrorKind::Input, "found an input called '{}', expected '{}'", text.substr(0, equals),
+         fmt::join(names, "', '"));
   }
   if (declared.size() != 1) {
-    fail(ErrorKind::Input, "found '{}' with no name, expected NAME= before it, one of '{}'", text, fmt::join(names, "', '"));
+    fail(ErrorKind::Input, "found '{}' with no name, expected NAME= before it, one of '{}'", text,
+         fmt::join(names, "', '"));
   }
   return {declared.data(), text};
 }
@@ -43,7 +46,8 @@ Assignment split(const std::string& text, const std::vector<TensorInfo>& declare
 Tensor random_tensor(const TensorInfo& input, const Shape& shape, std::mt19937& random) {
   constexpr std::int64_t most_elements = std::int64_t{1} << 31;
   if (element_count(shape) >= most_elements) {
-    fail(ErrorKind::Input, "input '{}' has the shape {}, expected under 2^31 elements", input.name, to_string(shape));
+    fail(ErrorKind::Input, "input '{}' has the shape {}, expected under 2^31 elements", input.name,
+         to_string(shape));
   }
   Tensor tensor{input.dtype, shape};
   const double range = input.dtype == DType::U8 ? 256 : 2;

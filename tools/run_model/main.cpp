@@ -17,27 +17,36 @@ namespace {
 void declare_options(CLI::App& parser, Arguments& arguments) {
   parser.description("Runs a model on an OpenCL device.");
   parser.add_option("model", arguments.model, "A .clnet, .json or .onnx file");
-  parser.add_option("-i,--input", arguments.inputs, "A .npy file, a JPEG or a PNG. NAME= may be left out if there is one input")
+  parser
+      .add_option("-i,--input", arguments.inputs,
+                  "A .npy file, a JPEG or a PNG. NAME= may be left out if there is one input")
       ->type_name("NAME=FILE")
       ->allow_extra_args(false);
-  parser.add_option("-o,--output", arguments.output_folder, "Write each output as DIR/NAME.npy")->type_name("DIR");
+  parser.add_option("-o,--output", arguments.output_folder, "Write each output as DIR/NAME.npy")
+      ->type_name("DIR");
   parser.add_option("--shape", arguments.shapes, "Seeded random values for an input that has no file")
       ->type_name("NAME=1x3x224x224")
       ->allow_extra_args(false)
       ->check([](const std::string& text) {
-        return parse_shape(text.substr(text.rfind('=') + 1)) ? "" : "found '" + text + "', expected NAME=1x3x224x224";
+        return parse_shape(text.substr(text.rfind('=') + 1))
+                   ? ""
+                   : "found '" + text + "', expected NAME=1x3x224x224";
       });
   parser.add_option("--device", arguments.device, "An index or part of a name. Default: a GPU before a CPU");
   parser.add_flag("--list-devices", arguments.list_devices, "List the OpenCL devices");
-  parser.add_option_function<std::string>(
-            "--precision",
-            [&](const std::string& text) { arguments.compile.precision = text == "f16" ? Precision::F16 : Precision::F32; },
-            "f16 keeps dense layers in half. Default: the model's types")
+  parser
+      .add_option_function<std::string>(
+          "--precision",
+          [&](const std::string& text) {
+            arguments.compile.precision = text == "f16" ? Precision::F16 : Precision::F32;
+          },
+          "f16 keeps dense layers in half. Default: the model's types")
       ->check(CLI::IsMember({"f32", "f16"}));
   parser.add_flag("--portable", arguments.compile.portable, "Allow no vendor's kernel");
-  parser.add_option_function<std::string>(
-            "--cache-dir", [&](const std::string& text) { arguments.compile.cache_dir = text; },
-            "Where built programs are kept. Default: the user's cache folder")
+  parser
+      .add_option_function<std::string>(
+          "--cache-dir", [&](const std::string& text) { arguments.compile.cache_dir = text; },
+          "Where built programs are kept. Default: the user's cache folder")
       ->type_name("DIR");
   parser.add_option("--queues", arguments.session.queues, "Queues for independent branches")
       ->check(CLI::Range(1, 16))
@@ -45,15 +54,16 @@ void declare_options(CLI::App& parser, Arguments& arguments) {
   parser.add_flag("--bench", arguments.bench, "Warm up, then print percentiles of each part of a run");
   parser.add_option("--report", arguments.report, "Write the run's figures as JSON")->type_name("FILE");
   parser.add_flag("--describe", arguments.describe, "Print the compiled graph as JSON");
-  parser.add_option("--graphviz", arguments.graphviz, "Write the compiled graph for Graphviz")->type_name("FILE");
+  parser.add_option("--graphviz", arguments.graphviz, "Write the compiled graph for Graphviz")
+      ->type_name("FILE");
 }
 
 void list_devices() {
   const std::vector<Device> devices = Device::all();
   if (devices.empty()) Device::best();
   for (std::size_t i = 0; i < devices.size(); ++i) {
-    fmt::print("{}: {} ({}), {}, {} MiB\n", i, devices[i].name(), devices[i].platform(), devices[i].is_gpu() ? "GPU" : "CPU",
-               devices[i].memory_bytes() >> 20);
+    fmt::print("{}: {} ({}), {}, {} MiB\n", i, devices[i].name(), devices[i].platform(),
+               devices[i].is_gpu() ? "GPU" : "CPU", devices[i].memory_bytes() >> 20);
   }
 }
 
@@ -68,7 +78,8 @@ class BuildProgress {
   }
 
   void update(int done, int total) {
-    shown_ = isatty(STDERR_FILENO) != 0 && std::chrono::steady_clock::now() - start_ > std::chrono::milliseconds{500};
+    shown_ = isatty(STDERR_FILENO) != 0 &&
+             std::chrono::steady_clock::now() - start_ > std::chrono::milliseconds{500};
     if (shown_) fmt::print(stderr, "\rbuilding programs: {} of {}", done, total);
   }
 
@@ -83,21 +94,24 @@ CompiledModel compile_with_progress(const Model& model, const Device& device, Co
   return compile(model, device, options);
 }
 
-Json report_of(const Device& device, const CompiledModel& model, const RunStatistics& run, const Timings& timings) {
+Json report_of(const Device& device, const CompiledModel& model, const RunStatistics& run,
+               const Timings& timings) {
   Json report{{"device", device.name()},          {"programs_built", model.programs_built()},
               {"launches", run.launches},         {"host_waits", run.host_waits},
               {"device_bytes", run.device_bytes}, {"activation_bytes", run.activation_bytes}};
   for (const auto& [name, times] : timings.parts) {
-    report[name + "_ms"] = {{"min", times.min}, {"median", times.median}, {"p90", times.p90}, {"p99", times.p99}};
+    report[name + "_ms"] = {
+        {"min", times.min}, {"median", times.median}, {"p90", times.p90}, {"p99", times.p99}};
   }
   return report;
 }
 
 void run(const Arguments& arguments) {
-  const Model model = extension_of(arguments.model) == ".onnx" ? import_onnx(arguments.model) : Model::load(arguments.model);
-  const bool only_describes = (arguments.describe || !arguments.graphviz.empty()) && arguments.inputs.empty() &&
-                              arguments.shapes.empty() && !arguments.bench && arguments.output_folder.empty() &&
-                              arguments.report.empty();
+  const Model model =
+      extension_of(arguments.model) == ".onnx" ? import_onnx(arguments.model) : Model::load(arguments.model);
+  const bool only_describes = (arguments.describe || !arguments.graphviz.empty()) &&
+                              arguments.inputs.empty() && arguments.shapes.empty() && !arguments.bench &&
+                              arguments.output_folder.empty() && arguments.report.empty();
   const TensorMap inputs = only_describes ? TensorMap{} : gather_inputs(arguments, model.inputs());
   const Device device = arguments.device.empty() ? Device::best() : Device::find(arguments.device);
   const CompiledModel compiled =
@@ -115,7 +129,8 @@ void run(const Arguments& arguments) {
     const TensorMap outputs = with_context(arguments.model, [&] { return session.run(inputs); });
     const Timings timings = arguments.bench ? benchmark(session, inputs) : Timings{};
     if (!arguments.output_folder.empty()) stage_outputs(arguments.output_folder, outputs, files);
-    if (!arguments.report.empty()) stage(arguments.report, to_text(report_of(device, compiled, session.statistics(), timings)) + "\n");
+    if (!arguments.report.empty())
+      stage(arguments.report, to_text(report_of(device, compiled, session.statistics(), timings)) + "\n");
     fmt::print("device: {}\n", device.name());
     print_summary(model, outputs);
     if (arguments.bench) print_timings(timings);

@@ -23,14 +23,16 @@ std::string statistics_of(const Tensor& tensor) {
     highest = std::fmax(highest, value);
     sum += value;
   }
-  return fmt::format("min {:.6g}, max {:.6g}, mean {:.6g}", lowest, highest, sum / static_cast<double>(tensor.size()));
+  return fmt::format("min {:.6g}, max {:.6g}, mean {:.6g}", lowest, highest,
+                     sum / static_cast<double>(tensor.size()));
 }
 
 void print_classes(const Tensor& scores, const std::vector<std::string>& names) {
   const auto classes = std::ssize(names);
   const bool is_one_row = scores.size() == classes;
-  if (classes == 0 || !is_float(scores.dtype()) || !(is_one_row || (scores.shape().size() >= 2 && scores.shape()[1] == classes &&
-                                                                    scores.size() == scores.shape()[0] * classes))) {
+  if (classes == 0 || !is_float(scores.dtype()) ||
+      !(is_one_row || (scores.shape().size() >= 2 && scores.shape()[1] == classes &&
+                       scores.size() == scores.shape()[0] * classes))) {
     return;
   }
   const Tensor rows = scores.reshaped({scores.size() / classes, classes});
@@ -47,7 +49,8 @@ void print_classes(const Tensor& scores, const std::vector<std::string>& names) 
 void print_summary(const Model& model, const TensorMap& outputs) {
   for (const TensorInfo& info : model.outputs()) {
     const Tensor& tensor = outputs.at(info.name);
-    fmt::print("{}: {} {}, {}\n", info.name, to_string(tensor.dtype()), to_string(tensor.shape()), statistics_of(tensor));
+    fmt::print("{}: {} {}, {}\n", info.name, to_string(tensor.dtype()), to_string(tensor.shape()),
+               statistics_of(tensor));
     print_classes(tensor, model.class_names());
   }
 }
@@ -57,18 +60,22 @@ std::string file_name_for(const std::string& output, std::size_t index) {
   std::string name;
   for (const char letter : output) {
     const auto code = static_cast<unsigned char>(letter);
-    name += code < ' ' || letter == '/' || letter == '\\' || letter == '%' ? fmt::format("%{:02X}", code) : std::string{letter};
+    name += code < ' ' || letter == '/' || letter == '\\' || letter == '%' ? fmt::format("%{:02X}", code)
+                                                                           : std::string{letter};
   }
   // No escaped name holds "%_".
-  return (name.size() <= longest_name ? name : fmt::format("{}%_{}", name.substr(0, longest_name), index)) + ".npy";
+  return (name.size() <= longest_name ? name : fmt::format("{}%_{}", name.substr(0, longest_name), index)) +
+         ".npy";
 }
 
-void stage_outputs(const std::filesystem::path& folder, const TensorMap& outputs, std::list<PendingFile>& files) {
+void stage_outputs(const std::filesystem::path& folder, const TensorMap& outputs,
+                   std::list<PendingFile>& files) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) fail(ErrorKind::File, "{}: cannot make the folder: {}", folder.string(), error.message());
   for (const auto& [name, tensor] : outputs) {
-    files.emplace_back(folder / file_name_for(name, files.size()), std::initializer_list<std::string_view>{to_npy(tensor)});
+    files.emplace_back(folder / file_name_for(name, files.size()),
+                       std::initializer_list<std::string_view>{to_npy(tensor)});
   }
 }
 

@@ -14,6 +14,7 @@ void print_summary(const Model& model, const TensorMap& outputs);
 std::string file_name_for(const std::string& output, std::size_t index);
 
 /// Writes each output as a .npy file, which takes its name only when committed.
-void stage_outputs(const std::filesystem::path& folder, const TensorMap& outputs, std::list<PendingFile>& files);
+void stage_outputs(const std::filesystem::path& folder, const TensorMap& outputs,
+                   std::list<PendingFile>& files);
 
 }  // namespace clarinet::tools

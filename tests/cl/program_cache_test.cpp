@@ -1,0 +1,69 @@
+#include "cl/device.hpp"
+#include "tests/harness/harness.hpp"
+
+namespace clarinet::tests {
+namespace {
+
+namespace fs = std::filesystem;
+
+const ocl::KernelSource answer{"answer", "kernel void answer(global int* out) { *out = ANSWER; }"};
+
+struct Start {
+  bool was_built;
+  int answer;
+};
+
+/// As a new process would: with nothing in memory.
+Start start(const fs::path& folder, const std::string& value = "42") {
+  ocl::Device fresh{device().internal()->handle()};
+  const auto [program, was_built] = fresh.programs().get({&answer, {{"ANSWER", value}}}, folder);
+  const cl::CommandQueue queue = fresh.make_queue();
+  const cl::Buffer buffer = fresh.allocate(sizeof(int), queue);
+  cl::Kernel kernel{program, "answer"};
+  kernel.setArg(0, buffer);
+  queue.enqueueNDRangeKernel(kernel, {}, {1}, {1});
+  Start result{was_built, 0};
+  queue.enqueueReadBuffer(buffer, CL_TRUE, 0, sizeof(int), &result.answer);
+  CHECK_FALSE(fresh.programs().get({&answer, {{"ANSWER", value}}}, {}).was_built);
+  return result;
+}
+
+TEST_CASE("a program is built once for each set of defines") {
+  const TemporaryFolder folder;
+  CHECK(start(folder.path()).was_built);
+  CHECK_FALSE(start(folder.path()).was_built);
+  CHECK(start(folder.path(), "7").answer == 7);
+  CHECK(start(folder.path()).answer == 42);
+}
+
+TEST_CASE("a damaged cache entry is rebuilt") {
+  const TemporaryFolder folder;
+  const TemporaryFolder other;
+  start(folder.path());
+  start(other.path(), "7");
+  const fs::path entry = fs::directory_iterator { folder.path() } -> path();
+  const std::string whole = contents_of(entry);
+  std::string altered = whole;
+  altered[whole.size() / 2] ^= 1;
+  for (const std::string& damaged : {std::string{}, whole.substr(0, whole.size() / 2), altered,
+                                     contents_of(fs::directory_iterator { other.path() } -> path())}) {
+    folder.write(entry.filename(), damaged);
+    const Start rebuilt = start(folder.path());
+    CHECK(rebuilt.was_built);
+    CHECK(rebuilt.answer == 42);
+    CHECK_FALSE(start(folder.path()).was_built);
+  }
+}
+
+TEST_CASE("a cache folder that cannot be made costs only time") {
+  const TemporaryFolder folder;
+  CHECK(start(folder.write("file", "") / "cache").answer == 42);
+}
+
+TEST_CASE("a failed build quotes the compiler") {
+  check_mentions(error_of([] { start({}, "no_such_name"); }),
+                 {"the kernel answer did not build", "no_such_name"});
+}
+
+}  // namespace
+}  // namespace clarinet::tests

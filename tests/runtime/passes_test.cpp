@@ -1,0 +1,149 @@
+#include "runtime/plan/plan.hpp"
+#include "tests/harness/models.hpp"
+
+namespace clarinet::tests {
+namespace {
+
+using enum Function;
+using Names = std::vector<std::string>;
+
+const ocl::DeviceInfo hopper{
+    .is_gpu = true, .compute_units = 132, .max_group_size = 1024, .local_bytes = 49152, .nvidia_sm = 90};
+const runtime::Settings in_half{{.precision = Precision::F16}};
+
+/// A model of one channels-last input, "x", and the output that `make` gives.
+Model model_of(const std::function<Value(Builder&, const Value&)>& make, Format input = Format::Byxf) {
+  Builder builder;
+  builder.output("y", make(builder, builder.input("x", DType::F32, {"n", 16, "h", "w"}, input)));
+  return builder.build();
+}
+
+/// Checks which operators still launch kernels, and that the result is unchanged.
+void check_becomes(const Names& expected, const Model& model) {
+  CHECK(kernel_ops(prepared(model)) == expected);
+  check_against_reference(model, {{{"x", seeded({2, 16, 5, 6})}}, {{"x", seeded({1, 16, 1, 1})}}});
+}
+
+std::size_t launches_of(const Model& model) {
+  return make_plan(prepared(model), {{2, 16, 5, 6}}).launches.size();
+}
+
+const ops::Value& value_named(const runtime::Prepared& compiled, const std::string& name) {
+  return *std::ranges::find(compiled.graph.values(), name, &ops::Value::name);
+}
+
+TEST_CASE("dead nodes go, and constants fold") {
+  check_becomes({"Elementwise"}, model_of([](Builder& b, const Value& x) {
+                  conv(b, b.add(Tanh, {x}), 4);
+                  const Value large = b.add(Exp, {b.constant(seeded({16, 1, 300}))});
+                  return b.add(Mul, {x, b.add(ReduceDef{.axes = {2}}, {large})});
+                }));
+}
+
+TEST_CASE("batch norm folds into the convolution before it, unless that has other readers") {
+  const Model folded = model_of([](Builder& b, const Value& x) { return batch_norm(b, conv(b, x, 16, 3)); });
+  check_becomes({"Conv"}, folded);
+  CHECK(prepared(folded).nodes[0].node->epilogue.empty());
+  check_becomes({"Conv"}, model_of([](Builder& b, const Value& x) {
+                  return batch_norm(b, b.add(Relu, {conv(b, x, 16)}));
+                }));
+  check_becomes({"Conv", "Elementwise"}, model_of([](Builder& b, const Value& x) {
+                  const Value shared = conv(b, x, 16);
+                  return b.add(Sub, {shared, batch_norm(b, shared)});
+                }));
+  check_becomes({"ConvTranspose"}, model_of([](Builder& b, const Value& x) {
+                  return batch_norm(b, b.add(ConvTransposeDef{}, {x, b.constant(seeded({16, 8, 2, 2}))}));
+                }));
+}
+
+TEST_CASE("a residual and an activation fuse into the longer branch") {
+  const Model model = model_of([](Builder& b, const Value& x) {
+    const Value main = conv(b, conv(b, x, 16), 16, 3, 2, "main");
+    return b.add(Relu, {b.add(Add, {conv(b, x, 16, 1, 2), main}, "sum")}, "relu");
+  });
+  check_becomes({"Conv", "Conv", "Conv"}, model);
+  const runtime::Prepared compiled = prepared(model);
+  CHECK(compiled.nodes[2].node->name == "main");
+  CHECK(compiled.nodes[2].node->fused == Names{"sum", "relu"});
+}
+
+TEST_CASE("a step does not fuse into a producer that it broadcasts") {
+  check_becomes({"Reduce", "Conv", "Elementwise"}, model_of([](Builder& b, const Value& x) {
+                  return b.add(Mul, {conv(b, b.add(ReduceDef{.axes = {2, 3}}, {x}), 16), x});
+                }));
+}
+
+TEST_CASE("gated activations become one function") {
+  const auto gated = [](ElementwiseDef gate) {
+    return model_of([&](Builder& b, const Value& x) {
+      const Value y = conv(b, x, 16);
+      return b.add(Mul, {y, b.add(gate, {y})});
+    });
+  };
+  check_becomes({"Conv"}, gated({.function = Sigmoid}));
+  check_becomes({"Conv"}, gated({.function = HardSigmoid, .alpha = 1.0F / 6, .beta = 0.5F}));
+  check_becomes({"Conv", "Elementwise"}, gated({.function = HardSigmoid, .alpha = 0.2F, .beta = 0.5F}));
+}
+
+TEST_CASE("one reorder serves all readers, and producers write what is wanted") {
+  const auto two_readers = [](Builder& b, const Value& x) {
+    return b.add(Add, {conv(b, x, 16), conv(b, x, 16, 3)});
+  };
+  check_becomes({"Reorder", "Conv", "Conv"}, model_of(two_readers, Format::Bfyx));
+  check_becomes({"Conv", "Conv"}, model_of(two_readers));
+  check_becomes(
+      {"Elementwise", "Conv"},
+      model_of([](Builder& b, const Value& x) { return conv(b, b.add(Abs, {x}), 16); }, Format::Fyxb));
+  check_becomes({"Conv"},
+                model_of([](Builder& b, const Value& x) { return b.add(FlattenDef{}, {conv(b, x, 16)}); }));
+  check_becomes({"Conv"}, model_of([](Builder& b, const Value& x) {
+                  const Value last = b.add(TransposeDef{.order = {0, 2, 3, 1}}, {conv(b, x, 16)});
+                  return b.add(ReshapeDef{}, {last, b.integers({0, -1, 2})});
+                }));
+}
+
+TEST_CASE("concatenation and slicing launch nothing where they can be views") {
+  const Model nested = model_of([](Builder& b, const Value& x) {
+    const Value inner = b.add(ConcatDef{.axis = 1}, {conv(b, x, 16), conv(b, x, 5)});
+    const Value outer = b.add(ConcatDef{.axis = 1}, {conv(b, x, 3), inner, conv(b, inner, 16)});
+    return conv(b, b.add(SliceDef{}, {outer, b.integers({2}), b.integers({34}), b.integers({1})}), 16);
+  });
+  CHECK(launches_of(nested) == 5);
+  check_against_reference(nested, {{{"x", seeded({2, 16, 5, 6})}}});
+  const Model repeated = model_of([](Builder& b, const Value& x) {
+    const Value y = conv(b, x, 16);
+    return conv(b, b.add(ConcatDef{.axis = 1}, {y, x, y}), 16);
+  });
+  CHECK(launches_of(repeated) == 5);
+  check_against_reference(repeated, {{{"x", seeded({2, 16, 5, 6})}}});
+}
+
+TEST_CASE("f16 mode keeps activations in half, and logits and outputs in f32") {
+  const Model model = model_of([](Builder& b, const Value& x) {
+    const Value odd = conv(b, x, 19, 3, 1, "odd");
+    return b.add(SoftmaxDef{.axis = 1},
+                 {conv(b, b.add(PoolDef{.window = {1, 1}}, {odd}, "pooled"), 10, 1, 1, "logits")});
+  });
+  const runtime::Prepared compiled = prepared(model, in_half, hopper);
+  CHECK(kernel_ops(compiled) == Names{"Reorder", "Conv", "Pool", "Conv", "Softmax"});
+  CHECK(value_named(compiled, "odd").device.dtype == DType::F16);
+  CHECK(value_named(compiled, "pooled").device.layout.pitches[3] == 24);
+  CHECK(value_named(compiled, "logits").device.dtype == DType::F32);
+}
+
+TEST_CASE("Hopper's kernels go only to Hopper, in half, and never under --portable") {
+  const Model model = model_of([](Builder& b, const Value& x) { return conv(b, x, 16); });
+  const auto kernel = [&](const runtime::Settings& settings, int sm) {
+    ocl::DeviceInfo info = hopper;
+    info.nvidia_sm = sm;
+    return prepared(model, settings, info).nodes.back().node->candidate->name;
+  };
+  CHECK(kernel(in_half, 90) == "hopper");
+  CHECK(kernel({}, 90) == "tiled");
+  CHECK(kernel(in_half, 89) == "tiled");
+  CHECK(kernel(in_half, 100) == "tiled");
+  CHECK(kernel({{.precision = Precision::F16, .portable = true}}, 90) == "tiled");
+}
+
+}  // namespace
+}  // namespace clarinet::tests

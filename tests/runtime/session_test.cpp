@@ -1,0 +1,140 @@
+#include <cmath>
+
+#include "cl/device.hpp"
+#include "tests/harness/models.hpp"
+
+namespace clarinet::tests {
+namespace {
+
+using enum Function;
+
+std::vector<TensorMap> several_sizes() {
+  std::vector<TensorMap> runs;
+  for (const Shape& shape :
+       {Shape{1, 3, 17, 12}, {3, 3, 40, 37}, {1, 3, 1, 1}, {0, 3, 8, 8}, {1, 3, 17, 12}}) {
+    runs.push_back({{"x", seeded(shape, DType::F32, runs.size())}});
+  }
+  return runs;
+}
+
+TEST_CASE("a whole graph matches the reference at changing sizes") {
+  Trial trial;
+  SUBCASE("on in-order queues") {}
+  SUBCASE("on an out-of-order queue") { trial.out_of_order = true; }
+  SUBCASE("without the optimising passes") { trial.settings.optimise = false; }
+  check_against_reference(branching_network(), several_sizes(), trial);
+}
+
+TEST_CASE("a whole graph stays near the reference in f16") {
+  for (const bool out_of_order : {false, true}) {
+    check_against_reference(
+        branching_network(), several_sizes(),
+        {.settings = {{.precision = Precision::F16}}, .out_of_order = out_of_order, .tolerance = 2e-2});
+  }
+}
+
+TEST_CASE("a GPU's kernels respect small limits") {
+  const auto small_gpu = [](ocl::DeviceInfo& info) {
+    info = {.is_gpu = true, .compute_units = 4, .max_group_size = 64, .local_bytes = 8192};
+  };
+  check_against_reference(branching_network(), several_sizes(), {.settings = {.adjust_device = small_gpu}});
+}
+
+TEST_CASE("shape arithmetic reaches kernels and sizes") {
+  Builder b;
+  const Value x = b.input("x", DType::F32, {"rows", "columns"});
+  const Value sizes = b.add(ShapeOfDef{}, {x});
+  const Value half =
+      b.add(CastDef{.to = DType::I64}, {b.add(Mul, {b.add(CastDef{}, {sizes}), b.scalar(0.5F)})});
+  b.output("corner", b.add(SliceDef{}, {x, b.integers({0, 0}), half}));
+  b.output("scaled", b.add(Mul, {x, b.add(CastDef{}, {b.add(GatherDef{}, {sizes, b.integers({1})})})}));
+  b.output("sizes", sizes);
+  b.output("same", x);
+  b.output("constant", b.constant(seeded({3})));
+  check_against_reference(b.build(), {{{"x", seeded({7, 9})}}, {{"x", seeded({2, 20})}}});
+}
+
+TEST_CASE("inputs may have any layout, outputs outlive the session, and plans are bounded") {
+  const Model model = branching_network();
+  TensorMap first;
+  {
+    Session session{compile(model, device()), {.most_plans = 2}};
+    const Tensor strided = seeded({1, 3, 30, 12}).in_format(Format::Yxfb).cropped(2, 5, 17);
+    first = session.run({{"x", strided}});
+    for (const TensorMap& inputs : several_sizes()) session.run(inputs);
+    CHECK(numbers_of(session.run({{"x", strided.clone()}}).at("map")) == numbers_of(first.at("map")));
+    CHECK(session.statistics().host_waits == 0);
+  }
+  check_close(first.at("map"),
+              reference_outputs(model, {{"x", seeded({1, 3, 30, 12}).cropped(2, 5, 17)}}).at("map"), 1e-4);
+}
+
+TEST_CASE("an output is trimmed to its count") {
+  Builder b;
+  b.output("y", b.add(Neg, {b.input("x", DType::F32, {4, 2})}), Format::Bfyx,
+           b.input("count", DType::I32, {1}));
+  Session session{compile(b.build(), device())};
+  const auto rows = [&](int count) {
+    return session.run({{"x", seeded({4, 2})}, {"count", Tensor::of<std::int32_t>({1}, {count})}})
+        .at("y")
+        .shape()[0];
+  };
+  CHECK(rows(3) == 3);
+  CHECK(rows(0) == 0);
+  CHECK(rows(9) == 4);
+}
+
+TEST_CASE("a wrong input is refused, and the next run works") {
+  Builder b;
+  const Value x = b.input("x", DType::F32, {"n", 1, "h", "h"});
+  b.output("y", b.add(PoolDef{.window = {2, 2}}, {x}, "pool"));
+  Session session{compile(b.build(), device())};
+  const auto refusal = [&](const TensorMap& inputs) { return error_of([&] { session.run(inputs); }); };
+  check_mentions(error_of([&] { session.enqueue(); }), {"upload() first"});
+  check_mentions(refusal({}), {"input 'x' is missing", "f32 [n,1,h,h]"});
+  check_mentions(refusal({{"image", seeded({1, 1, 2, 2})}}), {"'image'", "expected 'x'"});
+  check_mentions(refusal({{"x", seeded({1, 1, 2, 2}, DType::I32)}}), {"holds i32", "expected f32"});
+  check_mentions(refusal({{"x", seeded({1, 2, 2})}}), {"[1,2,2]", "expected [n,1,h,h]"});
+  check_mentions(refusal({{"x", seeded({1, 1, 2, 3})}}), {"[1,1,2,3]", "h = 2"});
+  check_mentions(refusal({{"x", seeded({1, 1, 1, 1})}}), {"node 'pool'", "window's 2"});
+  CHECK(session.run({{"x", Tensor::of<float>({1, 1, 2, 2}, {1, 4, 2, 3})}}).at("y").real(0) == 4);
+}
+
+TEST_CASE("a value that overflows half in f16 mode names its node") {
+  const auto model = [](float weight) {
+    Builder b;
+    const auto scaled = [&](const Value& x, float by, const char* name) {
+      return b.add(MatMulDef{}, {x, b.constant(Tensor::of<float>({1, 1}, {by}))}, name);
+    };
+    b.output("y", scaled(scaled(b.input("x", DType::F32, {1, 1}), weight, "grow"), 2, "last"));
+    return b.build();
+  };
+  Session session{compile(model(256), device(), {.precision = Precision::F16})};
+  const auto run = [&](float x) {
+    return session.run({{"x", Tensor::of<float>({1, 1}, {x})}}).at("y").real(0);
+  };
+  check_mentions(error_of([&] { run(-300); }), {"node 'grow'", "overflows half"});
+  CHECK(run(255) == 130560);
+  CHECK(std::isinf(run(INFINITY)));
+  check_mentions(error_of([&] { compile(model(1e5), device(), {.precision = Precision::F16}); }),
+                 {"node 'grow'", "a weight overflows half"});
+}
+
+TEST_CASE("a plan that the device cannot hold names its largest node") {
+  const std::int64_t elements = 2'000'000'000;
+  const auto copies =
+      static_cast<std::int64_t>(device().internal()->info().max_buffer_bytes / sizeof(std::int64_t)) /
+          elements +
+      1;
+  Builder b;
+  const Value x = b.input("x", DType::I64, {"n", 1});
+  for (std::int64_t i = 0; i < copies; ++i)
+    b.output(std::to_string(i), b.add(ExpandDef{}, {x, b.integers({1, 1000000})}, "huge"));
+  Session session{compile(b.build(), device())};
+  check_mentions(error_of([&] { session.run({{"x", seeded({elements / 1000000, 1}, DType::I64)}}); }),
+                 {"node 'huge'", "out of device memory"});
+  CHECK(session.run({{"x", Tensor::of<std::int64_t>({1, 1}, {7})}}).at("0").integer(999999) == 7);
+}
+
+}  // namespace
+}  // namespace clarinet::tests
