@@ -20,7 +20,9 @@ DeviceInfo query(const cl::Device& device) {
       .float_lanes = static_cast<int>(device.getInfo<CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT>()),
       .local_bytes = device.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>(),
       .global_bytes = device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>(),
-      .max_buffer_bytes = device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()};
+      .max_buffer_bytes = device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>(),
+      .divides_exactly =
+          (device.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0};
   // Inline PTX needs NVIDIA's own compiler, and PoCL's CUDA driver lists the same extension.
   if (info.platform.starts_with("NVIDIA") &&
       device.getInfo<CL_DEVICE_EXTENSIONS>().find("cl_nv_device_attribute_query") != std::string::npos) {

@@ -18,6 +18,8 @@ struct DeviceInfo {
   std::size_t local_bytes = 0;
   std::size_t global_bytes = 0;
   std::size_t max_buffer_bytes = 0;
+  /// Whether it can round a quotient correctly when asked to.
+  bool divides_exactly = false;
   /// NVIDIA's compute capability, such as 90 for Hopper. 0 for other vendors, and where only portable
   /// kernels are allowed.
   int nvidia_sm = 0;

@@ -1,3 +1,6 @@
 add_executable(classify classify.cpp)
-clarinet_warnings(classify)
-target_link_libraries(classify PRIVATE clarinet::io)
+add_executable(mask_rcnn_head mask_rcnn_head/main.cpp)
+foreach(example classify mask_rcnn_head)
+  clarinet_warnings(${example})
+  target_link_libraries(${example} PRIVATE clarinet::io)
+endforeach()

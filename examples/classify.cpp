@@ -18,10 +18,9 @@ int main(int argc, char** argv) try {
   const clarinet::TensorMap outputs =
       session.run({{input.name, preprocess(clarinet::load_image(argv[2]), input)}});
 
-  const std::vector<std::string>& names = model.class_names();
   for (const auto& [index, probability] : top_classes(outputs.at(model.outputs()[0].name), 5)) {
     std::cout << std::fixed << std::setprecision(1) << std::setw(5) << 100 * probability << "%  "
-              << (index < std::ssize(names) ? names[index] : std::to_string(index)) << "\n";
+              << class_name(model, index) << "\n";
   }
   return 0;
 } catch (const std::exception& error) {

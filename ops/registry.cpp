@@ -3,28 +3,42 @@
 namespace clarinet::ops {
 
 // Each operator of the schema's union, with the object that defines it.
-#define CLARINET_OPERATORS(EACH)         \
-  EACH(Conv, conv_op)                    \
-  EACH(ConvTranspose, conv_transpose_op) \
-  EACH(MatMul, mat_mul_op)               \
-  EACH(Pool, pool_op)                    \
-  EACH(Elementwise, elementwise_op)      \
-  EACH(BatchNorm, batch_norm_op)         \
-  EACH(Reduce, reduce_op)                \
-  EACH(Softmax, softmax_op)              \
-  EACH(Concat, concat_op)                \
-  EACH(Reshape, reshape_op)              \
-  EACH(Flatten, flatten_op)              \
-  EACH(Squeeze, squeeze_op)              \
-  EACH(Unsqueeze, unsqueeze_op)          \
-  EACH(Transpose, transpose_op)          \
-  EACH(Slice, slice_op)                  \
-  EACH(Expand, expand_op)                \
-  EACH(Gather, gather_op)                \
-  EACH(Pad, pad_op)                      \
-  EACH(Cast, cast_op)                    \
-  EACH(Reorder, reorder_op)              \
-  EACH(ShapeOf, shape_of_op)
+#define CLARINET_OPERATORS(EACH)              \
+  EACH(Conv, conv_op)                         \
+  EACH(ConvTranspose, conv_transpose_op)      \
+  EACH(MatMul, mat_mul_op)                    \
+  EACH(Pool, pool_op)                         \
+  EACH(Elementwise, elementwise_op)           \
+  EACH(BatchNorm, batch_norm_op)              \
+  EACH(Reduce, reduce_op)                     \
+  EACH(Softmax, softmax_op)                   \
+  EACH(Concat, concat_op)                     \
+  EACH(Reshape, reshape_op)                   \
+  EACH(Flatten, flatten_op)                   \
+  EACH(Squeeze, squeeze_op)                   \
+  EACH(Unsqueeze, unsqueeze_op)               \
+  EACH(Transpose, transpose_op)               \
+  EACH(Slice, slice_op)                       \
+  EACH(Expand, expand_op)                     \
+  EACH(Gather, gather_op)                     \
+  EACH(Pad, pad_op)                           \
+  EACH(Cast, cast_op)                         \
+  EACH(Reorder, reorder_op)                   \
+  EACH(ShapeOf, shape_of_op)                  \
+  EACH(Crop, crop_op)                         \
+  EACH(Resize, resize_op)                     \
+  EACH(Upsampling, upsampling_op)             \
+  EACH(PyramidRoiAlign, pyramid_roi_align_op) \
+  EACH(DetectionOutput, detection_output_op)  \
+  EACH(PriorBox, prior_box_op)                \
+  EACH(Proposal, proposal_op)                 \
+  EACH(ScaledSize, scaled_size_op)            \
+  EACH(TopKPerLevel, top_k_per_level_op)      \
+  EACH(Anchors, anchors_op)                   \
+  EACH(DecodeBoxes, decode_boxes_op)          \
+  EACH(BatchedNms, batched_nms_op)            \
+  EACH(SelectMasks, select_masks_op)          \
+  EACH(PasteMasks, paste_masks_op)
 
 #define CLARINET_DECLARE(type, definition) const OpDef& definition();
 CLARINET_OPERATORS(CLARINET_DECLARE)

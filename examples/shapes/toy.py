@@ -13,7 +13,7 @@ from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHe
 from torchvision.models.detection.mask_rcnn import MaskRCNNHeads, MaskRCNNPredictor
 from torchvision.ops import Conv2dNormActivation, masks_to_boxes
 
-CLASSES = ["background", "circle", "square", "triangle"]
+CLASSES = Path(__file__).with_name("classes.txt").read_text().split()
 WEIGHTS = Path(__file__).with_name("shapes.pt")
 WIDTHS = [16, 24, 32, 48, 64]
 PYRAMID_WIDTH = 32

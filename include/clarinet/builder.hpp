@@ -54,9 +54,16 @@ class Builder {
     return result;
   }
 
-  /// `count`, if given, is an i32 value that says how many rows of axis 0 to return.
-  void output(const std::string& name, const Value& value, Format format = Format::Bfyx,
-              const Value& count = {});
+  struct OutputOptions {
+    Format format = Format::Bfyx;
+    /// An i32 value that says how many rows of axis 0 to return.
+    Value count = {};
+    Role role = Role::None;
+  };
+  void output(const std::string& name, const Value& value, const OutputOptions& options);
+  void output(const std::string& name, const Value& value, Format format = Format::Bfyx) {
+    output(name, value, OutputOptions{format});
+  }
   void set_class_names(std::vector<std::string> names);
 
   /// The type and shape that were inferred for a value.

@@ -2,6 +2,7 @@
 
 #include "clarinet/builder.hpp"
 #include "clarinet/compile.hpp"
+#include "clarinet/detector_stages.hpp"
 #include "clarinet/device.hpp"
 #include "clarinet/error.hpp"
 #include "clarinet/model.hpp"

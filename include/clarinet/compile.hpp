@@ -23,6 +23,7 @@ struct CompileOptions {
   Precision precision = Precision::Model;
   /// Allows no vendor's kernel.
   bool portable = false;
+  DetectionOptions detection = {};
   /// Where built programs are kept between starts. Empty keeps them in memory only.
   std::filesystem::path cache_dir = default_cache_dir();
   /// Called on the compiling thread after each program is ready.

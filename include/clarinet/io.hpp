@@ -1,11 +1,11 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 
-#include "clarinet/model.hpp"
-#include "clarinet/tensor.hpp"
+#include "clarinet/session.hpp"
 
-// Files of tensors and photos, and reading a classifier's output. Link clarinet::io.
+// Files of tensors and photos, and reading the outputs of classifiers and detectors. Link clarinet::io.
 namespace clarinet {
 
 /// Any version, order and endianness. float64 becomes f32; int16, uint16 and uint32 become the next wider
@@ -16,6 +16,12 @@ std::string to_npy(const Tensor& tensor);
 
 /// A JPEG or PNG as u8 [height, width, 3] in RGB, turned upright as its EXIF data says.
 Tensor load_image(const std::filesystem::path& path);
+
+/// The contents of a PNG file.
+std::string to_png(const Tensor& image);
+
+/// The part of an image that preprocess() takes, at the size that it gives.
+Tensor fit_image(const Tensor& image, const TensorInfo& input);
 
 /// Makes an image into the given input, as its preprocessing says. Without one, the image is scaled to cover
 /// the input's fixed size, if it has one, and a float input gets values from 0 to 1.
@@ -32,5 +38,26 @@ struct ClassScore {
 
 /// The likeliest classes in one image's scores, which may be logits or probabilities.
 std::vector<ClassScore> top_classes(const Tensor& scores, int count);
+
+struct Detection {
+  /// x1, y1, x2, y2 in the pixels of the model's input.
+  std::array<float, 4> box{};
+  std::int64_t label = 0;
+  float score = 0;
+  /// Its place in the batch.
+  std::int64_t image = 0;
+  /// Probabilities [height, width] over the box or, if pasted, over the whole image. Empty if the model gives
+  /// none.
+  Tensor mask;
+};
+
+/// Whether the model's outputs have the roles of boxes, labels and scores.
+bool is_detector(const Model& model);
+std::vector<Detection> detections_of(const Model& model, const TensorMap& outputs);
+/// The class's name, or else its number.
+std::string class_name(const Model& model, std::int64_t label);
+
+/// A copy of the image with each detection's mask, box, name and score on it.
+Tensor draw_detections(const Tensor& image, const std::vector<Detection>& detections, const Model& model);
 
 }  // namespace clarinet

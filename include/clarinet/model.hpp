@@ -20,7 +20,8 @@ struct TensorInfo {
   std::vector<Axis> shape;
   Format format = Format::Bfyx;
   /// How a photo becomes this input, if the model says.
-  std::optional<Preprocessing> preprocessing;
+  std::optional<Preprocessing> preprocessing = std::nullopt;
+  Role role = Role::None;
 };
 
 /// A verified model. It is immutable, and copies share it.

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -12,6 +13,7 @@ namespace clarinet {
 
 using schema::DType;
 using schema::Format;
+using schema::Role;
 
 /// Sizes in logical order: batch, feature, y, x for an image, whatever its format.
 using Shape = std::vector<std::int64_t>;
@@ -27,6 +29,14 @@ struct Axis {
 
   std::int64_t size = 0;
   std::string name;
+};
+
+/// Changes to a detector's last suppression step. Those left out keep the model's values.
+struct DetectionOptions {
+  std::optional<float> score_threshold = std::nullopt;
+  std::optional<float> iou_threshold = std::nullopt;
+  /// For each image.
+  std::optional<int> max_detections = std::nullopt;
 };
 
 std::size_t size_of(DType dtype);

@@ -54,18 +54,20 @@ const OpDef& cast_op() {
                         .infer = infer_cast,
                         .reference = cast_reference,
                         .candidates = {copy_candidate(copy_input)},
-                        .elements = cast_elements};
+                        .elements = cast_elements,
+                        .rows_read = rows_of_first_input};
   return op;
 }
 
 const OpDef& reorder_op() {
-  static const OpDef op{
-      .flow = Flow::Copies,
-      .takes_epilogue = true,
-      .infer = infer_reorder,
-      .reference = cast_reference,
-      .candidates = {
-          {.name = "copy", .wishes = reorder_wishes, .prepare = copy_candidate(copy_input).prepare}}};
+  static const OpDef op{.flow = Flow::Copies,
+                        .takes_epilogue = true,
+                        .infer = infer_reorder,
+                        .reference = cast_reference,
+                        .candidates = {{.name = "copy",
+                                        .wishes = reorder_wishes,
+                                        .prepare = copy_candidate(copy_input).prepare}},
+                        .rows_read = rows_of_first_input};
   return op;
 }
 

@@ -30,6 +30,7 @@ JobKernel::JobKernel(Program program, const Job& example, Walk walk, Setup& setu
   program.lanes({walk_.order[0], walk_.lanes})
       .define("WALK_ORDER", Shape{walk_.order.begin(), walk_.order.end()});
   for (const auto& [name, tensor] : job.inputs) program.tensor(name, tensor);
+  for (const auto& [name, tensor] : job.other_outputs) program.tensor(name, tensor);
   const bool integers = !job.inputs.empty() && !is_float(job.inputs[0].second.dtype);
   program_ = program.target(job.target)
                  .define("INTEGER_MATH", integers && !is_float(job.target.output.dtype))
@@ -46,6 +47,8 @@ void JobKernel::record(const Job& any_job, Recorder& recorder) const {
 
   Launch launch{program_};
   for (const auto& [name, tensor] : job.inputs) launch.read(tensor);
+  for (const DeviceTensor& tensor : job.flat_inputs) launch.read_flat(tensor);
+  for (const auto& [name, tensor] : job.other_outputs) launch.write(tensor);
   if (!job.parameters.empty()) launch.integers(job.parameters);
   launch.integers(domain);
   int team = 1;

@@ -5,12 +5,17 @@
 
 namespace clarinet::ops {
 
+using NamedTensors = std::vector<std::pair<std::string, DeviceTensor>>;
+
 /// One launch of a kernel that gives each work-item, or team of them, a place in a domain (walk.clh).
-/// Its parameters are the inputs, the struct of `parameters` if any, the Domain, the Team if any, and the
-/// target.
+/// Its parameters are the inputs, the flat inputs, the other outputs, the struct of `parameters` if any, the
+/// Domain, the Team if any, and the target.
 struct Job {
   /// All of the target's rank.
-  std::vector<std::pair<std::string, DeviceTensor>> inputs;
+  NamedTensors inputs;
+  /// Tables and scratch, each passed as a pointer and an offset.
+  std::vector<DeviceTensor> flat_inputs;
+  NamedTensors other_outputs;
   Target target;
   Dims parameters;
   /// Empty means the target's shape.

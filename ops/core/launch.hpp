@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <functional>
 #include <variant>
 
@@ -50,6 +51,9 @@ struct Launch {
   Launch& add_tensor(const DeviceTensor& tensor, bool written, Words words);
 };
 
+/// A float among a launch's integers.
+inline Dim float_bits(float value) { return std::bit_cast<std::int32_t>(value); }
+
 /// Takes a node's launches, and lends the memory that they need.
 class Recorder {
  public:
@@ -64,6 +68,8 @@ class PlanRecorder : public Recorder {
  public:
   /// Its launches run once, when the plan has its memory, and its scratch lasts as long as the plan.
   virtual Recorder& once() = 0;
+  /// Uploaded once, for the plan.
+  virtual DeviceTensor table(const Tensor& contents) = 0;
 };
 
 /// What a candidate may ask for while a model is compiled.

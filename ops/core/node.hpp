@@ -60,6 +60,8 @@ struct Value : TensorType {
   Arrangement arrangement;
   /// The output of the concatenation that this value's producer writes straight into, if any.
   ValueId written_within = no_value;
+  /// If set, the count of rows of axis 0 that anything reads. Kernels skip the others.
+  ValueId live_rows = no_value;
 
   /// For messages: 'name' is f32 [1,3].
   std::string describe() const;

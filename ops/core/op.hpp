@@ -82,9 +82,28 @@ struct OpDef {
   Step (*as_step)(const NodeView&, int input) = nullptr;
   /// The axis of input 1 that matches the output's channels, for operators whose input 2 is a bias.
   std::optional<int> (*filter_axis)(const NodeView&) = nullptr;
-  /// Whether the output depends on the input's shape alone.
+  /// The count of an input's rows that the node reads, given that of its output's rows that are read.
+  /// no_value means all.
+  ValueId (*rows_read)(const NodeView&, int input, ValueId output_rows) = nullptr;
+  /// Applies the user's options, if this is a detector's last suppression step.
+  void (*adjust)(schema::OpUnion&, const DetectionOptions&) = nullptr;
+  /// Whether the output depends on the inputs' shapes alone. The host then computes it, whatever its size.
   bool reads_shapes_only = false;
 };
+
+/// For rows_read: each row of the output comes from the same row of input 0.
+inline ValueId rows_of_first_input(const NodeView& node, int input, ValueId output_rows) {
+  const Dims& shape = node.input(0).shape;
+  return input == 0 && !shape.empty() && shape[0] == node.output().shape[0] ? output_rows : no_value;
+}
+
+/// For rows_read: the same for an operand that broadcasts, if it has the output's rows.
+inline ValueId rows_of_operand(const Value& operand, const Value& output, ValueId output_rows) {
+  return operand.rank() == output.rank() && operand.shape[0] == output.shape[0] ? output_rows : no_value;
+}
+
+/// The preference of a kernel that works on vectors of channels.
+inline Need channels_last(int input) { return {.input = input, .inner_axis = 1, .required = false}; }
 
 /// Throws for a type that has no operator.
 const OpDef& definition_of(schema::Op type);

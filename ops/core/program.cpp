@@ -33,6 +33,10 @@ Program& Program::option(const std::string& text) {
   return *this;
 }
 
+Program& Program::exact_division(const ocl::DeviceInfo& device) {
+  return device.divides_exactly ? option("-cl-fp32-correctly-rounded-divide-sqrt") : *this;
+}
+
 Program& Program::lanes(Lanes lanes) {
   lanes_ = lanes;
   return define("LANES", lanes.count).define("LANE_AXIS", lanes.axis);
@@ -72,13 +76,15 @@ Program& Program::target(const Target& target) {
     }
   }
   return tensor("DST", target.output)
+      .define("LIVE_AXIS", target.live ? target.live->axis : -1)
       .define("STEPS", steps)
       .define("OPERANDS(EACH)", operands)
       .define("CHECK_OVERFLOW", target.output.narrowed);
 }
 
 ProgramId Program::add_to(Setup& setup) {
-  define("GROUP", group_size_).define("INLINE_PTX", setup.device().nvidia_sm >= 80);
+  // Some drivers print a count of warnings to the terminal, even for a constant condition.
+  option("-w").define("GROUP", group_size_).define("INLINE_PTX", setup.device().nvidia_sm >= 80);
   return {setup.add_program(spec_), group_size_};
 }
 

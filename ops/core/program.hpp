@@ -22,6 +22,8 @@ class Program {
   /// As a list with commas.
   Program& define(const std::string& name, const Shape& values);
   Program& option(const std::string& text);
+  /// For coordinates and overlaps, which must round as the reference does.
+  Program& exact_division(const ocl::DeviceInfo& device);
   /// Comes before tensor() and target().
   Program& lanes(Lanes lanes);
   /// For INPUT(name) and OUTPUT(name).

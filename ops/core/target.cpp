@@ -4,6 +4,7 @@ namespace clarinet::ops {
 
 Target Target::of(const NodeView& node) {
   Target target{node.output().device};
+  if (node.output().live_rows != no_value) target.live = {node.value(node.output().live_rows).device};
   for (const Step& step : node.node().epilogue) {
     BoundStep& bound = target.steps.emplace_back(BoundStep{step});
     if (step.operand != no_value)
@@ -37,6 +38,7 @@ void Target::pass_to(Launch& launch) const {
   for (const BoundStep& bound : steps) {
     if (bound.operand) launch.read(*bound.operand);
   }
+  if (live) launch.read_flat(live->count).integers({live->scale});
   launch.arguments.emplace_back(Launch::Status{});
 }
 

@@ -12,8 +12,16 @@ struct Target {
     std::optional<DeviceTensor> operand;
   };
 
+  /// Only the first `count * scale` entries of the output's `axis` need to be computed.
+  struct Live {
+    DeviceTensor count;
+    int axis = 0;
+    Dim scale = 1;
+  };
+
   DeviceTensor output;
   std::vector<BoundStep> steps;
+  std::optional<Live> live;
 
   /// The node's output with its fused steps.
   static Target of(const NodeView& node);

@@ -16,7 +16,7 @@ KERNEL blocked(INPUT(SRC), global const STORED(SRC) * zeros, long zeros_offset,
             run = get_global_id(0) / (split.blocks * g.groups);
   const int group = block / split.blocks, first_filter = block % split.blocks * BLOCK, set = run / split.runs;
   const int start = set * split.set_pixels + run % split.runs * RUN_PIXELS;
-  const int end = min(start + RUN_PIXELS, (set + 1) * split.set_pixels);
+  const int end = min(min(start + RUN_PIXELS, (set + 1) * split.set_pixels), LIVE_PIXELS);
   packed +=
       packed_offset + (set * g.groups * split.blocks + block) * (g.taps_y * g.taps_x * g.channels * BLOCK);
 

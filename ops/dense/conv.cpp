@@ -237,7 +237,8 @@ const OpDef& conv_op() {
                         .infer = infer_conv,
                         .reference = conv_reference,
                         .candidates = dense_candidates({lower_conv, 1}),
-                        .filter_axis = [](const NodeView& /*node*/) { return std::optional{0}; }};
+                        .filter_axis = [](const NodeView& /*node*/) { return std::optional{0}; },
+                        .rows_read = rows_of_first_input};
   return op;
 }
 

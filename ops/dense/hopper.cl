@@ -80,7 +80,7 @@ INLINE bool locate(Coord* at, const Coord corner, const Coord in_patch, int bloc
 // The work-group's size is not declared, since that would override the option that limits registers.
 kernel void hopper(global const uint* descriptor, long descriptor_offset, global const ushort* pixels,
                    long pixels_offset, global const ushort* packed, long packed_offset, const Geometry g,
-                   const Tiling t, TARGET_PARAMS) {
+                   Tiling t, TARGET_PARAMS) {
   local uchar stage_memory[STAGES * STAGE_BYTES] __attribute__((aligned(1024)));
   local ulong barriers[2 * STAGES];
   USE_HOPPER();
@@ -94,6 +94,13 @@ kernel void hopper(global const uint* descriptor, long descriptor_offset, global
   if (id == COPIER) acquire_descriptor(descriptor + descriptor_offset);
   barrier(CLK_LOCAL_MEM_FENCE);
 
+  View live = DST;
+#if LIVE_AXIS >= 0
+  // The counted axis is the slowest that is not 1, so the live tiles come first.
+  live.size[LIVE_AXIS] = LIVE_SIZE(LIVE_AXIS);
+  t.tiles = t.filter_tiles * ((live.size[0] + t.patch_n - 1) / t.patch_n) *
+            ((live.size[2] + t.patch_y - 1) / t.patch_y) * ((live.size[3] + t.patch_x - 1) / t.patch_x);
+#endif
   uint expired = 0;
   if (id == COPIER) {
     copy_tiles(stages, full, empty, descriptor + descriptor_offset, packed + packed_offset, DST.size[2], g, t,
@@ -136,7 +143,7 @@ kernel void hopper(global const uint* descriptor, long descriptor_offset, global
         float8 results[ROWS];
         UNROLL for (int row = 0; row < ROWS; ++row) {
           const float* s = sums + block * 16 + row * 2;
-          exists[row] = locate(at + row, corner, in_patch[row], block, t, DST);
+          exists[row] = locate(at + row, corner, in_patch[row], block, t, live);
           results[row] =
               apply_steps((float8)(s[0], s[1], s[4], s[5], s[8], s[9], s[12], s[13]), at[row], TARGET);
         }

@@ -81,7 +81,9 @@ Job staging_job(const Convolution& problem, const Form& form) {
                             .layout = Layout::dense({input[0], form.folded_channels, input[2], width},
                                                     Arrangement::of(Format::Byxf, 4)),
                             .narrowed = problem.input.dtype == DType::F32};
-  return {.inputs = {{"SRC", problem.input}}, .target = {staged}, .parameters = {0, 0, 0, x.pad_start}};
+  return {.inputs = {{"SRC", problem.input}},
+          .target = {.output = staged, .live = problem.target.live},
+          .parameters = {0, 0, 0, x.pad_start}};
 }
 
 /// The staged input as one pixel for each output column. Neighbouring pixels overlap.
@@ -112,6 +114,11 @@ std::optional<Convolution> in_one_row(Convolution problem) {
                : layout;
   };
   if (possible) {
+    if (auto& live = problem.target.live) {
+      for (int axis = std::max(live->axis, 1) + 1; axis < 4; ++axis)
+        live->scale = live->scale * problem.target.shape()[axis];
+      live->axis = 3;
+    }
     problem.input.layout = flatten(problem.input.layout);
     problem.target = problem.target.viewed(flatten);
   }

@@ -84,14 +84,22 @@ std::vector<Convolution> lower(const NodeView& node) {
   const Dims sets = b.shape().size() > 2 ? Dims{output[0], output[1]} : Dims{1, 1};
   if (!terms.fixed() || !output[3].fixed() || output[3] == 0) return {};
   const std::vector<int> as_map{0, 3, 1, 2};
+  Target target = Target::of(node).viewed(
+      [&](const Layout& layout) { return layout.broadcast_to(output).picked(as_map); });
+  if (target.live) target.live->axis = std::array{3, 2, 0}[node.output().rank() - 2];
   return {
       {.input = a.broadcast_to({output[0], output[1], output[2], a.shape().back()}).picked(as_map),
        .filters = b.broadcast_to({sets[0], sets[1], terms, output[3]}).picked({0, 1, unit, 3, 2, unit, unit}),
-       .target = Target::of(node).viewed(
-           [&](const Layout& layout) { return layout.broadcast_to(output).picked(as_map); }),
+       .target = target,
        .constant_filters = node.input(1).is_constant && all_fixed(sets),
        .in_half = node.node().in_half,
        .repeats_input = product(a.shape()) != output[0] * output[1] * output[2] * a.shape().back()}};
+}
+
+ValueId rows_read(const NodeView& node, int input, ValueId output_rows) {
+  return node.input(0).rank() >= 2 && node.input(1).rank() == 2
+             ? rows_of_first_input(node, input, output_rows)
+             : no_value;
 }
 
 Job general_job(const NodeView& node) {
@@ -129,7 +137,8 @@ const OpDef& mat_mul_op() {
                         .takes_epilogue = true,
                         .infer = infer,
                         .reference = reference,
-                        .candidates = candidates()};
+                        .candidates = candidates(),
+                        .rows_read = rows_read};
   return op;
 }
 

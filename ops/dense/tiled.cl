@@ -20,8 +20,9 @@ KERNEL tiled(INPUT(SRC), global const STORED(FILTERS) * packed, long packed_offs
   const int id = get_local_id(0), tiles_across = split.filter_tiles * g.groups;
   const int column = get_group_id(0) % tiles_across, row = get_group_id(0) / tiles_across;
   const int group = column / split.filter_tiles, first_filter = column % split.filter_tiles * TILE_FILTERS;
-  const int set = row / split.pixel_tiles, end = (set + 1) * split.set_pixels;
+  const int set = row / split.pixel_tiles, end = min((set + 1) * split.set_pixels, LIVE_PIXELS);
   const int first_pixel = set * split.set_pixels + row % split.pixel_tiles * TILE_PIXELS;
+  if (first_pixel >= end) return;
   const int padded_channels = (g.channels + 3) & ~3, terms = g.taps_y * g.taps_x * padded_channels;
   packed += packed_offset + (set * g.groups + group) * terms * split.row;
 

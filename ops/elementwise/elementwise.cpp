@@ -155,6 +155,10 @@ Job job(const NodeView& node) {
   return copy_job(node.input(0).device, Target::of(node).after(step_on(node, 0), operand));
 }
 
+ValueId rows_read(const NodeView& node, int input, ValueId output_rows) {
+  return rows_of_operand(node.input(input), node.output(), output_rows);
+}
+
 }  // namespace
 
 const OpDef& elementwise_op() {
@@ -165,7 +169,8 @@ const OpDef& elementwise_op() {
                         .reference = reference,
                         .candidates = {copy_candidate(job)},
                         .elements = elements,
-                        .as_step = step_on};
+                        .as_step = step_on,
+                        .rows_read = rows_read};
   return op;
 }
 

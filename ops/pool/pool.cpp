@@ -90,7 +90,8 @@ const OpDef& pool_op() {
                         .takes_epilogue = true,
                         .infer = infer,
                         .reference = reference,
-                        .candidates = {{.name = "pool", .prepare = prepare}}};
+                        .candidates = {{.name = "pool", .prepare = prepare}},
+                        .rows_read = rows_of_first_input};
   return op;
 }
 

@@ -6,8 +6,8 @@
 
 KERNEL softmax(INPUT(SRC), const Domain domain, const Team team, TARGET_PARAMS) {
   TEAM_MEMORY;
-  const int length = place_of(team) < domain.places ? SRC.size[AXIS] : 0;
   Coord at = place_in(domain, place_of(team));
+  const int length = place_of(team) < domain.places && !IS_DEAD(at) ? SRC.size[AXIS] : 0;
   Vector largest = -INFINITY, sum = 0;
   FOR_MY_PART_OF_ROW largest = apply_max(largest, LOAD(SRC, at));
   COMBINE_IN_TEAM(team, largest, apply_max);

@@ -57,13 +57,18 @@ Kernel prepare(const NodeView& node, Setup& setup, Program program) {
   return single_job(node, setup, program, Walk::over_output(node, setup, along_row), job);
 }
 
+ValueId rows_read(const NodeView& node, int /*input*/, ValueId output_rows) {
+  return axis_of(node) != 0 ? output_rows : no_value;
+}
+
 }  // namespace
 
 const OpDef& softmax_op() {
   static const OpDef op{.takes_epilogue = true,
                         .infer = infer,
                         .reference = reference,
-                        .candidates = team_candidates(prepare, kernels::softmax)};
+                        .candidates = team_candidates(prepare, kernels::softmax),
+                        .rows_read = rows_read};
   return op;
 }
 

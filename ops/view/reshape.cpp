@@ -88,7 +88,8 @@ OpDef reshaping_op(std::vector<TensorType> (*infer)(const NodeView&), int inputs
           [](const NodeView& node, std::span<Tensor> outputs) {
             outputs[0] = data_of(node, 0).reshaped(outputs[0].shape());
           },
-      .view = [](const NodeView& node, const Layout& input) { return input.reshaped(node.output().shape); }};
+      .view = [](const NodeView& node, const Layout& input) { return input.reshaped(node.output().shape); },
+      .rows_read = rows_of_first_input};
 }
 
 std::vector<TensorType> infer_shape_of(const NodeView& node) {

@@ -34,10 +34,15 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
 
 std::optional<Layout> view(const NodeView& node, const Layout& input) { return input.picked(order_of(node)); }
 
+ValueId rows_read(const NodeView& node, int /*input*/, ValueId output_rows) {
+  return order_of(node)[0] == 0 ? output_rows : no_value;
+}
+
 }  // namespace
 
 const OpDef& transpose_op() {
-  static const OpDef op{.flow = Flow::Copies, .infer = infer, .reference = reference, .view = view};
+  static const OpDef op{
+      .flow = Flow::Copies, .infer = infer, .reference = reference, .view = view, .rows_read = rows_read};
   return op;
 }
 

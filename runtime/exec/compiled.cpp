@@ -11,8 +11,9 @@ namespace clarinet::runtime {
 Compiled::Compiled(const Model& model, std::shared_ptr<ocl::Device> on_device, const Settings& settings)
     : device{std::move(on_device)},
       inputs{model.inputs()},
-      outputs{model.outputs()},
-      prepared{prepare(read_graph(model.internal().bytes), device->info(), settings)} {
+      prepared{
+          prepare(read_graph(model.internal().bytes, settings.options.detection), device->info(), settings)} {
+  outputs = output_infos(prepared.graph);
   build_programs(settings.options);
   ocl::checked([&] { load_weights(); });
   release_host_weights();

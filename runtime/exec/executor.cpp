@@ -91,12 +91,12 @@ void Executor::bind(BoundPlan& bound) {
   };
   bound.own_memory = model_->device->allocate(plan.own_bytes, queues_[0]);
   fence();
-  for (const ValueId id : plan.host_values) {
-    const Tensor contents = plan.values[id].data.value_or(Tensor{});
+  for (const auto& [offset, contents] : plan.uploads) {
     if (contents.size() == 0) continue;
-    queues_[0].enqueueWriteBuffer(bound.own_memory, CL_TRUE, plan.value_locations[id].place,
-                                  contents.byte_size(), contents.data());
+    in_transfer_.push_back(contents);
+    queues_[0].enqueueWriteBuffer(bound.own_memory, CL_FALSE, offset, contents.byte_size(), contents.data());
   }
+  fence();
   for (const NodeLaunch& launch : plan.once) {
     bind_launch(launch).enqueue(queues_[0]);
     fence();
@@ -165,9 +165,11 @@ void Executor::wait() {
   in_transfer_.clear();
 }
 
-Tensor Executor::start_reading(ValueId id, Format format) {
+Tensor Executor::start_reading(ValueId id, Format format, const Tensor* count) {
   const ops::Value& value = plan().values[id];
-  Tensor tensor = in_transfer_.emplace_back(value.dtype, ops::to_shape(value.shape), format);
+  Shape shape = ops::to_shape(value.shape);
+  if (count != nullptr) shape[0] = rows_in_use(shape[0], *count);
+  Tensor tensor = in_transfer_.emplace_back(value.dtype, shape, format);
   if (tensor.size() > 0) {
     queues_[0].enqueueReadBuffer(arena_, CL_FALSE, plan().value_locations[id].place, tensor.byte_size(),
                                  tensor.data());
@@ -178,12 +180,18 @@ Tensor Executor::start_reading(ValueId id, Format format) {
 TensorMap Executor::download() {
   if (stage_ != Stage::Enqueued)
     fail(ErrorKind::Input, "the session has no results, expected enqueue() first");
+  // A large output is worth a second trip, once it is known how many of its rows are in use.
+  const auto awaits_count = [&](const Output& output) {
+    constexpr std::size_t large = 1 << 20;
+    return output.count != no_value && (output.format == Format::Bfyx || output.format == Format::Byxf) &&
+           bytes_for(plan().values[output.value].device) > large;
+  };
   fence();
   TensorMap outputs;
   std::map<ValueId, Tensor> counts;
   const std::vector<Output>& wanted = model_->prepared.graph.outputs();
   for (const Output& output : wanted) {
-    outputs[output.name] = start_reading(output.value, output.format);
+    if (!awaits_count(output)) outputs[output.name] = start_reading(output.value, output.format);
     if (output.count != no_value && !counts.contains(output.count))
       counts[output.count] = start_reading(output.count, Format::Bfyx);
   }
@@ -192,8 +200,12 @@ TensorMap Executor::download() {
   status_may_be_set_ = false;
   in_transfer_.clear();
   for (const Output& output : wanted) {
-    if (output.count != no_value) outputs[output.name] = trimmed(outputs[output.name], counts[output.count]);
+    if (output.count == no_value) continue;
+    const Tensor& count = counts[output.count];
+    outputs[output.name] = awaits_count(output) ? start_reading(output.value, output.format, &count)
+                                                : trimmed(outputs[output.name], count);
   }
+  if (!in_transfer_.empty()) wait();
   return outputs;
 }
 

@@ -50,7 +50,8 @@ class Executor {
   void bind(BoundPlan& bound);
   Address address_of(const BoundPlan& bound, ops::MemoryId memory) const;
   std::span<const cl_event> events_of(const std::vector<int>& launches);
-  Tensor start_reading(ValueId id, Format format);
+  /// With a count, only the rows in use.
+  Tensor start_reading(ValueId id, Format format, const Tensor* count = nullptr);
   /// Orders what follows behind all that came before, which an in-order queue does by itself.
   void fence() const;
   /// After a failure, lets the device finish with the host's memory before that is freed.

@@ -52,6 +52,17 @@ std::vector<Axis> to_axes(const ops::Dims& dims) {
   return axes;
 }
 
+std::vector<TensorInfo> output_infos(const Graph& graph) {
+  std::vector<TensorInfo> infos;
+  for (const Output& output : graph.outputs()) {
+    const ops::Value& value = graph.value(output.value);
+    infos.push_back(
+        {output.name, value.dtype, to_axes(value.shape), output.format, std::nullopt, output.role});
+    if (output.count != no_value) infos.back().shape[0] = graph.value(output.count).name;
+  }
+  return infos;
+}
+
 ValueId Graph::add_value(std::string name) {
   values_.emplace_back().name = std::move(name);
   links_.emplace_back();
@@ -126,13 +137,15 @@ Graph::Position Graph::insert(Position before, Node node) {
 Origin Graph::resolve_on_host(const Node& node) {
   const std::vector<ValueId> reads = node.reads();
   const auto all_reads = [&](auto holds) { return std::ranges::all_of(reads, holds); };
-  const bool host_can = node.def->reads_shapes_only || all_reads([&](ValueId id) {
-                          return origin(id) == Origin::Constant || origin(id) == Origin::Host;
-                        });
-  if (!host_can || !std::ranges::all_of(node.outputs, [&](ValueId id) { return is_small(values_[id]); })) {
-    return Origin::Device;
-  }
-  if (all_reads([&](ValueId id) { return origin(id) == Origin::Constant; })) {
+  const bool is_host_work =
+      node.def->reads_shapes_only ||
+      (all_reads([&](ValueId id) { return origin(id) == Origin::Constant || origin(id) == Origin::Host; }) &&
+       std::ranges::all_of(node.outputs, [&](ValueId id) { return is_small(values_[id]); }));
+  if (!is_host_work) return Origin::Device;
+  if (all_reads([&](ValueId id) {
+        return node.def->reads_shapes_only ? ops::all_fixed(values_[id].shape)
+                                           : origin(id) == Origin::Constant;
+      })) {
     evaluate(node, values_);
     return Origin::Constant;
   }

@@ -45,6 +45,7 @@ struct Output {
   Format format = Format::Bfyx;
   /// How many rows of axis 0 are in use, if not all.
   ValueId count = no_value;
+  Role role = Role::None;
 };
 
 /// Nodes in topological order over numbered values. Every node is validated, and its outputs inferred, as it
@@ -114,6 +115,8 @@ Node make_node(std::string name, schema::OpUnion op, std::vector<ValueId> inputs
                std::vector<ValueId> outputs);
 
 std::vector<Axis> to_axes(const ops::Dims& dims);
+
+std::vector<TensorInfo> output_infos(const Graph& graph);
 
 /// Runs `work`, and names the node in any error from it.
 template <class Work>

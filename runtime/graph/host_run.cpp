@@ -38,8 +38,12 @@ std::vector<Shape> shapes_of(const std::vector<Tensor>& tensors) {
   return shapes;
 }
 
+std::int64_t rows_in_use(std::int64_t rows, const Tensor& count) {
+  return std::clamp<std::int64_t>(count.integer(0), 0, rows);
+}
+
 Tensor trimmed(const Tensor& tensor, const Tensor& count) {
-  return tensor.cropped(0, 0, std::clamp<std::int64_t>(count.integer(0), 0, tensor.shape()[0]));
+  return tensor.cropped(0, 0, rows_in_use(tensor.shape()[0], count));
 }
 
 TensorMap run_on_host(const Graph& graph, const TensorMap& inputs) {

@@ -116,7 +116,7 @@ bool infer_elements(const Node& node, Values& values) {
   }
   Dims unknowns;
   for (std::int64_t i = 0; !elements && i < ops::product(output.shape).value(); ++i) {
-    unknowns.push_back(Dim::opaque("element", {node.outputs[0], i}));
+    unknowns.push_back(Dim::opaque(output.name, {i}));
   }
   output.elements = elements.value_or(unknowns);
   return false;

@@ -61,7 +61,8 @@ Offset<schema::Output> write_output(FlatBufferBuilder& out, const Graph& graph,
   const schema::OutputDef stored{.name = output.name,
                                  .value = name_of(graph, output.value),
                                  .format = output.format,
-                                 .count = name_of(graph, output.count)};
+                                 .count = name_of(graph, output.count),
+                                 .role = output.role};
   return schema::CreateOutput(out, &stored);
 }
 
@@ -136,8 +137,9 @@ std::vector<Builder::Value> Builder::add_node(schema::OpUnion op, const std::vec
   return outputs;
 }
 
-void Builder::output(const std::string& name, const Value& value, Format format, const Value& count) {
-  state_->graph.add_output({name, state_->find(value), format, state_->find_optional(count)});
+void Builder::output(const std::string& name, const Value& value, const OutputOptions& options) {
+  state_->graph.add_output(
+      {name, state_->find(value), options.format, state_->find_optional(options.count), options.role});
 }
 
 void Builder::set_class_names(std::vector<std::string> names) { state_->class_names = std::move(names); }

@@ -24,7 +24,7 @@ Model verified_model(Bytes bytes);
 Bytes bytes_of(flatbuffers::FlatBufferBuilder& builder);
 
 /// The main graph of a buffer whose structure is verified. Constants share the bytes.
-Graph read_graph(const Bytes& bytes);
+Graph read_graph(const Bytes& bytes, const DetectionOptions& detection = {});
 
 }  // namespace runtime
 }  // namespace clarinet

@@ -37,12 +37,7 @@ Model verified_model(Bytes bytes) {
   const Graph graph = read_graph(bytes);
   Model::Contents contents{std::move(bytes)};
   for (const Input& input : graph.inputs()) contents.inputs.push_back(input.info);
-  for (const Output& output : graph.outputs()) {
-    const ops::Value& value = graph.value(output.value);
-    TensorInfo& info = contents.outputs.emplace_back(
-        TensorInfo{output.name, value.dtype, to_axes(value.shape), output.format});
-    if (output.count != no_value) info.shape[0] = graph.value(output.count).name;
-  }
+  contents.outputs = output_infos(graph);
   for (flatbuffers::uoffset_t i = 0; i < flatbuffers::VectorLength(stored.class_names()); ++i) {
     contents.class_names.push_back(stored.class_names()->Get(i)->str());
   }

@@ -50,6 +50,10 @@ Tensor read_constant(const schema::Constant& stored, const Bytes& bytes) {
 
 class Reader {
  public:
+  /// `adjusted` names the first output of the node that takes the detection options.
+  explicit Reader(std::string adjusted = {}, DetectionOptions detection = {})
+      : adjusted_{std::move(adjusted)}, detection_{detection} {}
+
   Graph read(const schema::Graph& stored, const Bytes& bytes) {
     for (const schema::Input* input : items(stored.inputs())) name(graph_.add_input(read_input(*input)));
     for (const schema::Constant* constant : items(stored.constants())) {
@@ -86,7 +90,7 @@ class Reader {
       check_enums(stored);
       const std::string value = GetString(stored.value());
       return Output{text, find(value.empty() ? text : value), stored.format(),
-                    find(GetString(stored.count()))};
+                    find(GetString(stored.count())), stored.role()};
     });
   }
 
@@ -104,6 +108,8 @@ class Reader {
     });
     node.op.type = stored.op_type();
     node.op.value = schema::OpUnion::UnPack(stored.op(), stored.op_type(), nullptr);
+    if (!outputs.empty() && outputs[0]->str() == adjusted_)
+      ops::definition_of(node.op.type).adjust(node.op, detection_);
     return node;
   }
 
@@ -155,16 +161,25 @@ class Reader {
                 name};
   }
 
+  std::string adjusted_;
+  DetectionOptions detection_;
   Graph graph_;
   std::unordered_map<std::string, ValueId> ids_;
 };
 
 }  // namespace
 
-Graph read_graph(const Bytes& bytes) {
+Graph read_graph(const Bytes& bytes, const DetectionOptions& detection) {
   const auto graphs = items(schema::GetModel(bytes.data.get())->graphs());
   require(!graphs.empty(), "the model has no graph, expected at least one");
-  return Reader{}.read(*graphs[0], bytes);
+  Graph graph = Reader{}.read(*graphs[0], bytes);
+  if (!detection.score_threshold && !detection.iou_threshold && !detection.max_detections) return graph;
+  // The options may change shapes, so the graph is read again with them.
+  const auto last = std::find_if(graph.nodes().rbegin(), graph.nodes().rend(),
+                                 [](const Node& node) { return node.def->adjust != nullptr; });
+  require(last != graph.nodes().rend(),
+          "detection options are given, expected a model with a suppression step");
+  return Reader{graph.value(last->outputs[0]).name, detection}.read(*graphs[0], bytes);
 }
 
 }  // namespace clarinet::runtime

@@ -27,6 +27,22 @@ bool is_by_channel(const ops::Value& operand, const ops::Value& map) {
   return added >= 0;
 }
 
+/// A node's result as a view of its constant input, which is much quicker to copy than the reference is to
+/// run.
+std::optional<Tensor> as_view(const Graph& graph, const Node& node) {
+  if (node.def->view == nullptr) return std::nullopt;
+  const ops::Value& input = graph.value(node.inputs[0]);
+  const std::optional<ops::Layout> layout =
+      node.def->view(graph.view(node), ops::Layout::row_major(input.shape));
+  if (!layout) return std::nullopt;
+  const auto owner = std::make_shared<Tensor>(input.data.value_or(Tensor{}));
+  return Tensor{input.dtype,
+                ops::to_shape(layout->shape),
+                ops::to_shape(layout->pitches),
+                layout->offset.value(),
+                {owner, owner->data()}};
+}
+
 }  // namespace
 
 void drop_dead_nodes(Graph& graph) {
@@ -49,7 +65,8 @@ std::optional<Edit> fold_constant(const Graph& graph, const Node& node) {
       affordable += ops::product(graph.value(id).shape).value();
     }
     if (!ops::below(ops::product(graph.value(node.outputs[0]).shape), affordable)) return std::nullopt;
-    results = reference_results(node, graph.values());
+    const std::optional<Tensor> view = as_view(graph, node);
+    results = view ? std::vector{*view} : reference_results(node, graph.values());
   }
   Edit edit{graph, node};
   for (std::size_t i = 0; i < results.size(); ++i) edit.set_constant(node.outputs[i], results[i]);
@@ -112,7 +129,8 @@ void simplify(Graph& graph, bool optimise) {
     rewrite(graph, {spell_out_batch_norm});
     return;
   }
-  rewrite(graph, {fold_constant, spell_out_batch_norm, fold_into_filters, join_gated_activation});
+  rewrite(graph, {fold_constant, spell_out_batch_norm, fold_into_filters, join_gated_activation,
+                  flatten_channels_last, drop_expand});
   drop_dead_nodes(graph);
   rewrite(graph, {fuse_step});
 }

@@ -243,6 +243,8 @@ void resolve_layouts(const Graph& graph, Values& values) {
       values[node.outputs[0]].device.layout = std::move(view).value_or(Layout{});
     } else if (node.candidate != nullptr) {
       for (const ValueId id : node.outputs) values[id].device.layout = own_layout(graph, values, id);
+    } else {
+      for (const ValueId id : node.outputs) values[id].device.layout = Layout::row_major(values[id].shape);
     }
   }
 }

@@ -15,6 +15,10 @@ std::optional<Edit> spell_out_batch_norm(const Graph& graph, const Node& node);
 std::optional<Edit> fold_into_filters(const Graph& graph, const Node& node);
 /// x * sigmoid(x) and its like become one function, which can then be fused.
 std::optional<Edit> join_gated_activation(const Graph& graph, const Node& node);
+/// A matrix product of a flattened map takes the map channels-last, with its weights reordered to match.
+std::optional<Edit> flatten_channels_last(const Graph& graph, const Node& node);
+/// An elementwise node broadcasts by itself, and needs no Expand before it.
+std::optional<Edit> drop_expand(const Graph& graph, const Node& node);
 /// An elementwise node becomes a step in the epilogue of the kernel before it.
 std::optional<Edit> fuse_step(const Graph& graph, const Node& node);
 
@@ -32,6 +36,9 @@ void assign_layouts(Graph& graph);
 
 /// Lets the producers of a concatenation's inputs write straight into its output.
 void concatenate_in_place(Graph& graph);
+
+/// Finds the values of which only the first rows are ever read, so that kernels can skip the rest.
+void mark_live_rows(Graph& graph);
 
 /// Works out every layout from the decisions above, for the shapes in `values`.
 void resolve_layouts(const Graph& graph, Values& values);

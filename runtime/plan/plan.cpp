@@ -48,7 +48,13 @@ struct RunCollector final : Collector<ops::PlanRecorder> {
     return own;
   }
 
+  DeviceTensor table(const Tensor& contents) override {
+    tables.emplace_back(own.sizes.size(), contents);
+    return own.scratch(contents.dtype(), ops::to_dims(contents.shape()));
+  }
+
   Collector<ops::Recorder> own;
+  std::vector<std::pair<std::size_t, Tensor>> tables;
 };
 
 /// A stretch of the arena: a value that is no view, or a node's scratch.
@@ -78,6 +84,8 @@ class Planner {
       ++collector.node;
     }
     for (const std::size_t bytes : collector.own.sizes) plan_.own_offsets.push_back(take_own(bytes));
+    for (const auto& [index, contents] : collector.tables)
+      plan_.uploads.emplace_back(plan_.own_offsets[index], contents);
     list_blocks(collector.sizes);
     follow_data();
     place_blocks();
@@ -146,7 +154,7 @@ class Planner {
         locations[index] = {Space::Constant, static_cast<std::size_t>(index)};
       } else if (is_value && graph_.origin(index) == Origin::Host) {
         locations[index] = {Space::Plan, take_own(block.bytes)};
-        plan_.host_values.push_back(index);
+        plan_.uploads.emplace_back(locations[index].place, plan_.values[index].data.value_or(Tensor{}));
       } else {
         in_arena.push_back(index);
         lifetimes.push_back({block.bytes + model_.guard_bytes, block.lasts ? 0 : block.users.front(),

@@ -25,8 +25,8 @@ struct Plan {
   Dependencies dependencies;
   /// Launches that fill the plan's own memory.
   std::vector<NodeLaunch> once;
-  /// Results of shape arithmetic that kernels read. They lie in the plan's own memory.
-  std::vector<ValueId> host_values;
+  /// Tables, and results of shape arithmetic that kernels read, each with its place in the plan's own memory.
+  std::vector<std::pair<std::size_t, Tensor>> uploads;
 
   std::vector<Location> value_locations;
   std::vector<std::size_t> scratch_offsets;

@@ -94,7 +94,10 @@ Prepared prepare(Graph graph, ocl::DeviceInfo device, const Settings& settings) 
   assign_storage_types(graph, settings.options.precision);
   choose_kernels(graph, device, settings.forced_candidate);
   assign_layouts(graph);
-  if (settings.optimise) concatenate_in_place(graph);
+  if (settings.optimise) {
+    concatenate_in_place(graph);
+    mark_live_rows(graph);
+  }
 
   Prepared prepared{.graph = std::move(graph), .guard_bytes = settings.guard_bytes};
   for (ValueId id = 0; id < std::ssize(prepared.graph.values()); ++id)

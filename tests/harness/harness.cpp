@@ -85,7 +85,8 @@ void check_close(const Tensor& actual, const Tensor& expected, double tolerance)
   REQUIRE(to_string(actual.shape()) == to_string(expected.shape()));
   const std::vector<double> wanted = numbers_of(expected);
   const double deviation = deviation_of(wanted);
-  if (expected.size() > 8) CHECK_MESSAGE(deviation > 0, "a constant output proves nothing");
+  if (expected.size() > 8 && is_float(expected.dtype()))
+    CHECK_MESSAGE(deviation > 0, "a constant output proves nothing");
   const double rounding = expected.dtype() == DType::F16 ? 2e-3 : 1e-6;
   double worst = 0;
   std::string mismatch;

@@ -25,14 +25,18 @@ struct Fixture {
 
   Fixture(const Case& node, DType dtype, const Storage& storage) {
     std::vector<Value> operands;
-    for (const auto& [given, is_constant, follows_type] : node.operands) {
+    for (const auto& [given, is_constant, follows_type, is_absent] : node.operands) {
       const auto seed = static_cast<unsigned>(operands.size());
       const Tensor tensor = !follows_type     ? given
                             : is_float(dtype) ? given.cast(dtype)
                                               : seeded(given.shape(), dtype, seed);
-      operands.push_back(is_constant ? builder.constant(tensor) : feed(tensor, storage));
+      operands.push_back(is_absent     ? Value{}
+                         : is_constant ? builder.constant(tensor)
+                                       : feed(tensor, storage));
     }
-    Value result = builder.add_node(node.op, operands, "tested")[0];
+    const std::vector<Value> results = builder.add_node(node.op, operands, "tested");
+    for (std::size_t i = 1; i < results.size(); ++i) builder.output(fmt::format("y{}", i), results[i]);
+    Value result = results[0];
     const TensorInfo info = builder.info(result);
     if (node.fuses && is_float(info.dtype)) {
       Shape shape;

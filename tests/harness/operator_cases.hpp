@@ -10,6 +10,7 @@ struct Operand {
   bool is_constant = false;
   /// Whether it takes the type under test, with values seeded for that type if it is no float.
   bool follows_type = true;
+  bool is_absent = false;
 };
 
 inline Operand fed(const Shape& shape, unsigned seed = 0) { return {seeded(shape, DType::F32, seed)}; }

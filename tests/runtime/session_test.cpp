@@ -71,8 +71,7 @@ TEST_CASE("inputs may have any layout, outputs outlive the session, and plans ar
 
 TEST_CASE("an output is trimmed to its count") {
   Builder b;
-  b.output("y", b.add(Neg, {b.input("x", DType::F32, {4, 2})}), Format::Bfyx,
-           b.input("count", DType::I32, {1}));
+  b.output("y", b.add(Neg, {b.input("x", DType::F32, {4, 2})}), {.count = b.input("count", DType::I32, {1})});
   Session session{compile(b.build(), device())};
   const auto rows = [&](int count) {
     return session.run({{"x", seeded({4, 2})}, {"count", Tensor::of<std::int32_t>({1}, {count})}})

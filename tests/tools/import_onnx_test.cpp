@@ -60,6 +60,20 @@ TEST_CASE("shape arithmetic follows a named batch, and listed initialisers are n
   CHECK(to_string(model.outputs()[0].shape) == "[n,1,3]");
 }
 
+TEST_CASE("clarinet's own operators take the schema's attributes") {
+  CHECK(result_of(17, node("clarinet.Crop", "x", "y",
+                           integers("size", {1, 2}) + integers("offsets", {1, 1}))) == Numbers{5, 6});
+  CHECK(result_of(17, node("clarinet.Elementwise", "x", "y",
+                           text("function", "hard_sigmoid") + real("alpha", 0.25F) +
+                               integer("beta", -1)))[5] == 0.5);
+  const auto refusal = [](const std::string& attribute) {
+    return error_of([&] { imported(17, node("clarinet.Upsampling", "x", "y", attribute)); });
+  };
+  check_mentions(refusal(text("sample_type", "cubic")), {"node 'y'", "'cubic'", "nearest, bilinear"});
+  check_mentions(refusal(integer("factor", 2)), {"node 'y'", "'factor'"});
+  check_mentions(refusal(real("scale", 1.5F)), {"node 'y'", "1.5"});
+}
+
 TEST_CASE("half weights halve the file and keep the model in f32") {
   const std::string graph = initialiser("w", seeded({3, 4096})) + node("MatMul", "x w", "y");
   const Model small = imported(13, graph, {.half_weights = true});

@@ -9,8 +9,16 @@ from pathlib import Path
 
 import torch
 from classifiers import CLASSIFIERS, measure_classifier
+from detectors import DETECTORS, measure_detector
 from results import Row, Settings, table
+from roi_align import measure_roi_align
 from runner import Runner
+
+MEASURES = (
+    dict.fromkeys(CLASSIFIERS, measure_classifier)
+    | dict.fromkeys(DETECTORS, measure_detector)
+    | {"pyramid_roi_align": measure_roi_align}
+)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -21,9 +29,9 @@ def parse_arguments() -> argparse.Namespace:
         nargs="*",
         default=["resnet50"],
         metavar="MODEL",
-        help=f"all, or any of {', '.join(CLASSIFIERS)}",
+        help=f"all, or any of {', '.join(MEASURES)}",
     )
-    add("--batches", type=int, nargs="+", default=[1, 32], metavar="N")
+    add("--batches", type=int, nargs="+", default=[1, 32], metavar="N", help="for the classifiers")
     add("--size", type=int, nargs=2, metavar=("HEIGHT", "WIDTH"), help="default: each model's usual size")
     add("--precisions", nargs="+", choices=["f16", "f32"], help="default: f16 on a CUDA GPU, else f32")
     add("--exporters", nargs="+", choices=["torchscript", "dynamo"], default=["torchscript"])
@@ -35,9 +43,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--json", type=Path, metavar="FILE", help="write the JSON here, and not after the table")
     arguments = parser.parse_args()
     if arguments.models == ["all"]:
-        arguments.models = list(CLASSIFIERS)
-    if unknown := [name for name in arguments.models if name not in CLASSIFIERS]:
-        parser.error(f"found {', '.join(unknown)}, expected any of {', '.join(CLASSIFIERS)}")
+        arguments.models = list(MEASURES)
+    if unknown := [name for name in arguments.models if name not in MEASURES]:
+        parser.error(f"found {', '.join(unknown)}, expected any of {', '.join(MEASURES)}")
     if not arguments.run_model.is_file():
         parser.error(f"{arguments.run_model} does not exist: build it with scripts/build")
     return arguments
@@ -59,7 +67,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         runner = Runner(arguments.run_model, Path(folder), flags)
         for name in arguments.models:
-            rows += measure_classifier(name, settings, runner)
+            rows += MEASURES[name](name, settings, runner)
     devices = {"clarinet": runner.device, "pytorch": torch.cuda.get_device_name() if has_gpu else "CPU"}
     print(
         f"clarinet on {devices['clarinet']}; PyTorch {torch.__version__} on {devices['pytorch']}\n{table(rows)}"

@@ -1,6 +1,7 @@
 """What a benchmark is asked for, and what it finds."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from tabulate import tabulate
 
@@ -22,8 +23,8 @@ class Row:
     agrees: bool
     #: How the outputs were compared, with the figures.
     check: str
-    launches: int
-    activation_bytes: int
+    #: As run_model gives it.
+    report: dict[str, Any]
     clarinet_ms: float | None = None
     pytorch_ms: dict[str, float] = field(default_factory=dict)
     #: Each of PyTorch's times over clarinet's.
@@ -37,23 +38,22 @@ class Row:
 
 
 def table(rows: list[Row]) -> str:
-    return str(
-        tabulate(
-            [
-                {
-                    "work": row.work,
-                    "precision": row.precision,
-                    "outputs": f"{'agree' if row.agrees else 'DIFFER'}: {row.check}",
-                    "launches": row.launches,
-                    "clarinet ms": row.clarinet_ms,
-                }
-                | {
-                    f"{peer} ms": f"{time:.3f} ({row.speedup[peer]:.2f}x)"
-                    for peer, time in row.pytorch_ms.items()
-                }
-                for row in rows
-            ],
-            headers="keys",
-            floatfmt=".3f",
-        )
-    )
+    lines: list[list[object]] = []
+    for row in rows:
+        verdict = f"{'agree' if row.agrees else 'DIFFER'}: {row.check}"
+        ours = [
+            row.work,
+            row.precision,
+            verdict,
+            row.report["launches"],
+            round(row.report["device_bytes"] / 1e6),
+            row.clarinet_ms,
+        ]
+        for index, (peer, time) in enumerate(row.pytorch_ms.items()):
+            lines.append(
+                [*(ours if index == 0 else [None] * len(ours)), peer, time, f"{row.speedup[peer]:.2f}x"]
+            )
+        if not row.pytorch_ms:
+            lines.append(ours)
+    headers = ["work", "type", "outputs", "launches", "MB", "ms", "PyTorch", "ms", "speed-up"]
+    return str(tabulate(lines, headers[: max(map(len, lines))], floatfmt=".3f"))

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,10 @@ class Result:
     outputs: dict[str, torch.Tensor]
     report: dict[str, Any]
 
+    @property
+    def median_ms(self) -> float:
+        return float(self.report["latency_ms"]["median"])
+
 
 @dataclass
 class Runner:
@@ -24,7 +29,14 @@ class Runner:
     flags: list[str]
     device: str = ""
 
-    def run(self, model: Path, inputs: dict[str, torch.Tensor], precision: str, timed: bool) -> Result:
+    def run(
+        self,
+        model: Path,
+        inputs: dict[str, torch.Tensor],
+        precision: str,
+        timed: bool = False,
+        flags: Sequence[str] = (),
+    ) -> Result:
         outputs, report_file = self.folder / "outputs", self.folder / "report.json"
         for stale in outputs.glob("*.npy"):
             stale.unlink()
@@ -32,7 +44,7 @@ class Runner:
         for name, tensor in inputs.items():
             np.save(self.folder / f"{name}.npy", tensor.cpu().contiguous().numpy())
             command += ["-i", f"{name}={self.folder / name}.npy"]
-        command += self.flags + ["--bench"] * timed
+        command += [*self.flags, *flags] + ["--bench"] * timed
         if subprocess.run([str(word) for word in command], stdout=subprocess.DEVNULL, check=False).returncode:
             sys.exit(1)
         report = json.loads(report_file.read_text())

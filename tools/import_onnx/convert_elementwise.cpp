@@ -68,10 +68,6 @@ Value power(NodeImport& node) {
   return node.add(Function::Pow, {node.input(0), exponent});
 }
 
-Value cast_to(NodeImport& node, DType dtype) {
-  return dtype == node.info(0).dtype ? node.input(0) : node.add(CastDef{.to = dtype}, {node.input(0)});
-}
-
 Value dropout(NodeImport& node) {
   const std::optional<Tensor> training = node.has_input(2) ? node.contents(2) : Tensor{DType::Bool, {}};
   require(training && training->integer(0) == 0,
@@ -99,9 +95,10 @@ void add_elementwise_converters(Converters& converters) {
       {"Sum", chained(Add)},
       {"Mod", single(mod)},
       {"Pow", single(power)},
-      {"Cast",
-       single([](NodeImport& node) { return cast_to(node, dtype_from_onnx(node.integer("to", 0))); })},
-      {"CastLike", single([](NodeImport& node) { return cast_to(node, node.info(1).dtype); })},
+      {"Cast", single([](NodeImport& node) {
+         return node.as(dtype_from_onnx(node.integer("to", 0)), node.input(0));
+       })},
+      {"CastLike", single([](NodeImport& node) { return node.as(node.info(1).dtype, node.input(0)); })},
       {"Identity", single([](NodeImport& node) { return node.input(0); })},
       {"Dropout", single(dropout)},
   });

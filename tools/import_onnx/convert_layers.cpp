@@ -65,13 +65,21 @@ Converter global_pool(ReduceKind kind) {
   });
 }
 
+Value reduced(NodeImport& node, ReduceKind kind, const Value& x) {
+  const ReduceDef op{
+      .kind = kind, .axes = node.small_integers("axes", 1), .keep_axes = node.integer("keepdims", 1) != 0};
+  return op.axes.empty() && node.integer("noop_with_empty_axes", 0) != 0 ? x : node.add(op, {x});
+}
+
 Converter reduce(ReduceKind kind) {
-  return single([kind](NodeImport& node) {
-    const ReduceDef op{
-        .kind = kind, .axes = node.small_integers("axes", 1), .keep_axes = node.integer("keepdims", 1) != 0};
-    return op.axes.empty() && node.integer("noop_with_empty_axes", 0) != 0 ? node.input(0)
-                                                                           : node.add(op, {node.input(0)});
-  });
+  return single([kind](NodeImport& node) { return reduced(node, kind, node.input(0)); });
+}
+
+Value reduce_l2(NodeImport& node) {
+  // Squares overflow half long before the norm does.
+  const Value x = node.as(DType::F32, node.input(0));
+  return node.as(node.info(0).dtype,
+                 node.add(Function::Sqrt, {reduced(node, ReduceKind::Sum, node.add(Function::Mul, {x, x}))}));
 }
 
 Value batch_norm(NodeImport& node) {
@@ -110,6 +118,7 @@ void add_layer_converters(Converters& converters) {
       {"ReduceMax", reduce(ReduceKind::Max)},
       {"ReduceMin", reduce(ReduceKind::Min)},
       {"ReduceProd", reduce(ReduceKind::Product)},
+      {"ReduceL2", single(reduce_l2)},
       {"BatchNormalization", single(batch_norm)},
       {"Softmax", softmax(false)},
       {"LogSoftmax", softmax(true)},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/text.hpp"
 #include "clarinet/onnx.hpp"
 #include "tools/import_onnx/node_import.hpp"
 
@@ -31,7 +32,10 @@ std::int64_t standard_opset(const onnx::ModelProto& model) {
   for (const auto& opset : model.opset_import()) {
     if (is_standard(opset.domain())) return opset.version();
   }
-  fail(ErrorKind::Model, "the model names no opset of ONNX's own, expected one");
+  const auto is_own = [](const onnx::NodeProto& node) { return is_standard(node.domain()); };
+  require(std::none_of(model.graph().node().begin(), model.graph().node().end(), is_own),
+          "the model names no opset of ONNX's own, expected one");
+  return 0;
 }
 
 void refuse_unsupported(const onnx::GraphProto& graph, const Converters& converters) {
@@ -98,11 +102,33 @@ void convert(GraphImport& import, onnx::NodeProto& proto, const Converters& conv
   }
 }
 
+/// ONNX has no place for an output's count or role, so the model's metadata gives them.
+void add_outputs(GraphImport& import, const onnx::ModelProto& model) {
+  std::map<std::string, std::string> metadata;
+  for (const auto& entry : model.metadata_props()) metadata[entry.key()] = entry.value();
+  for (const onnx::ValueInfoProto& output : model.graph().output()) {
+    Builder::OutputOptions options;
+    const Value value = with_context(fmt::format("output '{}'", output.name()), [&] {
+      if (const std::string count = metadata["clarinet.count." + output.name()]; !count.empty())
+        options.count = import.find(count);
+      const std::string role = metadata["clarinet.role." + output.name()];
+      for (const Role known : schema::EnumValuesRole()) {
+        if (role == snake_case(schema::EnumNameRole(known))) options.role = known;
+      }
+      require(role.empty() || options.role != Role::None,
+              "its role is '{}', expected boxes, labels, scores, masks or images", role);
+      return import.find(output.name());
+    });
+    import.builder.output(output.name(), value, options);
+  }
+}
+
 Model import_model(const std::filesystem::path& path, const ImportOptions& options) {
   onnx::ModelProto model = parse(path);
   onnx::GraphProto& graph = *model.mutable_graph();
   Converters converters;
-  for (const auto add : {add_layer_converters, add_elementwise_converters, add_shape_converters})
+  for (const auto add : {add_layer_converters, add_elementwise_converters, add_shape_converters,
+                         add_resize_converters, add_clarinet_converters})
     add(converters);
   refuse_unsupported(graph, converters);
 
@@ -115,10 +141,7 @@ Model import_model(const std::filesystem::path& path, const ImportOptions& optio
     });
   }
   for (onnx::NodeProto& node : *graph.mutable_node()) convert(import, node, converters);
-  for (const onnx::ValueInfoProto& output : graph.output()) {
-    import.builder.output(output.name(), with_context(fmt::format("output '{}'", output.name()),
-                                                      [&] { return import.find(output.name()); }));
-  }
+  add_outputs(import, model);
   import.builder.set_class_names(options.class_names);
   return import.builder.build();
 }

@@ -126,6 +126,10 @@ Value NodeImport::integers_value(const std::string& attribute, int input_index) 
   return has(attribute) ? builder().integers(integers(attribute)) : optional_input(input_index);
 }
 
+Value NodeImport::as(DType dtype, const Value& value) {
+  return builder().info(value).dtype == dtype ? value : add(schema::CastDef{.to = dtype}, {value});
+}
+
 Value NodeImport::slice(const Value& vector, std::int64_t start, std::int64_t end) {
   return add(schema::SliceDef{}, {vector, builder().integers({start}), builder().integers({end})});
 }

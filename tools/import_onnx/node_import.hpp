@@ -32,6 +32,7 @@ class NodeImport {
   const std::string& name() const { return name_; }
   Builder& builder() { return graph_.builder; }
   std::int64_t opset() const { return graph_.opset; }
+  const onnx::NodeProto& proto() const { return proto_; }
 
   int input_count() const { return proto_.input_size(); }
   int output_count() const { return proto_.output_size(); }
@@ -81,6 +82,8 @@ class NodeImport {
     return add(schema::ElementwiseDef{.function = function}, inputs);
   }
   Value constant(const Tensor& tensor) { return graph_.add_constant(tensor, output_name()); }
+  /// The value itself if it has that type.
+  Value as(DType dtype, const Value& value);
   /// Entries [start, end) of a vector.
   Value slice(const Value& vector, std::int64_t start, std::int64_t end);
 
@@ -103,6 +106,8 @@ using Converters = std::map<std::string, Converter>;
 void add_layer_converters(Converters& converters);
 void add_elementwise_converters(Converters& converters);
 void add_shape_converters(Converters& converters);
+void add_resize_converters(Converters& converters);
+void add_clarinet_converters(Converters& converters);
 
 /// A converter for a node with one output.
 template <class Convert>

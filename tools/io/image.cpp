@@ -1,6 +1,7 @@
 #include <libexif/exif-data.h>
 #include <stb_image.h>
 #include <stb_image_resize.h>
+#include <stb_image_write.h>
 
 #include <algorithm>
 #include <cmath>
@@ -85,6 +86,15 @@ Tensor scaled_middle(const Tensor& image, std::int64_t height, std::int64_t widt
   return result;
 }
 
+Tensor checked_image(const Tensor& image) {
+  if (image.dtype() != DType::U8 || image.shape().size() != 3 || image.shape()[2] != colours ||
+      image.size() == 0) {
+    fail(ErrorKind::Input, "the image is {} {}, expected u8 [height,width,3]", to_string(image.dtype()),
+         to_string(image.shape()));
+  }
+  return image.in_format(Format::Bfyx);
+}
+
 /// Which of an input's axes are an image's.
 struct ImageAxes {
   std::size_t channel;
@@ -113,28 +123,44 @@ Tensor load_image(const std::filesystem::path& path) {
   return with_context(path.string(), [&] { return decode(read_file(path)); });
 }
 
-Tensor preprocess(const Tensor& image, const TensorInfo& input) {
-  if (image.dtype() != DType::U8 || image.shape().size() != 3 || image.shape()[2] != colours ||
-      image.size() == 0) {
-    fail(ErrorKind::Input, "the image is {} {}, expected u8 [height,width,3]", to_string(image.dtype()),
-         to_string(image.shape()));
+std::string to_png(const Tensor& image) {
+  const Tensor dense = checked_image(image);
+  std::string file;
+  const auto append = [](void* text, void* data, int size) {
+    static_cast<std::string*>(text)->append(static_cast<char*>(data), size);
+  };
+  if (stbi_write_png_to_func(append, &file, static_cast<int>(dense.shape()[1]),
+                             static_cast<int>(dense.shape()[0]), colours, dense.data(), 0) == 0) {
+    fail(ErrorKind::File, "the host has no memory to encode an image of {}", to_string(image.shape()));
   }
+  return file;
+}
+
+Tensor fit_image(const Tensor& image, const TensorInfo& input) {
+  const Tensor dense = checked_image(image);
   const ImageAxes axes{input};
   const Preprocessing steps = input.preprocessing.value_or(Preprocessing{});
   const auto size = [&](std::size_t axis, int stated, std::int64_t own) {
     if (stated > 0) return std::int64_t{stated};
     return input.shape[axis].name.empty() ? input.shape[axis].size : own;
   };
-  Shape shape(input.shape.size(), 1);
-  shape[axes.channel] = size(axes.channel, 0, colours);
-  shape[axes.y] = size(axes.y, steps.height, image.shape()[0]);
-  shape[axes.x] = size(axes.x, steps.width, image.shape()[1]);
-  if (shape[axes.y] * shape[axes.x] > most_pixels || element_count(shape) == 0) {
-    fail(ErrorKind::Input, "input '{}' needs an image of {}, expected 1 to {} pixels", input.name,
-         to_string(shape), most_pixels);
+  const std::int64_t height = size(axes.y, steps.height, dense.shape()[0]);
+  const std::int64_t width = size(axes.x, steps.width, dense.shape()[1]);
+  if (height * width > most_pixels || height * width == 0) {
+    fail(ErrorKind::Input, "input '{}' needs an image of {}x{}, expected 1 to {} pixels", input.name, width,
+         height, most_pixels);
   }
-  const Tensor scaled =
-      scaled_middle(image.in_format(Format::Bfyx), shape[axes.y], shape[axes.x], steps.crop_fraction);
+  return scaled_middle(dense, height, width, steps.crop_fraction);
+}
+
+Tensor preprocess(const Tensor& image, const TensorInfo& input) {
+  const Tensor scaled = fit_image(image, input);
+  const ImageAxes axes{input};
+  const Preprocessing steps = input.preprocessing.value_or(Preprocessing{});
+  Shape shape(input.shape.size(), 1);
+  shape[axes.channel] = input.shape[axes.channel].size == 1 ? 1 : colours;
+  shape[axes.y] = scaled.shape()[0];
+  shape[axes.x] = scaled.shape()[1];
 
   Tensor result{DType::F32, shape};
   const std::span<const std::uint8_t> pixels = scaled.values<std::uint8_t>();

@@ -16,6 +16,7 @@ struct Arguments {
   std::string device;
   std::string report;
   std::string graphviz;
+  std::string drawing;
   CompileOptions compile;
   SessionOptions session;
   bool list_devices = false;

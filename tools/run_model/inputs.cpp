@@ -7,6 +7,7 @@
 #include <random>
 
 #include "base/fail.hpp"
+#include "base/files.hpp"
 #include "clarinet/io.hpp"
 
 namespace clarinet::tools {
@@ -69,6 +70,17 @@ std::optional<Shape> parse_shape(std::string_view text) {
     start += number.size() + 1;
   }
   return shape;
+}
+
+Tensor canvas_of(const Arguments& arguments, const Model& model) {
+  require(is_detector(model),
+          "{}: found no outputs with the roles of boxes, labels and scores, expected a detector for --draw",
+          arguments.model);
+  for (const std::string& text : arguments.inputs) {
+    const auto [input, path] = split(text, model.inputs());
+    if (extension_of(path) != ".npy") return fit_image(load_image(path), *input);
+  }
+  fail(ErrorKind::Input, "found no JPEG or PNG among the inputs, expected one for --draw");
 }
 
 TensorMap gather_inputs(const Arguments& arguments, const std::vector<TensorInfo>& declared) {

@@ -10,4 +10,7 @@ std::optional<Shape> parse_shape(std::string_view text);
 /// The tensors that -i and --shape give. With --bench, an input of fixed shape needs neither.
 TensorMap gather_inputs(const Arguments& arguments, const std::vector<TensorInfo>& declared);
 
+/// For --draw: the first image among the inputs, as the model sees it.
+Tensor canvas_of(const Arguments& arguments, const Model& model);
+
 }  // namespace clarinet::tools

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "base/fail.hpp"
+#include "clarinet/io.hpp"
 #include "clarinet/onnx.hpp"
 #include "tools/command.hpp"
 #include "tools/run_model/bench.hpp"
@@ -51,6 +52,19 @@ void declare_options(CLI::App& parser, Arguments& arguments) {
   parser.add_option("--queues", arguments.session.queues, "Queues for independent branches")
       ->check(CLI::Range(1, 16))
       ->capture_default_str();
+  DetectionOptions& detection = arguments.compile.detection;
+  parser.add_option("--score-threshold", detection.score_threshold, "Keep detections that score above this");
+  parser
+      .add_option("--nms-iou", detection.iou_threshold,
+                  "Drop a detection that overlaps a better one by more than this")
+      ->check(CLI::Range(0.0, 1.0));
+  parser.add_option("--max-detections", detection.max_detections, "The most detections for each image")
+      ->check(CLI::PositiveNumber);
+  parser.add_option("--draw", arguments.drawing, "Write the input image with its detections as a PNG")
+      ->type_name("FILE")
+      ->check([](const std::string& path) {
+        return extension_of(path) == ".png" ? "" : "found '" + path + "', expected a .png file";
+      });
   parser.add_flag("--bench", arguments.bench, "Warm up, then print percentiles of each part of a run");
   parser.add_option("--report", arguments.report, "Write the run's figures as JSON")->type_name("FILE");
   parser.add_flag("--describe", arguments.describe, "Print the compiled graph as JSON");
@@ -113,6 +127,7 @@ void run(const Arguments& arguments) {
                               arguments.inputs.empty() && arguments.shapes.empty() && !arguments.bench &&
                               arguments.output_folder.empty() && arguments.report.empty();
   const TensorMap inputs = only_describes ? TensorMap{} : gather_inputs(arguments, model.inputs());
+  const Tensor canvas = arguments.drawing.empty() ? Tensor{} : canvas_of(arguments, model);
   const Device device = arguments.device.empty() ? Device::best() : Device::find(arguments.device);
   const CompiledModel compiled =
       with_context(arguments.model, [&] { return compile_with_progress(model, device, arguments.compile); });
@@ -131,6 +146,8 @@ void run(const Arguments& arguments) {
     if (!arguments.output_folder.empty()) stage_outputs(arguments.output_folder, outputs, files);
     if (!arguments.report.empty())
       stage(arguments.report, to_text(report_of(device, compiled, session.statistics(), timings)) + "\n");
+    if (!arguments.drawing.empty())
+      stage(arguments.drawing, to_png(draw_detections(canvas, detections_of(model, outputs), model)));
     fmt::print("device: {}\n", device.name());
     print_summary(model, outputs);
     if (arguments.bench) print_timings(timings);

@@ -44,6 +44,16 @@ void print_classes(const Tensor& scores, const std::vector<std::string>& names) 
   }
 }
 
+void print_detections(const Model& model, const std::vector<Detection>& detections) {
+  fmt::print("{} detection{}\n", detections.size(), detections.size() == 1 ? "" : "s");
+  const bool is_batch = !detections.empty() && detections.back().image > 0;
+  for (const auto& [box, label, score, image, mask] : detections) {
+    fmt::print("  {}{:5.1f}%  {} ({})  [{:.1f}, {:.1f}, {:.1f}, {:.1f}]\n",
+               is_batch ? fmt::format("image {}: ", image) : "", 100 * score, class_name(model, label), label,
+               box[0], box[1], box[2], box[3]);
+  }
+}
+
 }  // namespace
 
 void print_summary(const Model& model, const TensorMap& outputs) {
@@ -51,8 +61,9 @@ void print_summary(const Model& model, const TensorMap& outputs) {
     const Tensor& tensor = outputs.at(info.name);
     fmt::print("{}: {} {}, {}\n", info.name, to_string(tensor.dtype()), to_string(tensor.shape()),
                statistics_of(tensor));
-    print_classes(tensor, model.class_names());
+    if (info.role == Role::None) print_classes(tensor, model.class_names());
   }
+  if (is_detector(model)) print_detections(model, detections_of(model, outputs));
 }
 
 std::string file_name_for(const std::string& output, std::size_t index) {

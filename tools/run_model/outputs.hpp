@@ -7,7 +7,7 @@
 
 namespace clarinet::tools {
 
-/// One line for each output, and the likeliest classes where the model names them.
+/// One line for each output, then the likeliest classes or the detections.
 void print_summary(const Model& model, const TensorMap& outputs);
 
 /// A file name that no other output's is, and that stays inside its folder whatever the output is called.

@@ -1,0 +1,24 @@
+// One box per work-item. Defines: CLIPS, if SIZE holds the image's height and width.
+#include "boxes.clh"
+#include "epilogue.clh"
+#include "walk.clh"
+
+typedef struct {
+  float weights[4], max_log_size;
+} Coding;
+
+KERNEL decode_boxes(INPUT(BOXES), INPUT(DELTAS),
+#if CLIPS
+                    INPUT(SIZE),
+#endif
+                    const Coding coding, const Domain domain, TARGET_PARAMS) {
+  TAKE_PLACE(at);
+  const float4 weights = (float4)(coding.weights[0], coding.weights[1], coding.weights[2], coding.weights[3]);
+  const float4 deltas = GET_BOX(DELTAS, at.on[0], at.on[1], at.on[2]) / weights;
+  float4 box =
+      decode_center_size(GET_BOX(BOXES, at.on[0], at.on[1], at.on[2]), deltas, coding.max_log_size, 0);
+#if CLIPS
+  box = clip_box(box, GET(SIZE, coord(0, 0, 0, 1)), GET(SIZE, coord(0, 0, 0, 0)));
+#endif
+  FOR_EACH_CORNER(box, FINISH(coord(at.on[0], at.on[1], at.on[2], corner), value));
+}

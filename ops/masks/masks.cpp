@@ -1,0 +1,118 @@
+// SelectMasks and PasteMasks.
+#include "ops/boxes/boxes.hpp"
+
+namespace clarinet::ops {
+namespace {
+
+ValueId rows_read(const NodeView& /*node*/, int input, ValueId output_rows) {
+  return input < 2 ? output_rows : no_value;
+}
+
+std::vector<TensorType> infer_select(const NodeView& node) {
+  TensorType result = node.float_input(0, 4, 4);
+  expect_indices(node, 1, result.shape[0]);
+  node.expect(1, node.input(1).rank() == 1, "rank 1");
+  result.shape[1] = 1;
+  return {result};
+}
+
+void select_reference(const NodeView& node, std::span<Tensor> outputs) {
+  const std::int64_t classes = data_of(node, 0).shape()[1];
+  copy_by_coordinate(data_of(node, 0), outputs[0], [&](Shape at) {
+    at[1] = data_of(node, 1).integer(at[0]);
+    require(at[1] >= 0 && at[1] < classes, "found the index {} as a label, expected 0 to {}", at[1],
+            classes - 1);
+    return at;
+  });
+}
+
+Job select_job(const NodeView& node) {
+  return {.inputs = {{"MASKS", node.input(0).device}, {"LABELS", as_list(node.input(1).device)}},
+          .target = Target::of(node)};
+}
+
+Kernel prepare_select(const NodeView& node, Setup& setup) {
+  return single_job(node, setup, job_program(kernels::select_masks, setup), plain_walk(), select_job);
+}
+
+std::vector<TensorType> infer_paste(const NodeView& node) {
+  const Value& masks = node.float_input(0, 4, 4);
+  const Value& boxes = node.float_input(1, 2, 2);
+  const Dims size = node.input(2).sizes();
+  node.expect(0, masks.shape[1] == 1 && masks.shape[2] != 0 && masks.shape[3] != 0, "one mask for each row");
+  node.expect(1, !differ(boxes.shape[0], masks.shape[0]) && boxes.shape[1] == 4, "[{},4]",
+              to_string(masks.shape[0]));
+  node.expect(2, size.size() == 2, "a height and a width");
+  return {{masks.dtype, {masks.shape[0], 1, size[0], size[1]}}};
+}
+
+/// Where a pixel falls in the mask itself along one axis, or nothing if it is outside the enlarged box.
+std::optional<float> source_of(std::int64_t pixel, float start, float end, std::int64_t mask_size) {
+  const auto size = static_cast<float>(mask_size);
+  const auto at = static_cast<float>(pixel);
+  const float reach = (end - start) * 0.5F * ((size + 2) / size);
+  const float first = std::trunc((end + start) * 0.5F - reach);
+  const float last = std::trunc((end + start) * 0.5F + reach);
+  if (!std::isfinite(last - first) || at < first || at > last) return std::nullopt;
+  return (size + 2) / (last - first + 1) * (at - first + 0.5F) - 0.5F - 1;
+}
+
+void paste_reference(const NodeView& node, std::span<Tensor> outputs) {
+  const Tensor& masks = data_of(node, 0);
+  const Shape& shape = masks.shape();
+  for_each_coordinate(outputs[0].shape(), [&](const Shape& at, std::int64_t position) {
+    const Box box = box_at(data_of(node, 1), 4 * at[0]);
+    const std::optional<float> y = source_of(at[2], box[1], box[3], shape[2]);
+    const std::optional<float> x = source_of(at[3], box[0], box[2], shape[3]);
+    if (!y || !x) return;
+    double sum = 0;
+    for (const double row : {std::floor(*y), std::floor(*y) + 1}) {
+      for (const double column : {std::floor(*x), std::floor(*x) + 1}) {
+        const Shape from{at[0], 0, std::llround(row), std::llround(column)};
+        if (from[2] < 0 || from[2] >= shape[2] || from[3] < 0 || from[3] >= shape[3]) continue;
+        sum += (1 - std::abs(*y - row)) * (1 - std::abs(*x - column)) * masks.real(position_of(from, shape));
+      }
+    }
+    outputs[0].set_real(position, sum);
+  });
+}
+
+Job paste_job(const NodeView& node) {
+  return {.inputs = {{"MASKS", node.input(0).device}, {"BOXES", at_rank_4(node.input(1).device)}},
+          .target = Target::of(node)};
+}
+
+Kernel prepare_paste(const NodeView& node, Setup& setup) {
+  return single_job(node, setup, box_program(kernels::paste_masks, setup), {{3, 2, 1, 0}, 4}, paste_job);
+}
+
+Wishes row_major_output(const NodeView& /*node*/) { return {.output = Arrangement::of(Format::Bfyx, 4)}; }
+
+}  // namespace
+
+const OpDef& select_masks_op() {
+  static const OpDef op{
+      .fewest_inputs = 2,
+      .most_inputs = 2,
+      .takes_epilogue = true,
+      .infer = infer_select,
+      .reference = select_reference,
+      .candidates = {{.name = "select_masks", .wishes = row_major_output, .prepare = prepare_select}},
+      .rows_read = rows_read};
+  return op;
+}
+
+const OpDef& paste_masks_op() {
+  static const OpDef op{
+      .fewest_inputs = 3,
+      .most_inputs = 3,
+      .host_inputs = {0b100},
+      .takes_epilogue = true,
+      .infer = infer_paste,
+      .reference = paste_reference,
+      .candidates = {{.name = "paste_masks", .wishes = row_major_output, .prepare = prepare_paste}},
+      .rows_read = rows_read};
+  return op;
+}
+
+}  // namespace clarinet::ops

@@ -1,0 +1,89 @@
+#include "ops/resize/taps.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace clarinet::ops {
+namespace {
+
+using schema::Border;
+using schema::Coordinates;
+using schema::Interpolation;
+using schema::ResizeDef;
+using schema::Rounding;
+
+/// Where an output index lies in the input. Products come before quotients, so that whole results are exact.
+double source_of(const ResizeDef& op, const ResizedAxis& axis, double index) {
+  const auto input = static_cast<double>(axis.input.value());
+  const double width = input * axis.numerator / axis.denominator;
+  double half_pixel = (index + 0.5) * axis.denominator / axis.numerator - 0.5;
+  if (op.mode != Interpolation::Nearest) {
+    // Weights are as PyTorch rounds them, since a deep network magnifies any difference in its input.
+    half_pixel =
+        static_cast<float>(static_cast<float>(axis.denominator / axis.numerator) * (index + 0.5) - 0.5);
+  }
+  const double span = (axis.region_end - axis.region_start) * (input - 1);
+  switch (op.coordinates) {
+    case Coordinates::HalfPixelSymmetric:
+      return input / 2 * (1 - static_cast<double>(axis.output.value()) / width) + half_pixel;
+    case Coordinates::PytorchHalfPixel: return axis.output.value() > 1 ? half_pixel : 0;
+    case Coordinates::AlignCorners: return width > 1 ? index * (input - 1) / (width - 1) : 0;
+    case Coordinates::Asymmetric: return index * axis.denominator / axis.numerator;
+    case Coordinates::CropAndResize:
+      return axis.region_start * (input - 1) + (width > 1 ? index * span / (width - 1) : span / 2);
+    default: return half_pixel;
+  }
+}
+
+double nearest_to(Rounding rounding, double source) {
+  switch (rounding) {
+    case Rounding::PreferCeil: return std::floor(source + 0.5);
+    case Rounding::Floor: return std::floor(source);
+    case Rounding::Ceil: return std::ceil(source);
+    default: return std::ceil(source - 0.5);
+  }
+}
+
+double weight_at(const ResizeDef& op, double distance) {
+  if (op.mode == Interpolation::Linear) return std::max(0.0, 1 - distance);
+  const double a = op.cubic_coefficient;
+  if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+  return distance < 2 ? ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a : 0;
+}
+
+}  // namespace
+
+int fixed_tap_count(const ResizeDef& op) {
+  if (op.mode == Interpolation::Nearest) return 1;
+  if (op.antialias) return 0;
+  return op.mode == Interpolation::Linear ? 2 : 4;
+}
+
+Taps::Taps(const ResizeDef& op, const ResizedAxis& axis) : count{fixed_tap_count(op)} {
+  const auto last = static_cast<double>(axis.input.value() - 1);
+  // Antialiasing widens the filter as much as the axis shrinks.
+  const double narrowing = op.antialias ? std::min(1.0, axis.numerator / axis.denominator) : 1;
+  if (count == 0) count = 2 * std::llround(std::ceil((op.mode == Interpolation::Linear ? 1 : 2) / narrowing));
+  const auto inside = [&](double index) { return static_cast<std::int32_t>(std::clamp(index, 0.0, last)); };
+  for (std::int64_t index = 0; index < axis.output.value(); ++index) {
+    const double source = source_of(op, axis, static_cast<double>(index));
+    if (op.coordinates == Coordinates::CropAndResize && !(source >= 0 && source <= last)) {
+      taps.insert(taps.end(), count, {-1, 0});
+    } else if (op.mode == Interpolation::Nearest) {
+      taps.push_back({inside(nearest_to(op.rounding, source)), 1});
+    } else {
+      double sum = 0;
+      for (std::int64_t tap = 1 - count / 2; tap <= count / 2; ++tap) {
+        const double at = std::floor(source) + static_cast<double>(tap);
+        const double weight = weight_at(op, std::abs(at - source) * narrowing);
+        const bool exists = op.border == Border::Clamp || (at >= 0 && at <= last);
+        taps.push_back({inside(at), exists ? static_cast<float>(weight) : 0});
+        if (exists || op.border == Border::Zero) sum += weight;
+      }
+      for (auto tap = taps.end() - count; tap != taps.end(); ++tap)
+        tap->weight = static_cast<float>(tap->weight / sum);
+    }
+  }
+}
+
+}  // namespace clarinet::ops

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "ops/core/job.hpp"
+
+namespace clarinet::ops {
+
+/// The host's side of select.clh.
+class Selector {
+ public:
+  /// With `together`, a work-group has many items. Without, it has one, which suits a CPU.
+  Selector(Setup& setup, bool together);
+
+  /// A program that includes select.clh.
+  Program program(const ocl::KernelSource& source) const;
+  /// The `wanted` largest keys, in order, of each row of `keys` [lists, length].
+  DeviceTensor best_of(const DeviceTensor& keys, const Dim& wanted, Recorder& recorder) const;
+
+ private:
+  int group_size_;
+  int batch_;
+  ProgramId best_keys_;
+};
+
+/// The two candidates of an operator that selects: "teams" for GPUs, and the general "serial".
+std::vector<Candidate> selecting_candidates(Kernel (*prepare)(const NodeView&, Setup&, const Selector&));
+
+}  // namespace clarinet::ops

@@ -1,0 +1,106 @@
+// Greedy suppression. Each work-group takes one group of one image, and writes the keys that it keeps.
+// Candidates come in sorted batches. CHUNK of them at a time are compared with all kept boxes and with each
+// other at once, which leaves only a few bit operations to do in order. Defines: PACKED, if IMAGES says which
+// image each row belongs to; CHUNK, which is 1 if the threshold adapts.
+#include "fault.clh"
+#include "places.clh"
+
+typedef struct {
+  float score_threshold, iou_threshold, min_size, eta, offset;
+  int top_k, most_kept, background;
+} Rules;
+
+#if PACKED
+#define KEY_PARAMS INPUT(BOXES), INPUT(SCORES), INPUT(IMAGES), const Rules rules, int image, int group
+#define KEY_ARGUMENTS PASS(BOXES), PASS(SCORES), PASS(IMAGES), rules, image, group
+#else
+#define KEY_PARAMS INPUT(BOXES), INPUT(SCORES), const Rules rules, int image, int group
+#define KEY_ARGUMENTS PASS(BOXES), PASS(SCORES), rules, image, group
+#endif
+
+INLINE ulong key_at(int row, KEY_PARAMS) {
+#if PACKED
+  if (*ADDRESS(IMAGES, coord(0, 0, 0, row)) != image) return 0;
+#endif
+  const float score = GET(SCORES, coord(image, row, group, 0));
+  if (!(score > rules.score_threshold)) return 0;
+  if (rules.min_size > 0 && !all(sides_of(GET_BOX(BOXES, image, row, group), rules.offset) >= rules.min_size))
+    return 0;
+  return key_of(score, place_of_candidate(row, group, SCORES));
+}
+
+#include "select.clh"
+
+typedef struct {
+  float4 boxes[CHUNK];
+  uint suppresses[CHUNK];  // for each box, a mask of the later ones that it overlaps too much
+  uint suppressed;         // by the boxes kept before this chunk
+} Chunk;
+
+INLINE void compare(local Chunk* chunk, int size, global const float4* kept_boxes, int kept, float threshold,
+                    float offset) {
+  uint suppressed = 0;
+  FOR_MY_SHARE(pair, kept * CHUNK) {
+    const int i = pair % CHUNK;
+    if (overlap_of(kept_boxes[pair / CHUNK], chunk->boxes[i], offset) > threshold) suppressed |= 1u << i;
+  }
+  if (suppressed) atomic_or(&chunk->suppressed, suppressed);
+  FOR_MY_SHARE(pair, size * CHUNK) {
+    const int earlier = pair / CHUNK, i = pair % CHUNK;
+    if (earlier < i && overlap_of(chunk->boxes[earlier], chunk->boxes[i], offset) > threshold) {
+      atomic_or(&chunk->suppresses[earlier], 1u << i);
+    }
+  }
+}
+
+KERNEL suppress(INPUT(BOXES), INPUT(SCORES),
+#if PACKED
+                INPUT(IMAGES), global const int* row_count, long row_count_offset,
+#endif
+                global ulong* kept_keys, long keys_offset, global float4* kept_boxes, long boxes_offset,
+                const Rules rules, STATUS_PARAMS) {
+  local Selection selection;
+  local Chunk chunk;
+  const int image = get_group_id(0) / SCORES.size[2], group = get_group_id(0) % SCORES.size[2];
+  kept_keys += keys_offset + get_group_id(0) * rules.most_kept;
+  kept_boxes += boxes_offset / 4 + get_group_id(0) * rules.most_kept;
+#if PACKED
+  const int rows = min(SCORES.size[1], row_count[row_count_offset]);
+  FOR_MY_SHARE(row, get_group_id(0) == 0 ? rows : 0) {
+    if (*ADDRESS(IMAGES, coord(0, 0, 0, row)) >= SCORES.size[0]) REPORT(FAULT_BAD_INDEX);
+  }
+#else
+  const int rows = SCORES.size[1];
+#endif
+
+  float threshold = rules.iou_threshold;
+  int kept = 0, unvisited = group == rules.background ? 0 : rules.top_k;
+  for (ulong ceiling = ULONG_MAX; unvisited > 0 && kept < rules.most_kept;
+       ceiling = selection.keys[BATCH - 1]) {
+    const int count = select_batch(&selection, rows, ceiling, min(BATCH, unvisited), KEY_ARGUMENTS);
+    unvisited = count < BATCH ? 0 : unvisited - count;
+    for (int first = 0; first < count && kept < rules.most_kept; first += CHUNK) {
+      const int size = min(CHUNK, count - first);
+      FOR_MY_SHARE(i, CHUNK) {
+        chunk.boxes[i] =
+            GET_BOX(BOXES, image, row_in_key(selection.keys[first + min(i, size - 1)], SCORES), group);
+        chunk.suppresses[i] = 0;
+        if (i == 0) chunk.suppressed = 0;
+      }
+      WAIT_FOR_GROUP();
+      compare(&chunk, size, kept_boxes, kept, threshold, rules.offset);
+      WAIT_FOR_GROUP();
+      uint alive = ~chunk.suppressed & (0xffffffffu >> (32 - size));
+      UNROLL for (int i = 0; i < CHUNK; ++i) alive &= alive >> i & 1 ? ~chunk.suppresses[i] : ~0u;
+      FOR_MY_SHARE(i, size) {
+        const int slot = kept + popcount(alive & ((1u << i) - 1));
+        if ((alive >> i & 1) && slot < rules.most_kept)
+          kept_keys[slot] = selection.keys[first + i], kept_boxes[slot] = chunk.boxes[i];
+      }
+      kept = min(kept + (int)popcount(alive), rules.most_kept);
+      if (CHUNK == 1 && alive && threshold > 0.5f) threshold *= rules.eta;
+      barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    }
+  }
+  FOR_MY_SHARE(i, rules.most_kept - kept) kept_keys[kept + i] = 0;
+}

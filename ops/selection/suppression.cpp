@@ -1,0 +1,118 @@
+#include "ops/selection/suppression.hpp"
+
+#include <algorithm>
+
+namespace clarinet::ops {
+namespace {
+
+ProgramId suppressing_program(const SuppressionTensors& tensors, const SuppressionRules& rules,
+                              const Selector& selector, Setup& setup) {
+  Program program = selector.program(kernels::suppress).exact_division(setup.device()).lanes({});
+  program.tensor("BOXES", tensors.boxes).tensor("SCORES", tensors.scores);
+  if (tensors.images) program.tensor("IMAGES", *tensors.images);
+  return program.define("PACKED", tensors.images.has_value())
+      .define("CHUNK", rules.eta < 1 ? 1 : 32)
+      .define("TIES_BY_GROUP", rules.ties_by_group)
+      .add_to(setup);
+}
+
+Program writing_program(const SuppressionTensors& tensors, const SuppressionRules& rules,
+                        const Setup& setup) {
+  return job_program(kernels::write_detections, setup)
+      .define("COLUMNS", tensors.other_outputs.empty() ? tensors.rows.shape()[3].value() : 0)
+      .define("TIES_BY_GROUP", rules.ties_by_group)
+      .define("BY_GROUP", rules.rows_by_group)
+      .define("LABEL_SHIFT", rules.label_shift);
+}
+
+Job writing_job(const SuppressionTensors& tensors, const SuppressionRules& rules) {
+  // With no image, one work-item still writes the count.
+  Job job{.inputs = {{"BOXES", tensors.boxes}, {"SCORES", tensors.scores}},
+          .target = {tensors.rows},
+          .domain = {1, 1, max(tensors.scores.shape()[0], 1), rules.most_kept}};
+  constexpr std::array names{"KEPT_SCORES", "LABELS", "KEPT_IMAGES", "COUNT"};
+  for (std::size_t i = 0; i < tensors.other_outputs.size(); ++i)
+    job.other_outputs.emplace_back(names[i], at_rank_4(tensors.other_outputs[i]));
+  return job;
+}
+
+}  // namespace
+
+void SuppressionRules::check() const {
+  require(most_kept >= 1, "the most boxes to keep is {}, expected at least 1", most_kept);
+  require(iou_threshold >= 0 && iou_threshold <= 1, "the overlap threshold is {}, expected 0 to 1",
+          iou_threshold);
+  require(!std::isnan(score_threshold), "the score threshold is NaN, expected a number");
+  require(eta > 0 && eta <= 1, "eta is {}, expected more than 0 and at most 1", eta);
+}
+
+std::vector<Detection> suppress(std::vector<Detection> candidates, const SuppressionRules& rules) {
+  std::erase_if(candidates, [&](const Detection& each) {
+    const auto is_long = [&](int axis) {
+      return each.box[2 + axis] - each.box[axis] + rules.offset >= rules.min_size;
+    };
+    const bool is_large = rules.min_size <= 0 || (is_long(0) && is_long(1));
+    return each.group == rules.background || !(each.score > rules.score_threshold) || !is_large;
+  });
+  std::ranges::sort(candidates, {}, [&](const Detection& each) {
+    return std::tuple{-each.score, rules.ties_by_group ? each.group : 0, each.row, each.group};
+  });
+  struct Progress {
+    float threshold;
+    int visited = 0;
+    std::vector<Box> kept;
+  };
+  std::map<std::int64_t, Progress> groups;
+  std::vector<Detection> result;
+  for (const Detection& each : candidates) {
+    Progress& group = groups.try_emplace(each.group, Progress{rules.iou_threshold}).first->second;
+    if (std::ssize(result) == rules.most_kept || (rules.top_k >= 0 && ++group.visited > rules.top_k) ||
+        std::ranges::any_of(group.kept, [&](const Box& box) {
+          return overlap_of(box, each.box, rules.offset) > group.threshold;
+        })) {
+      continue;
+    }
+    group.kept.push_back(each.box);
+    result.push_back(each);
+    if (group.threshold > 0.5F) group.threshold *= rules.eta;
+  }
+  if (rules.rows_by_group) std::ranges::stable_sort(result, {}, &Detection::group);
+  return result;
+}
+
+Suppression::Suppression(const SuppressionTensors& example, const SuppressionRules& rules,
+                         const Selector& selector, Setup& setup)
+    : rules_{rules},
+      selector_{selector},
+      suppress_{suppressing_program(example, rules, selector, setup)},
+      write_{writing_program(example, rules, setup), writing_job(example, rules), plain_walk(), setup} {}
+
+void Suppression::record(const SuppressionTensors& tensors, PlanRecorder& recorder) const {
+  const Dims& shape = tensors.scores.shape();
+  const Dim top_k = rules_.top_k < 0 ? shape[1] : min(shape[1], rules_.top_k);
+  // One group's keys are its image's best already, if they have the room.
+  const bool merges = shape[2] != 1;
+  const Dim most_kept = merges ? min(top_k, rules_.most_kept) : rules_.most_kept;
+  const DeviceTensor keys = recorder.scratch(DType::I64, {shape[0], shape[2] * most_kept});
+
+  Launch launch{suppress_, (shape[0] * shape[2]).value()};
+  launch.read(tensors.boxes).read(tensors.scores);
+  if (tensors.images) {
+    const auto all_rows = static_cast<std::int32_t>(shape[1].value());
+    launch.read(*tensors.images)
+        .read_flat(tensors.row_count ? *tensors.row_count
+                                     : recorder.table(Tensor::of<std::int32_t>({1}, {all_rows})));
+  }
+  launch.write_flat(keys).write_flat(recorder.scratch(DType::F32, {shape[0], shape[2], most_kept, 4}));
+  launch.integers({float_bits(rules_.score_threshold), float_bits(rules_.iou_threshold),
+                   float_bits(rules_.min_size), float_bits(rules_.eta), float_bits(rules_.offset), top_k,
+                   most_kept, rules_.background});
+  launch.arguments.emplace_back(Launch::Status{});
+  recorder.launch(std::move(launch));
+
+  Job job = writing_job(tensors, rules_);
+  job.flat_inputs = {merges ? selector_.best_of(keys, rules_.most_kept, recorder) : keys};
+  write_.record(job, recorder);
+}
+
+}  // namespace clarinet::ops

@@ -1,0 +1,69 @@
+#pragma once
+
+#include "ops/boxes/boxes.hpp"
+#include "ops/selection/selection.hpp"
+
+// Non-maximum suppression within groups, then the best of each image: the end of BatchedNms, DetectionOutput
+// and Proposal, on the host and on the device.
+namespace clarinet::ops {
+
+struct SuppressionRules {
+  float score_threshold = -std::numeric_limits<float>::infinity();
+  float iou_threshold = 0.5;
+  float min_size = 0;
+  /// While the threshold is above 0.5, each kept box multiplies it by this.
+  float eta = 1;
+  /// 1 where corners name whole pixels.
+  float offset = 0;
+  /// Negative means all.
+  int top_k = -1;
+  /// For each image.
+  int most_kept = 1;
+  int background = -1;
+  bool ties_by_group = false;
+  /// Whether an image's rows are ordered by group before score.
+  bool rows_by_group = false;
+  /// Added to a group to give its label.
+  int label_shift = 0;
+
+  void check() const;
+};
+
+struct Detection {
+  std::int64_t row = 0;
+  std::int64_t group = 0;
+  float score = 0;
+  Box box{};
+};
+
+/// The reference: which of one image's candidates remain, in the order of their rows.
+std::vector<Detection> suppress(std::vector<Detection> candidates, const SuppressionRules& rules);
+
+struct SuppressionTensors {
+  /// [n, row, group, 4] and [n, row, group, 1], broadcast where needed.
+  DeviceTensor boxes;
+  DeviceTensor scores;
+  /// For rows that are packed across images: each row's image [1, 1, 1, row], and the count of rows in use.
+  std::optional<DeviceTensor> images;
+  std::optional<DeviceTensor> row_count;
+  /// [1, 1, n * most_kept, columns], of which the last four are the box.
+  DeviceTensor rows;
+  /// With only four columns: the scores, labels, image indices and count.
+  std::vector<DeviceTensor> other_outputs;
+};
+
+class Suppression {
+ public:
+  Suppression(const SuppressionTensors& example, const SuppressionRules& rules, const Selector& selector,
+              Setup& setup);
+
+  void record(const SuppressionTensors& tensors, PlanRecorder& recorder) const;
+
+ private:
+  SuppressionRules rules_;
+  Selector selector_;
+  ProgramId suppress_;
+  JobKernel write_;
+};
+
+}  // namespace clarinet::ops

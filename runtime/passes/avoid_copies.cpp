@@ -1,0 +1,52 @@
+#include "runtime/passes/passes.hpp"
+
+namespace clarinet::runtime {
+
+std::optional<Edit> flatten_channels_last(const Graph& graph, const Node& node) {
+  const schema::MatMulDef* product = node.op.AsMatMul();
+  const Node* flatten = product == nullptr ? nullptr : sole_producer(graph, node.inputs[0]);
+  if (flatten == nullptr || (flatten->op.AsFlatten() == nullptr && flatten->op.AsReshape() == nullptr))
+    return std::nullopt;
+  const ops::Value& map = graph.value(flatten->inputs[0]);
+  const ops::Value& weights = graph.value(node.inputs[1]);
+  const Node* source = graph.producer(flatten->inputs[0]);
+  if (source == nullptr || source->def->view != nullptr || map.rank() != 4 || !weights.is_constant ||
+      weights.rank() != 2) {
+    return std::nullopt;
+  }
+  const ops::Dim pixels = map.shape[2] * map.shape[3];
+  const ops::Dim& channels = map.shape[1];
+  if (!pixels.fixed() || !channels.fixed() || pixels.value() < 2 || channels.value() < 2 ||
+      graph.value(node.inputs[0]).shape != ops::Dims{map.shape[0], channels * pixels}) {
+    return std::nullopt;
+  }
+
+  Edit edit{graph, node};
+  Node permuted = node;
+  const ValueId last = edit.compute(schema::TransposeDef{.order = {0, 2, 3, 1}}, {flatten->inputs[0]});
+  permuted.inputs[0] = edit.compute(schema::FlattenDef{}, {last});
+  const Shape split = product->transpose_b ? Shape{-1, channels.value(), pixels.value()}
+                                           : Shape{channels.value(), pixels.value(), -1};
+  const schema::TransposeDef swap{.order =
+                                      product->transpose_b ? std::vector{0, 2, 1} : std::vector{1, 0, 2}};
+  permuted.inputs[1] =
+      edit.reshape(edit.compute(swap, {edit.reshape(node.inputs[1], split)}), ops::to_shape(weights.shape));
+  return edit.remove(*flatten).add(std::move(permuted));
+}
+
+std::optional<Edit> drop_expand(const Graph& graph, const Node& node) {
+  if (node.def->as_step == nullptr || node.inputs.size() != 2) return std::nullopt;
+  for (const int side : {0, 1}) {
+    const Node* expand = graph.producer(node.inputs[side]);
+    if (expand == nullptr || expand->op.AsExpand() == nullptr ||
+        graph.value(node.inputs[1 - side]).shape != graph.value(node.outputs[0]).shape) {
+      continue;
+    }
+    Node direct = node;
+    direct.inputs[side] = expand->inputs[0];
+    return Edit{graph, node}.add(std::move(direct));
+  }
+  return std::nullopt;
+}
+
+}  // namespace clarinet::runtime

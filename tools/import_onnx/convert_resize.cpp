@@ -1,0 +1,57 @@
+#include "tools/import_onnx/node_import.hpp"
+
+namespace clarinet::importer {
+namespace {
+
+using namespace schema;
+
+Interpolation mode_of(const NodeImport& node) {
+  return node.choice<Interpolation>("mode", {{"nearest", Interpolation::Nearest},
+                                             {"linear", Interpolation::Linear},
+                                             {"bilinear", Interpolation::Linear},
+                                             {"cubic", Interpolation::Cubic}});
+}
+
+/// Upsample, and Resize before opset 11.
+Value by_scales(NodeImport& node) {
+  const std::vector<float> given = node.reals("scales");
+  const Value scales = given.empty() ? node.input(1) : node.constant(Tensor::of({std::ssize(given)}, given));
+  return node.add(
+      ResizeDef{.mode = mode_of(node), .coordinates = Coordinates::Asymmetric, .rounding = Rounding::Floor},
+      {node.input(0), {}, scales});
+}
+
+Value resize(NodeImport& node) {
+  if (node.opset() < 11) return by_scales(node);
+  const ResizeDef op{
+      .axes = node.small_integers("axes"),
+      .mode = mode_of(node),
+      .coordinates = node.choice<Coordinates>("coordinate_transformation_mode",
+                                              {{"half_pixel", Coordinates::HalfPixel},
+                                               {"half_pixel_symmetric", Coordinates::HalfPixelSymmetric},
+                                               {"pytorch_half_pixel", Coordinates::PytorchHalfPixel},
+                                               {"align_corners", Coordinates::AlignCorners},
+                                               {"asymmetric", Coordinates::Asymmetric},
+                                               {"tf_crop_and_resize", Coordinates::CropAndResize}}),
+      .rounding = node.choice<Rounding>("nearest_mode", {{"round_prefer_floor", Rounding::PreferFloor},
+                                                         {"round_prefer_ceil", Rounding::PreferCeil},
+                                                         {"floor", Rounding::Floor},
+                                                         {"ceil", Rounding::Ceil}}),
+      .border = node.integer("exclude_outside", 0) != 0 ? Border::Exclude : Border::Clamp,
+      .aspect = node.choice<Aspect>("keep_aspect_ratio_policy", {{"stretch", Aspect::Stretch},
+                                                                 {"not_larger", Aspect::NotLarger},
+                                                                 {"not_smaller", Aspect::NotSmaller}}),
+      .antialias = node.integer("antialias", 0) != 0,
+      .cubic_coefficient = node.real("cubic_coeff_a", ResizeDef{}.cubic_coefficient),
+      .extrapolation = node.real("extrapolation_value", 0)};
+  const Value region = op.coordinates == Coordinates::CropAndResize ? node.input(1) : Value{};
+  return node.add(op, {node.input(0), node.optional_input(3), node.optional_input(2), region});
+}
+
+}  // namespace
+
+void add_resize_converters(Converters& converters) {
+  converters.insert({{"Resize", single(resize)}, {"Upsample", single(by_scales)}});
+}
+
+}  // namespace clarinet::importer
