@@ -22,13 +22,12 @@ KERNEL tiled(INPUT(SRC), global const STORED(FILTERS) * packed, long packed_offs
   const int group = column / split.filter_tiles, first_filter = column % split.filter_tiles * TILE_FILTERS;
   const int set = row / split.pixel_tiles, end = min((set + 1) * split.set_pixels, LIVE_PIXELS);
   const int first_pixel = set * split.set_pixels + row % split.pixel_tiles * TILE_PIXELS;
-  if (first_pixel >= end) return;
   const int padded_channels = (g.channels + 3) & ~3, terms = g.taps_y * g.taps_x * padded_channels;
   packed += packed_offset + (set * g.groups + group) * terms * split.row;
 
   Coord pixels[PIXEL_LOADS];
   UNROLL for (int i = 0; i < PIXEL_LOADS; ++i) {
-    pixels[i] = pixel_numbered(min(first_pixel + (id + i * GROUP) / QUADS, end - 1), DST);
+    pixels[i] = pixel_numbered(min(first_pixel + (id + i * GROUP) / QUADS, max(end - 1, 0)), DST);
   }
   float4 sums[ITEM_PIXELS][ITEM_FILTERS / 4];
   UNROLL for (int p = 0; p < ITEM_PIXELS; ++p) UNROLL for (int f = 0; f < ITEM_FILTERS / 4; ++f) sums[p][f] =
@@ -65,7 +64,8 @@ KERNEL tiled(INPUT(SRC), global const STORED(FILTERS) * packed, long packed_offs
         }
       }
     }
-    if (first_term >= terms) break;
+    // A tile of dead rows leaves here too, since PoCL miscompiles a return that comes before barriers.
+    if (first_term >= terms || first_pixel >= end) break;
 
     barrier(CLK_LOCAL_MEM_FENCE);
     UNROLL for (int i = 0; i < PIXEL_LOADS; ++i) {
