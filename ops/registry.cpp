@@ -38,7 +38,22 @@ namespace clarinet::ops {
   EACH(DecodeBoxes, decode_boxes_op)          \
   EACH(BatchedNms, batched_nms_op)            \
   EACH(SelectMasks, select_masks_op)          \
-  EACH(PasteMasks, paste_masks_op)
+  EACH(PasteMasks, paste_masks_op)            \
+  EACH(Where, where_op)                       \
+  EACH(GatherElements, gather_elements_op)    \
+  EACH(GatherNd, gather_nd_op)                \
+  EACH(ScatterElements, scatter_elements_op)  \
+  EACH(ScatterNd, scatter_nd_op)              \
+  EACH(TopK, top_k_op)                        \
+  EACH(CumSum, cum_sum_op)                    \
+  EACH(Iota, iota_op)                         \
+  EACH(Search, search_op)                     \
+  EACH(GridSample, grid_sample_op)            \
+  EACH(Normalize, normalize_op)               \
+  EACH(ClassNms, class_nms_op)                \
+  EACH(Readback, readback_op)                 \
+  EACH(If, if_op)                             \
+  EACH(Loop, loop_op)
 
 #define CLARINET_DECLARE(type, definition) const OpDef& definition();
 CLARINET_OPERATORS(CLARINET_DECLARE)

@@ -23,3 +23,7 @@ doctest_discover_tests(clarinet_tests PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPE
 add_executable(sweep_variants tuning/sweep_variants.cpp)
 clarinet_internal_target(sweep_variants)
 target_link_libraries(sweep_variants PRIVATE clarinet::onnx OpenCL::HeadersCpp)
+
+add_executable(onnx_node_tests onnx_node_tests.cpp)
+clarinet_internal_target(onnx_node_tests)
+target_link_libraries(onnx_node_tests PRIVATE clarinet::onnx)

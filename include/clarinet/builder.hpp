@@ -43,9 +43,13 @@ class Builder {
     return add(op, inputs, name);
   }
   /// Adds a node and gives all its outputs. Those without a name are named after the node.
+  /// `bodies` are the graphs of an If or a Loop. An input that decides sizes goes through on_host().
   std::vector<Value> add_node(schema::OpUnion op, const std::vector<Value>& inputs,
-                              const std::string& name = {},
-                              const std::vector<std::string>& output_names = {});
+                              const std::string& name = {}, const std::vector<std::string>& output_names = {},
+                              std::vector<Builder> bodies = {});
+
+  /// A small value that the host knows: the value itself, or else a Readback of it.
+  Value on_host(const Value& value);
 
   template <class Op>
   static schema::OpUnion to_union(Op op) {
@@ -66,11 +70,14 @@ class Builder {
   }
   void set_class_names(std::vector<std::string> names);
 
+  /// `wanted` itself if no value has that name.
+  std::string unused_name(const std::string& wanted) const;
   /// The type and shape that were inferred for a value.
   TensorInfo info(const Value& value) const;
   /// The contents of a constant, or of a small result that only constants decide.
   std::optional<Tensor> contents(const Value& value) const;
 
+  /// Leaves out the nodes that no output needs.
   Model build() const;
 
  private:

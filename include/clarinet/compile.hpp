@@ -53,6 +53,10 @@ struct NodeDescription {
   std::string kernel;
   /// The nodes that were folded or fused into this one.
   std::vector<std::string> fused;
+  /// Whether the host waits for the device here, to read a count or a condition.
+  bool waits = false;
+  /// The graphs that an If or a Loop runs.
+  std::vector<std::vector<NodeDescription>> bodies;
 };
 
 /// A model with its kernels built and its weights on a device. It is immutable, and threads may share it.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "clarinet/model.hpp"
+#include "clarinet/tensor.hpp"
 
 // Link clarinet::onnx.
 namespace clarinet {
@@ -15,5 +16,11 @@ struct ImportOptions {
 
 /// Weights may lie in other files, but only inside the model's folder.
 Model import_onnx(const std::filesystem::path& path, const ImportOptions& options = {});
+
+/// The operators that it accepts. Those of another domain than ONNX's own are written domain.Name.
+std::vector<std::string> onnx_operators();
+
+/// A .pb file, as in ONNX's test data.
+Tensor load_onnx_tensor(const std::filesystem::path& path);
 
 }  // namespace clarinet

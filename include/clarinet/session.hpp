@@ -16,7 +16,9 @@ struct SessionOptions {
   /// In-order queues, over which independent branches are spread.
   int queues = 2;
   /// Plans kept, one for each set of input shapes. The one used longest ago goes first.
-  int most_plans = 64;
+  int most_plans = 256;
+  /// A Loop that takes more turns than this is taken never to end, and is an error.
+  std::int64_t most_turns = 100'000;
 };
 
 /// About the latest run.
@@ -44,7 +46,7 @@ class Session {
   /// The steps of run(), for timing them apart or running again on the same inputs.
   /// upload() plans for new shapes and starts the transfer: leave the inputs unchanged until the next wait.
   void upload(const TensorMap& inputs);
-  /// Allocates nothing and does not wait.
+  /// Allocates nothing and does not wait, unless the model has sizes or branches that depend on its data.
   void enqueue();
   void wait();
   /// Waits, and throws if a kernel reported a fault.

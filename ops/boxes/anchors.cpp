@@ -118,7 +118,7 @@ Kernel prepare(const NodeView& node, Setup& setup) {
 
 const OpDef& anchors_op() {
   static const OpDef op{.fewest_inputs = first_map + 1,
-                        .most_inputs = std::numeric_limits<int>::max(),
+                        .most_inputs = any_number,
                         .infer = infer,
                         .reference = reference,
                         .candidates = {{.name = "anchors", .prepare = prepare}}};

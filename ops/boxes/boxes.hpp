@@ -85,6 +85,6 @@ inline Program box_program(const ocl::KernelSource& source, const Setup& setup) 
 }
 
 /// One work-item for each place of a rank-4 domain, in logical order.
-inline Walk plain_walk() { return {{3, 2, 1, 0}}; }
+inline Walk plain_walk() { return Walk::in_logical_order(4); }
 
 }  // namespace clarinet::ops

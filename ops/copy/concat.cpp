@@ -1,5 +1,3 @@
-#include <limits>
-
 #include "ops/copy/copy.hpp"
 #include "ops/core/reference.hpp"
 
@@ -69,7 +67,7 @@ Kernel prepare(const NodeView& node, Setup& setup) {
 }  // namespace
 
 const OpDef& concat_op() {
-  static const OpDef op{.most_inputs = std::numeric_limits<int>::max(),
+  static const OpDef op{.most_inputs = any_number,
                         .flow = Flow::Copies,
                         .infer = infer,
                         .reference = reference,

@@ -56,6 +56,12 @@ std::int64_t Dim::value() const {
   return constant_;
 }
 
+Dim Dim::as_size() const {
+  Dim size = *this;
+  size.is_size_ = true;
+  return size;
+}
+
 bool Dim::multiple_of(std::int64_t factor) const {
   return constant_ % factor == 0 && (fixed() || std::ranges::all_of(*terms_, [&](const auto& term) {
                                        return term.second % factor == 0;

@@ -26,6 +26,9 @@ class Dim {
   /// True only if so in every run, as is ==.
   bool multiple_of(std::int64_t factor) const;
   bool operator==(const Dim& other) const;
+  /// Whether it was read from a tensor's shape, and so is never negative.
+  bool is_size() const { return is_size_; }
+  Dim as_size() const;
 
   friend Dim operator+(const Dim& a, const Dim& b);
   friend Dim operator*(const Dim& a, const Dim& b);
@@ -41,6 +44,7 @@ class Dim {
 
   std::int64_t constant_ = 0;
   std::shared_ptr<const Terms> terms_;
+  bool is_size_ = false;
 };
 
 using Dims = std::vector<Dim>;

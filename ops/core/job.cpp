@@ -15,6 +15,11 @@ Job with_an_axis(Job job) {
 
 }  // namespace
 
+Walk Walk::in_logical_order(std::size_t rank) {
+  const std::vector<int> axes = axis_order(Format::Bfyx, std::max<std::size_t>(rank, 1));
+  return {{axes.rbegin(), axes.rend()}};
+}
+
 Walk Walk::over_output(const NodeView& node, const Setup& setup, const std::vector<bool>& scalar_axes) {
   const Value& output = node.output();
   if (output.rank() == 0) return {{0}, 1};

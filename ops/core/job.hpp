@@ -31,6 +31,8 @@ struct Walk {
   std::vector<int> order;
   int lanes = 1;
 
+  /// One element for each work-item, with the last axis fastest.
+  static Walk in_logical_order(std::size_t rank);
   /// Follows the memory of the node's output. Vectors are used unless their axis is among `scalar_axes`.
   static Walk over_output(const NodeView& node, const Setup& setup,
                           const std::vector<bool>& scalar_axes = {});

@@ -24,6 +24,10 @@ Layout Layout::dense(const Dims& shape, const Arrangement& arrangement) {
   return layout;
 }
 
+Layout Layout::unknown(std::size_t rank) {
+  return {Dims(rank, Dim::named("size")), Dims(rank, Dim::named("pitch")), Dim::named("offset")};
+}
+
 Layout Layout::picked(const std::vector<int>& axes) const {
   Layout result{.offset = offset};
   for (const int axis : axes) {

@@ -35,6 +35,9 @@ struct Layout {
     return dense(shape, Arrangement::of(Format::Bfyx, shape.size()));
   }
 
+  /// One of which nothing is known but the rank. A kernel built for it takes any other.
+  static Layout unknown(std::size_t rank);
+
   /// The given axes in the given order. Those left out stay at index 0.
   Layout picked(const std::vector<int>& axes) const;
   Layout sliced(int axis, const Dim& start, const Dim& size, std::int64_t step = 1) const;

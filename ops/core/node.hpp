@@ -13,6 +13,9 @@ namespace clarinet::ops {
 using ValueId = int;
 inline constexpr ValueId no_value = -1;
 
+/// The most elements of a tensor that takes part in shape arithmetic.
+inline constexpr std::int64_t most_small_elements = 256;
+
 /// Names device memory without owning it. Only the executor turns this into a buffer.
 struct MemoryId {
   enum class Kind : std::uint8_t {
@@ -77,6 +80,7 @@ struct Step {
   ValueId operand = no_value;
   /// Whether the operand is the function's first argument, and the result so far its second.
   bool operand_first = false;
+  bool gives_bool = false;
 };
 
 struct Node {
@@ -85,6 +89,8 @@ struct Node {
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
   std::vector<Step> epilogue;
+  /// For a node that runs other graphs: the types that those return.
+  std::vector<TensorType> results;
   /// Whether a dense layer multiplies in half.
   bool in_half = false;
 };
@@ -112,6 +118,10 @@ class NodeView {
     fail(ErrorKind::Model, "{}, expected {}", input(index).describe(),
          fmt::format(expected, std::forward<Args>(args)...));
   }
+  /// The axes that input 1 holds if it is there, and else the attribute's. Nothing if only a run can tell.
+  std::optional<std::vector<int>> axes(const std::vector<int>& attribute) const;
+  /// A shape for the first output of which only the rank is known.
+  Dims unknown_shape(std::int64_t rank) const;
   /// The input, checked to be f32 or f16 and of a rank in the given range.
   const Value& float_input(int index, int lowest_rank = 0, int highest_rank = max_rank) const;
 

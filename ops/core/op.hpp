@@ -1,5 +1,7 @@
 #pragma once
 
+#include <limits>
+
 #include "ops/core/launch.hpp"
 
 namespace clarinet::ops {
@@ -89,7 +91,11 @@ struct OpDef {
   void (*adjust)(schema::OpUnion&, const DetectionOptions&) = nullptr;
   /// Whether the output depends on the inputs' shapes alone. The host then computes it, whatever its size.
   bool reads_shapes_only = false;
+  /// Whether the host runs the node between two stretches of launches: Readback, If and Loop.
+  bool ends_segment = false;
 };
+
+inline constexpr int any_number = std::numeric_limits<int>::max();
 
 /// For rows_read: each row of the output comes from the same row of input 0.
 inline ValueId rows_of_first_input(const NodeView& node, int input, ValueId output_rows) {

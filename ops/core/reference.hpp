@@ -34,6 +34,18 @@ inline std::int64_t position_of(const Shape& at, const Shape& shape) {
   return position;
 }
 
+/// Calls `visit(positions)` for every row along one axis.
+template <class Visit>
+void for_each_row(const Shape& shape, int axis, const Visit& visit) {
+  Shape rows = shape;
+  rows[axis] = 1;
+  for_each_coordinate(rows, [&](Shape at, std::int64_t /*position*/) {
+    Shape row;
+    for (; at[axis] < shape[axis]; ++at[axis]) row.push_back(position_of(at, shape));
+    visit(std::as_const(row));
+  });
+}
+
 inline void copy_element(const Tensor& from, std::int64_t from_position, Tensor& to,
                          std::int64_t to_position) {
   if (is_float(from.dtype())) {

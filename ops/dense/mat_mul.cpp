@@ -117,8 +117,7 @@ Job general_job(const NodeView& node) {
 }
 
 Kernel prepare_general(const NodeView& node, Setup& setup) {
-  Walk walk{axis_order(Format::Bfyx, Matrices{node}.output.size())};
-  std::ranges::reverse(walk.order);
+  const Walk walk = Walk::in_logical_order(Matrices{node}.output.size());
   return single_job(node, setup, job_program(kernels::mat_mul, setup), walk, general_job);
 }
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -10,11 +11,49 @@ namespace {
 using schema::ElementwiseDef;
 using schema::Function;
 
-bool is_binary(Function function) { return function >= Function::Add && function <= Function::PRelu; }
+bool is_among(Function function, std::initializer_list<Function> functions) {
+  return std::ranges::count(functions, function) > 0;
+}
+
+bool is_logical(Function function) {
+  return is_among(function, {Function::Not, Function::And, Function::Or, Function::Xor});
+}
+
+bool gives_bool(Function function) {
+  using enum Function;
+  return is_logical(function) || is_among(function, {IsNan, IsInf, Equal, Less, LessOrEqual});
+}
+
+bool is_binary(Function function) {
+  return (function >= Function::Add && function <= Function::PRelu) ||
+         (function >= Function::Fmod && function <= Function::Xor);
+}
 
 bool takes_integers(Function function) {
-  return function == Function::Relu || function == Function::Neg || function == Function::Abs ||
-         (is_binary(function) && function != Function::Pow);
+  using enum Function;
+  return is_binary(function) || is_among(function, {Relu, Neg, Abs, Sign, Not});
+}
+
+/// The functions that are the same for reals and integers.
+template <class T>
+std::optional<T> compared(Function function, T x, T y) {
+  switch (function) {
+    case Function::Sign: return x > 0 ? 1 : x < 0 ? -1 : x;
+    case Function::Not: return x == 0;
+    case Function::Equal: return x == y;
+    case Function::Less: return x < y;
+    case Function::LessOrEqual: return x <= y;
+    case Function::And: return x != 0 && y != 0;
+    case Function::Or: return x != 0 || y != 0;
+    case Function::Xor: return (x != 0) != (y != 0);
+    default: return std::nullopt;
+  }
+}
+
+std::uint64_t power(std::uint64_t base, std::int64_t exponent) {
+  std::uint64_t result = exponent < 0 && base != 1 && base + 1 != 0 ? 0 : 1;
+  for (int bit = 0; bit < 63; ++bit, base *= base) result *= (exponent >> bit & 1) != 0 ? base : 1;
+  return result;
 }
 
 template <class T>
@@ -61,8 +100,14 @@ double apply(const ElementwiseDef& op, double x, double y) {
     case Function::Min: return smaller(x, y);
     case Function::Max: return larger(x, y);
     case Function::PRelu: return x < 0 ? x * y : x;
+    case Function::Sin: return std::sin(x);
+    case Function::Cos: return std::cos(x);
+    case Function::Round: return std::nearbyint(x);
+    case Function::IsNan: return std::isnan(x) ? 1 : 0;
+    case Function::IsInf: return std::isinf(x) && (x < 0 ? op.alpha : op.beta) != 0 ? 1 : 0;
+    case Function::Fmod: return std::fmod(x, y);
+    default: return compared(op.function, x, y).value();
   }
-  fail(ErrorKind::Model, "found the unknown function {}", static_cast<int>(op.function));
 }
 
 /// Results wrap, and dividing by 0 gives 0.
@@ -82,7 +127,9 @@ std::int64_t apply(const ElementwiseDef& op, std::int64_t x, std::int64_t y) {
     case Function::Min: return std::min(x, y);
     case Function::Max: return std::max(x, y);
     case Function::PRelu: return x < 0 ? wrapped(x_bits * y_bits) : x;
-    default: fail(ErrorKind::Model, "{} takes no integers", schema::EnumNameFunction(op.function));
+    case Function::Fmod: return y == 0 || y == -1 ? 0 : x % y;
+    case Function::Pow: return wrapped(power(x_bits, y));
+    default: return compared(op.function, x, y).value();
   }
 }
 
@@ -95,10 +142,12 @@ std::vector<TensorType> infer(const NodeView& node) {
   const Value& x = node.input(0);
   const Value& y = node.input(arity - 1);
   node.expect(0, is_float(x.dtype) || takes_integers(function), "f32 or f16 for {}", name);
-  node.expect(0, x.dtype != DType::Bool, "a number type for {}", name);
+  node.expect(0, function == Function::Equal || (x.dtype == DType::Bool) == is_logical(function), "{} for {}",
+              is_logical(function) ? "bool" : "a number type", name);
+  require(function <= Function::MAX, "found the unknown function {}", static_cast<int>(function));
   node.expect(arity - 1, x.dtype == y.dtype || (is_float(x.dtype) && is_float(y.dtype)),
               "{}, the type of '{}'", to_string(x.dtype), x.name);
-  return {{x.dtype, broadcast(x.shape, y.shape)}};
+  return {{gives_bool(function) ? DType::Bool : x.dtype, broadcast(x.shape, y.shape)}};
 }
 
 void reference(const NodeView& node, std::span<Tensor> outputs) {
@@ -122,6 +171,8 @@ Dim apply(const ElementwiseDef& op, const Dim& x, const Dim& y) {
   if (op.function == Function::Add) return x + y;
   if (op.function == Function::Sub) return x - y;
   if (op.function == Function::Mul) return x * y;
+  // A named size is never negative, and exporters compare sizes with -1 to tell whether they were given.
+  if (op.function == Function::Equal && (x == y || (x.is_size() && below(y, 0)))) return x == y ? 1 : 0;
   // Division rounds toward zero, which a polynomial can express only when nothing is left over.
   if (op.function == Function::Div && y != 0 && floor_div(x, y) * y == x) return floor_div(x, y);
   return Dim::opaque(schema::EnumNameFunction(op.function), {x, y});
@@ -142,11 +193,14 @@ std::optional<Dims> elements(const NodeView& node) {
 
 Step step_on(const NodeView& node, int input) {
   const auto& op = node.attributes<ElementwiseDef>();
-  if (!is_binary(op.function)) return {op.function, op.alpha, op.beta};
+  if (!is_binary(op.function))
+    return {
+        .function = op.function, .alpha = op.alpha, .beta = op.beta, .gives_bool = gives_bool(op.function)};
   const bool commutes = op.function == Function::Add || op.function == Function::Mul;
   return {.function = op.function,
           .operand = node.node().inputs[1 - input],
-          .operand_first = input == 1 && !commutes};
+          .operand_first = input == 1 && !commutes,
+          .gives_bool = gives_bool(op.function)};
 }
 
 Job job(const NodeView& node) {

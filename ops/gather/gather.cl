@@ -1,20 +1,11 @@
-// SRC and INDICES are both seen in the output's shape, each broadcast along the other's axes.
+// SRC and INDICES are both seen in the output's shape, each broadcast along the axes that it lacks.
 #include "epilogue.clh"
+#include "indexed.clh"
 #include "walk.clh"
 
-typedef struct {
-  int size, pitch;
-} GatheredAxis;
-
-KERNEL gather(INPUT(SRC), INPUT(INDICES), const GatheredAxis axis, const Domain domain, TARGET_PARAMS) {
+KERNEL gather(INPUT(SRC), INPUT(INDICES), const IndexedAxes axes, const Domain domain, TARGET_PARAMS) {
   TAKE_PLACE(at);
-  const long given = *ADDRESS(INDICES, at);
-  const long index = given < 0 ? given + axis.size : given;
-  Vector value = 0;
-  if (index >= 0 && index < axis.size) {
-    value = LOAD_FROM(SRC, ADDRESS(SRC, at) + index * axis.pitch, LANES_AT(SRC, at));
-  } else {
-    REPORT(FAULT_BAD_INDEX);
-  }
-  FINISH(at, value);
+  const long distance = distance_of(ADDRESS(INDICES, at), axes);
+  if (distance < 0) REPORT(FAULT_BAD_INDEX);
+  FINISH(at, distance < 0 ? ZERO : LOAD_FROM(SRC, ADDRESS(SRC, at) + distance, LANES_AT(SRC, at)));
 }

@@ -1,65 +1,47 @@
-#include "ops/core/job.hpp"
+// Gather, GatherElements and GatherNd.
 #include "ops/core/reference.hpp"
+#include "ops/gather/indexing.hpp"
 
 namespace clarinet::ops {
 namespace {
 
-int axis_of(const NodeView& node) {
-  return checked_axis(node.attributes<schema::GatherDef>().axis, node.input(0).shape.size());
-}
-
-/// `outer` with its entry at `axis` replaced by all of `inner`.
-template <class T>
-std::vector<T> spliced(std::vector<T> outer, int axis, const std::vector<T>& inner) {
-  outer.insert(outer.erase(outer.begin() + axis), inner.begin(), inner.end());
-  return outer;
+Indexing indexing_of(const NodeView& node) {
+  const schema::OpUnion& op = node.node().op;
+  if (const auto* tuples = op.AsGatherNd()) return Indexing::by_tuple(node, tuples->batch_axes);
+  if (const auto* elements = op.AsGatherElements()) return Indexing::by_element(node, elements->axis);
+  return Indexing::along_axis(node, node.attributes<schema::GatherDef>().axis);
 }
 
 std::vector<TensorType> infer(const NodeView& node) {
-  const Value& indices = node.input(1);
-  node.expect(1, indices.dtype == DType::I64 || indices.dtype == DType::I32, "i64 or i32 indices");
-  return {{node.input(0).dtype, spliced(node.input(0).shape, axis_of(node), indices.shape)}};
+  return {{node.input(0).dtype, indexing_of(node).shape}};
 }
 
 void reference(const NodeView& node, std::span<Tensor> outputs) {
-  const int axis = axis_of(node);
-  const Tensor& indices = data_of(node, 1);
-  const std::int64_t size = data_of(node, 0).shape()[axis];
-  copy_by_coordinate(data_of(node, 0), outputs[0], [&](Shape at) {
-    const auto first = at.begin() + axis;
-    const auto last = first + std::ssize(indices.shape());
-    const std::int64_t index = indices.integer(position_of({first, last}, indices.shape()));
-    require(index >= -size && index < size, "found the index {}, expected {} to {}", index, -size, size - 1);
-    at.insert(at.erase(first, last), index < 0 ? index + size : index);
-    return at;
+  const Indexing indexing = indexing_of(node);
+  for_each_coordinate(outputs[0].shape(), [&](const Shape& at, std::int64_t position) {
+    copy_element(data_of(node, 0), indexing.source_of(node, at), outputs[0], position);
   });
 }
 
 Job job(const NodeView& node) {
-  const int axis = axis_of(node);
-  const DeviceTensor& source = node.input(0).device;
-  const DeviceTensor& indices = node.input(1).device;
-  const auto all_axes = [](const DeviceTensor& tensor) {
-    return axis_order(Format::Bfyx, tensor.shape().size());
-  };
-  const auto no_axes = [](const DeviceTensor& tensor) {
-    return std::vector(tensor.shape().size(), Layout::unit_axis);
-  };
-  const Dims& shape = node.output().shape;
-  return {.inputs = {{"SRC",
-                      source.picked(spliced(all_axes(source), axis, no_axes(indices))).broadcast_to(shape)},
-                     {"INDICES",
-                      indices.picked(spliced(no_axes(source), axis, all_axes(indices))).broadcast_to(shape)}},
-          .target = Target::of(node),
-          .parameters = {source.shape()[axis], source.layout.pitches[axis]}};
+  const Indexing indexing = indexing_of(node);
+  return {
+      .inputs = {{"SRC", indexing.data_view(node.input(0).device)}, {"INDICES", indexing.index_view(node)}},
+      .target = Target::of(node),
+      .parameters = indexing.parameters(node, node.input(0).device.layout)};
 }
 
 Kernel prepare(const NodeView& node, Setup& setup) {
-  const std::vector<bool> index_axes =
-      spliced(std::vector<bool>(node.input(0).shape.size(), false), axis_of(node),
-              std::vector<bool>(node.input(1).shape.size(), true));
-  return single_job(node, setup, job_program(kernels::gather, setup),
-                    Walk::over_output(node, setup, index_axes), job);
+  const Indexing indexing = indexing_of(node);
+  const Program program =
+      job_program(kernels::gather, setup).define("COMPONENTS", std::ssize(indexing.addressed));
+  // An addressed axis must keep the vectors' alignment too.
+  const Layout& data = node.input(0).device.layout;
+  Walk walk = Walk::over_output(node, setup, indexing.varying_axes());
+  for (const int axis : indexing.addressed) {
+    while (!data.pitches[axis].multiple_of(walk.lanes)) walk.lanes /= 2;
+  }
+  return single_job(node, setup, program, walk, job);
 }
 
 }  // namespace
@@ -75,5 +57,8 @@ const OpDef& gather_op() {
                         .candidates = {{.name = "gather", .prepare = prepare}}};
   return op;
 }
+
+const OpDef& gather_elements_op() { return gather_op(); }
+const OpDef& gather_nd_op() { return gather_op(); }
 
 }  // namespace clarinet::ops

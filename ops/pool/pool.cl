@@ -1,5 +1,5 @@
-// Defines: AVERAGE; COUNT_PADDING; TAPS, STRIDES and DILATIONS, one value per spatial axis; WINDOW, all the
-// taps.
+// Defines: AVERAGE; INDEX, to give the place of the maximum; COUNT_PADDING; TAPS, STRIDES and DILATIONS, one
+// value per spatial axis; WINDOW, all the taps.
 #include "epilogue.clh"
 #include "walk.clh"
 
@@ -13,7 +13,7 @@ KERNEL pool(INPUT(SRC), const Pads pads, const Domain domain, TARGET_PARAMS) {
   TAKE_PLACE(at);
   const int taps[] = {TAPS}, strides[] = {STRIDES}, dilations[] = {DILATIONS};
   Vector result = AVERAGE ? 0.0f : -INFINITY;
-  int counted = 0;
+  int counted = 0, place = -1;
 #if WINDOW <= 9
   UNROLL
 #endif
@@ -32,8 +32,18 @@ KERNEL pool(INPUT(SRC), const Pads pads, const Domain domain, TARGET_PARAMS) {
       from.on[2 + axis] = clamp(index, 0, size - 1);
     }
     const Vector value = LOAD(SRC, from);
+#if INDEX
+    if (inside && (place < 0 || value > result)) {
+      place = 0;
+      UNROLL for (int axis = 0; axis < RANK; ++axis) place = place * SRC.size[axis] + from.on[axis];
+    }
+#endif
     if (inside) result = AVERAGE ? result + value : apply_max(result, value);
     counted += COUNT_PADDING ? inside_padding : inside;
   }
+#if INDEX
+  *ADDRESS(DST, at) = place;
+#else
   FINISH(at, AVERAGE ? result / (float)counted : result);
+#endif
 }

@@ -12,6 +12,10 @@ using schema::PoolDef;
 
 Shape taps_of(const PoolDef& op) { return {op.window.begin(), op.window.end()}; }
 
+bool gives_index(const NodeView& node) {
+  return node.attributes<PoolDef>().kind == schema::PoolKind::MaxIndex;
+}
+
 Window pool_window(const NodeView& node) {
   const auto& op = node.attributes<PoolDef>();
   return slide(window_of(op, taps_of(op)), node.input(0).shape, op.padding, op.ceil_mode);
@@ -23,7 +27,8 @@ std::vector<TensorType> infer(const NodeView& node) {
   node.expect(0, input.rank() == spatial_axes + 2, "batch, channels and the window's {} axes", spatial_axes);
   for (int axis = 2; axis < input.rank(); ++axis)
     node.expect(0, input.shape[axis] != 0, "a map that is not empty");
-  return {{input.dtype, windowed_shape(input.shape[0], input.shape[1], pool_window(node))}};
+  return {{gives_index(node) ? DType::I64 : input.dtype,
+           windowed_shape(input.shape[0], input.shape[1], pool_window(node))}};
 }
 
 void reference(const NodeView& node, std::span<Tensor> outputs) {
@@ -34,6 +39,7 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
     double sum = 0;
     double largest = -std::numeric_limits<double>::infinity();
     int counted = 0;
+    std::int64_t place = -1;
     Shape from = at;
     for_each_coordinate(taps_of(op), [&](const Shape& tap, std::int64_t /*position*/) {
       bool inside = true;
@@ -49,9 +55,11 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
       if (!inside) return;
       const double value = input.real(position_of(from, input.shape()));
       sum += value;
+      if (place < 0 || value > largest) place = position_of(from, input.shape());
       if (value > largest || std::isnan(value)) largest = value;
     });
-    outputs[0].set_real(position, op.kind == schema::PoolKind::Max ? largest : sum / counted);
+    if (gives_index(node)) largest = static_cast<double>(place);
+    outputs[0].set_real(position, op.kind == schema::PoolKind::Average ? sum / counted : largest);
   });
 }
 
@@ -67,7 +75,7 @@ Kernel prepare(const NodeView& node, Setup& setup) {
   const auto& op = node.attributes<PoolDef>();
   Shape strides;
   Shape dilations;
-  std::vector<bool> spatial{false, false};
+  std::vector<bool> spatial(2, gives_index(node));
   for (const WindowAxis& axis : pool_window(node)) {
     strides.push_back(axis.stride);
     dilations.push_back(axis.dilation);
@@ -75,6 +83,7 @@ Kernel prepare(const NodeView& node, Setup& setup) {
   }
   const Program program = job_program(kernels::pool, setup)
                               .define("AVERAGE", op.kind == schema::PoolKind::Average)
+                              .define("INDEX", gives_index(node))
                               .define("COUNT_PADDING", op.count_padding)
                               .define("TAPS", taps_of(op))
                               .define("WINDOW", element_count(taps_of(op)))

@@ -4,11 +4,11 @@
 #include "team.clh"
 
 typedef struct {
-  int count;
+  int count, axes;
 } Reduction;
 
 KERNEL reduce(INPUT(SRC), const Reduction reduction, const Domain domain, const Team team, TARGET_PARAMS) {
-  TEAM_MEMORY;
+  TEAM_MEMORY(Vector);
   const bool live = place_of(team) < domain.places;
   const Coord at = place_in(domain, live ? place_of(team) : 0);
   Vector result = START;

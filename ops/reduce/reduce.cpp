@@ -11,10 +11,21 @@ namespace {
 using schema::ReduceDef;
 using schema::ReduceKind;
 
+std::optional<std::vector<int>> given_axes(const NodeView& node) {
+  return node.axes(node.attributes<ReduceDef>().axes);
+}
+
 std::vector<bool> reduced_axes(const NodeView& node) {
-  const std::vector<int>& axes = node.attributes<ReduceDef>().axes;
+  const std::vector<int> axes = given_axes(node).value();
   const std::size_t rank = node.input(0).shape.size();
   return axes.empty() ? std::vector<bool>(rank, true) : axis_mask(axes, rank);
+}
+
+std::int64_t reduced_mask(const NodeView& node) {
+  const std::vector<bool> reduced = reduced_axes(node);
+  std::int64_t mask = 0;
+  for (std::size_t axis = 0; axis < reduced.size(); ++axis) mask |= reduced[axis] ? 1 << axis : 0;
+  return mask;
 }
 
 /// For each input axis, its place in the output or unit_axis.
@@ -39,6 +50,11 @@ Dims with_ones(const NodeView& node, bool on_reduced) {
 
 std::vector<TensorType> infer(const NodeView& node) {
   node.expect(0, node.input(0).dtype != DType::Bool, "a number type");
+  if (!given_axes(node)) {
+    const std::int64_t dropped =
+        node.attributes<ReduceDef>().keep_axes ? 0 : std::ssize(node.input(1).sizes());
+    return {{node.input(0).dtype, node.unknown_shape(node.input(0).rank() - dropped)}};
+  }
   const Dims kept = with_ones(node, true);
   const std::vector<int> axes = output_axes(node);
   TensorType result{node.input(0).dtype};
@@ -103,13 +119,17 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
 
 Job job(const NodeView& node) {
   const DeviceTensor& input = node.input(0).device;
+  if (!given_axes(node)) {
+    const auto unknown = [&](const Layout& /*layout*/) { return Layout::unknown(input.shape().size()); };
+    return {.inputs = {{"SRC", input}}, .target = Target::of(node).viewed(unknown)};
+  }
   const Dim count = product(with_ones(node, false));
   const std::vector<bool> reduced = reduced_axes(node);
   const auto last = std::find(reduced.rbegin(), reduced.rend(), true);
   return {
       .inputs = {{"SRC", input}},
       .target = Target::of(node).picked(output_axes(node)),
-      .parameters = {count},
+      .parameters = {count, reduced_mask(node)},
       .team_work = count,
       .team_work_adjacent = last != reduced.rend() && input.layout.pitches[reduced.rend() - last - 1] == 1};
 }
@@ -117,9 +137,8 @@ Job job(const NodeView& node) {
 /// Vectors lie along a kept axis that is contiguous in the input, if there is one.
 Walk walk_of(const NodeView& node, const Setup& setup) {
   const DeviceTensor& input = node.input(0).device;
-  const Dims kept = with_ones(node, true);
-  Walk walk{axis_order(Format::Bfyx, std::max<std::size_t>(kept.size(), 1))};
-  std::ranges::reverse(walk.order);
+  const Dims kept = given_axes(node) ? with_ones(node, true) : Dims{};
+  Walk walk = Walk::in_logical_order(input.shape().size());
   for (int axis = 0; axis < std::ssize(kept); ++axis) {
     if (kept[axis] == 1 || input.layout.pitches[axis] != 1) continue;
     std::ranges::stable_partition(walk.order, [&](int other) { return other == axis; });
@@ -131,9 +150,6 @@ Walk walk_of(const NodeView& node, const Setup& setup) {
 Kernel prepare(const NodeView& node, Setup& setup, Program program) {
   const ReduceKind kind = node.attributes<ReduceDef>().kind;
   const DType dtype = node.input(0).dtype;
-  const std::vector<bool> reduced = reduced_axes(node);
-  std::int64_t mask = 0;
-  for (std::size_t axis = 0; axis < reduced.size(); ++axis) mask |= reduced[axis] ? 1 << axis : 0;
   const std::map<ReduceKind, const char*> functions{
       {ReduceKind::Max, "apply_max"}, {ReduceKind::Min, "apply_min"}, {ReduceKind::Product, "apply_mul"}};
   const std::string start =
@@ -144,7 +160,7 @@ Kernel prepare(const NodeView& node, Setup& setup, Program program) {
   program.define("COMBINE", functions.contains(kind) ? functions.at(kind) : "apply_add")
       .define("START", start)
       .define("MEAN", kind == ReduceKind::Mean)
-      .define("REDUCED", mask);
+      .define("REDUCED", given_axes(node) ? std::to_string(reduced_mask(node)) : "reduction.axes");
   return single_job(node, setup, program, walk_of(node, setup), job);
 }
 
@@ -152,7 +168,10 @@ Kernel prepare(const NodeView& node, Setup& setup, Program program) {
 
 const OpDef& reduce_op() {
   // Sums and products can leave their input's range, so the result is not stored in half on its account.
-  static const OpDef op{.flow = Flow::Arithmetic,
+  static const OpDef op{.most_inputs = 2,
+                        .host_inputs = {0b10},
+                        .data_inputs = {0b01},
+                        .flow = Flow::Arithmetic,
                         .takes_epilogue = true,
                         .infer = infer,
                         .reference = reference,

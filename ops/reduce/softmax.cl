@@ -5,7 +5,7 @@
 #define FOR_MY_PART_OF_ROW for (at.on[AXIS] = member_of(team); at.on[AXIS] < length; at.on[AXIS] += team.size)
 
 KERNEL softmax(INPUT(SRC), const Domain domain, const Team team, TARGET_PARAMS) {
-  TEAM_MEMORY;
+  TEAM_MEMORY(Vector);
   Coord at = place_in(domain, place_of(team));
   const int length = place_of(team) < domain.places && !IS_DEAD(at) ? SRC.size[AXIS] : 0;
   Vector largest = -INFINITY, sum = 0;

@@ -27,10 +27,7 @@ Dims rows_of(const NodeView& node) {
 
 void reference(const NodeView& node, std::span<Tensor> outputs) {
   const Tensor& input = data_of(node, 0);
-  const int axis = axis_of(node);
-  for_each_coordinate(to_shape(rows_of(node)), [&](Shape at, std::int64_t /*position*/) {
-    Shape row;
-    for (; at[axis] < input.shape()[axis]; ++at[axis]) row.push_back(position_of(at, input.shape()));
+  for_each_row(input.shape(), axis_of(node), [&](const Shape& row) {
     double largest = -std::numeric_limits<double>::infinity();
     double sum = 0;
     for (const std::int64_t i : row) largest = std::max(largest, input.real(i));

@@ -44,14 +44,14 @@ double nearest_to(Rounding rounding, double source) {
   }
 }
 
-double weight_at(const ResizeDef& op, double distance) {
+}  // namespace
+
+double filter_weight(const ResizeDef& op, double distance) {
   if (op.mode == Interpolation::Linear) return std::max(0.0, 1 - distance);
   const double a = op.cubic_coefficient;
   if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
   return distance < 2 ? ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a : 0;
 }
-
-}  // namespace
 
 int fixed_tap_count(const ResizeDef& op) {
   if (op.mode == Interpolation::Nearest) return 1;
@@ -75,7 +75,7 @@ Taps::Taps(const ResizeDef& op, const ResizedAxis& axis) : count{fixed_tap_count
       double sum = 0;
       for (std::int64_t tap = 1 - count / 2; tap <= count / 2; ++tap) {
         const double at = std::floor(source) + static_cast<double>(tap);
-        const double weight = weight_at(op, std::abs(at - source) * narrowing);
+        const double weight = filter_weight(op, std::abs(at - source) * narrowing);
         const bool exists = op.border == Border::Clamp || (at >= 0 && at <= last);
         taps.push_back({inside(at), exists ? static_cast<float>(weight) : 0});
         if (exists || op.border == Border::Zero) sum += weight;

@@ -32,6 +32,9 @@ struct Taps {
   Taps(const schema::ResizeDef& op, const ResizedAxis& axis);
 };
 
+/// The linear or cubic filter at a distance in pixels.
+double filter_weight(const schema::ResizeDef& op, double distance);
+
 /// Taps::count if it does not depend on the scale, else 0.
 int fixed_tap_count(const schema::ResizeDef& op);
 

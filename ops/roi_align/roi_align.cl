@@ -1,6 +1,6 @@
 // One vector of channels of one bin per work-item, from whichever level its box belongs to.
 // Defines: MAPS(EACH), the levels; LEVELS; YXYX; NORMALIZED; CORNERS, or else bins; ALIGNED; SAMPLES of a bin
-// along each axis, or 0 for one per pixel; MOST_SAMPLES; HAS_IMAGES; HAS_META.
+// along each axis, or 0 for one per pixel; MOST_SAMPLES; MAXIMUM; HAS_IMAGES; HAS_META.
 #include "boxes.clh"
 #include "epilogue.clh"
 #include "walk.clh"
@@ -55,12 +55,17 @@ INLINE bool locate(const Samples samples, int number, int size, int2* pixels, fl
     level = number, scale = pyramid.scales[number], height = T.size[2], width = T.size[3]; \
   }
 #define PIXEL(T, y, x) LOAD(T, coord(image, at.on[1], y, x))
-#define ADD_SAMPLE(T, number)                                                        \
-  if (level == number) {                                                             \
-    sum = fma(PIXEL(T, rows.x, columns.x), (Vector)((1 - down) * (1 - right)), sum); \
-    sum = fma(PIXEL(T, rows.x, columns.y), (Vector)((1 - down) * right), sum);       \
-    sum = fma(PIXEL(T, rows.y, columns.x), (Vector)(down * (1 - right)), sum);       \
-    sum = fma(PIXEL(T, rows.y, columns.y), (Vector)(down * right), sum);             \
+#if MAXIMUM
+#define TAKE(pixel, weight) sum = fmax(sum, pixel * (weight))
+#else
+#define TAKE(pixel, weight) sum = fma(pixel, (Vector)(weight), sum)
+#endif
+#define ADD_SAMPLE(T, number)                                    \
+  if (level == number) {                                         \
+    TAKE(PIXEL(T, rows.x, columns.x), (1 - down) * (1 - right)); \
+    TAKE(PIXEL(T, rows.x, columns.y), (1 - down) * right);       \
+    TAKE(PIXEL(T, rows.y, columns.x), down * (1 - right));       \
+    TAKE(PIXEL(T, rows.y, columns.y), down* right);              \
   }
 
 KERNEL roi_align(MAPS(MAP_PARAM) INPUT(BOXES),
@@ -103,7 +108,8 @@ KERNEL roi_align(MAPS(MAP_PARAM) INPUT(BOXES),
 
   const Samples ys = samples_of(box.y, box.w, at.on[2], DST.size[2], scale, height);
   const Samples xs = samples_of(box.x, box.z, at.on[3], DST.size[3], scale, width);
-  Vector sum = 0;
+  Vector sum = MAXIMUM ? -INFINITY : 0.0f;
+  float taken = 0;
   for (int y = ys.first; y < ys.end; ++y) {
     int2 rows, columns;
     float down, right;
@@ -111,7 +117,9 @@ KERNEL roi_align(MAPS(MAP_PARAM) INPUT(BOXES),
     for (int x = xs.first; x < xs.end; ++x) {
       if (!locate(xs, x, width, &columns, &right)) continue;
       MAPS(ADD_SAMPLE)
+      ++taken;
     }
   }
-  FINISH(at, sum * (1 / fmax(ys.count * xs.count, 1.0f)));
+  const float count = fmax(ys.count * xs.count, 1.0f);
+  FINISH(at, !MAXIMUM ? sum * (1 / count) : taken < count ? fmax(sum, 0.0f) : sum);
 }

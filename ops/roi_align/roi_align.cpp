@@ -134,17 +134,17 @@ std::pair<std::vector<float>, float> samples_of(const Rules& rules, float from, 
   return {positions, count};
 }
 
-double bilinear(const Tensor& map, std::int64_t plane, float y, float x) {
+/// The four pixels about a sample, each times its weight.
+std::array<double, 4> weighted_pixels(const Tensor& map, std::int64_t plane, float y, float x) {
   const std::int64_t height = map.shape()[2];
   const std::int64_t width = map.shape()[3];
-  const auto top = static_cast<std::int64_t>(y);
-  const auto left = static_cast<std::int64_t>(x);
-  const auto along_row = [&](std::int64_t row) {
-    const std::int64_t first = (plane * height + row) * width;
-    return std::lerp(map.real(first + left), map.real(first + std::min(left + 1, width - 1)),
-                     x - std::floor(x));
+  const auto pixel = [&](int down, int right) {
+    const std::int64_t row = std::min(static_cast<std::int64_t>(y) + down, height - 1);
+    const std::int64_t column = std::min(static_cast<std::int64_t>(x) + right, width - 1);
+    return map.real((plane * height + row) * width + column) * std::abs(1.0 - down - (y - std::floor(y))) *
+           std::abs(1.0 - right - (x - std::floor(x)));
   };
-  return std::lerp(along_row(top), along_row(std::min(top + 1, height - 1)), y - std::floor(y));
+  return {pixel(0, 0), pixel(0, 1), pixel(1, 0), pixel(1, 1)};
 }
 
 void reference(const NodeView& node, std::span<Tensor> outputs) {
@@ -176,12 +176,20 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
     const auto [xs, across] =
         samples_of(rules, box[0], box[2], at[2], rules.op.pooled_w, rules.scale_of(level), map.shape()[3]);
     for (std::int64_t channel = 0; channel < shape[1]; ++channel) {
+      const double count = std::fmax(down * across, 1);
       double sum = 0;
+      double largest =
+          static_cast<double>(ys.size() * xs.size()) < count ? 0 : -std::numeric_limits<double>::infinity();
       for (const float y : ys) {
-        for (const float x : xs) sum += bilinear(map, image * shape[1] + channel, y, x);
+        for (const float x : xs) {
+          for (const double part : weighted_pixels(map, image * shape[1] + channel, y, x)) {
+            sum += part;
+            largest = std::max(largest, part);
+          }
+        }
       }
       outputs[0].set_real(position_of({at[0], channel, at[1], at[2]}, shape),
-                          sum / std::fmax(down * across, 1));
+                          rules.op.maximum ? largest : sum / count);
     }
   });
 }
@@ -216,6 +224,7 @@ Kernel prepare(const NodeView& node, Setup& setup) {
                               .define("ALIGNED", rules.aligned)
                               .define("SAMPLES", rules.samples)
                               .define("MOST_SAMPLES", most_samples)
+                              .define("MAXIMUM", rules.op.maximum)
                               .define("HAS_IMAGES", node.has_input(images_input))
                               .define("HAS_META", node.has_input(meta_input));
   // The maps' layout decides the walk, since a result costs many loads and one store.

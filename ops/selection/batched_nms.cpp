@@ -92,14 +92,14 @@ SuppressionTensors tensors_of(const NodeView& node) {
       .rows = at_rank_4(node.output(0).device)};
   if (is_packed(node)) tensors.images = as_list(node.input(images_input).device);
   if (node.has_input(count_input)) tensors.row_count = node.input(count_input).device;
-  for (int i = 1; i < 5; ++i) tensors.other_outputs.push_back(node.output(i).device);
+  for (const int i : {4, 1, 2, 3}) tensors.other_outputs.push_back(node.output(i).device);
   return tensors;
 }
 
 Kernel prepare(const NodeView& node, Setup& setup, const Selector& selector) {
   return [suppression = Suppression{tensors_of(node), rules_of(node), selector, setup}](
              const NodeView& planned, PlanRecorder& recorder) {
-    suppression.record(tensors_of(planned), recorder);
+    suppression.record(tensors_of(planned), rules_of(planned), recorder);
   };
 }
 

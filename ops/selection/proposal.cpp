@@ -133,7 +133,7 @@ Kernel prepare(const NodeView& node, Setup& setup, const Selector& selector) {
     job.flat_inputs = {cell};
     job.target.output = recorder.scratch(DType::F32, job.target.shape());
     decode.record(job, recorder);
-    suppression.record(tensors_of(planned, job.target.output), recorder);
+    suppression.record(tensors_of(planned, job.target.output), rules_of(op_of(planned)), recorder);
   };
 }
 

@@ -19,18 +19,21 @@ ProgramId suppressing_program(const SuppressionTensors& tensors, const Suppressi
 Program writing_program(const SuppressionTensors& tensors, const SuppressionRules& rules,
                         const Setup& setup) {
   return job_program(kernels::write_detections, setup)
-      .define("COLUMNS", tensors.other_outputs.empty() ? tensors.rows.shape()[3].value() : 0)
+      .define("COLUMNS", tensors.rows.shape()[3].value())
       .define("TIES_BY_GROUP", rules.ties_by_group)
       .define("BY_GROUP", rules.rows_by_group)
       .define("LABEL_SHIFT", rules.label_shift);
 }
 
 Job writing_job(const SuppressionTensors& tensors, const SuppressionRules& rules) {
+  const Dims& shape = tensors.scores.shape();
   // With no image, one work-item still writes the count.
-  Job job{.inputs = {{"BOXES", tensors.boxes}, {"SCORES", tensors.scores}},
-          .target = {tensors.rows},
-          .domain = {1, 1, max(tensors.scores.shape()[0], 1), rules.most_kept}};
-  constexpr std::array names{"KEPT_SCORES", "LABELS", "KEPT_IMAGES", "COUNT"};
+  Job job{
+      .inputs = {{"BOXES", tensors.boxes}, {"SCORES", tensors.scores}},
+      .target = {tensors.rows},
+      .parameters = {rules.most_kept},
+      .domain = {1, 1, max(shape[0] * (rules.per_group ? shape[2] : 1), 1), std::max(rules.most_kept, 1)}};
+  constexpr std::array names{"COUNT", "KEPT_SCORES", "LABELS", "KEPT_IMAGES"};
   for (std::size_t i = 0; i < tensors.other_outputs.size(); ++i)
     job.other_outputs.emplace_back(names[i], at_rank_4(tensors.other_outputs[i]));
   return job;
@@ -82,17 +85,17 @@ std::vector<Detection> suppress(std::vector<Detection> candidates, const Suppres
 
 Suppression::Suppression(const SuppressionTensors& example, const SuppressionRules& rules,
                          const Selector& selector, Setup& setup)
-    : rules_{rules},
-      selector_{selector},
+    : selector_{selector},
       suppress_{suppressing_program(example, rules, selector, setup)},
       write_{writing_program(example, rules, setup), writing_job(example, rules), plain_walk(), setup} {}
 
-void Suppression::record(const SuppressionTensors& tensors, PlanRecorder& recorder) const {
+void Suppression::record(const SuppressionTensors& tensors, const SuppressionRules& rules,
+                         PlanRecorder& recorder) const {
   const Dims& shape = tensors.scores.shape();
-  const Dim top_k = rules_.top_k < 0 ? shape[1] : min(shape[1], rules_.top_k);
+  const Dim top_k = rules.top_k < 0 ? shape[1] : min(shape[1], rules.top_k);
   // One group's keys are its image's best already, if they have the room.
-  const bool merges = shape[2] != 1;
-  const Dim most_kept = merges ? min(top_k, rules_.most_kept) : rules_.most_kept;
+  const bool merges = shape[2] != 1 && !rules.per_group;
+  const Dim most_kept = merges ? min(top_k, rules.most_kept) : rules.most_kept;
   const DeviceTensor keys = recorder.scratch(DType::I64, {shape[0], shape[2] * most_kept});
 
   Launch launch{suppress_, (shape[0] * shape[2]).value()};
@@ -104,14 +107,14 @@ void Suppression::record(const SuppressionTensors& tensors, PlanRecorder& record
                                      : recorder.table(Tensor::of<std::int32_t>({1}, {all_rows})));
   }
   launch.write_flat(keys).write_flat(recorder.scratch(DType::F32, {shape[0], shape[2], most_kept, 4}));
-  launch.integers({float_bits(rules_.score_threshold), float_bits(rules_.iou_threshold),
-                   float_bits(rules_.min_size), float_bits(rules_.eta), float_bits(rules_.offset), top_k,
-                   most_kept, rules_.background});
+  launch.integers({float_bits(rules.score_threshold), float_bits(rules.iou_threshold),
+                   float_bits(rules.min_size), float_bits(rules.eta), float_bits(rules.offset), top_k,
+                   most_kept, rules.background});
   launch.arguments.emplace_back(Launch::Status{});
   recorder.launch(std::move(launch));
 
-  Job job = writing_job(tensors, rules_);
-  job.flat_inputs = {merges ? selector_.best_of(keys, rules_.most_kept, recorder) : keys};
+  Job job = writing_job(tensors, rules);
+  job.flat_inputs = {merges ? selector_.best_of(keys, rules.most_kept, recorder) : keys};
   write_.record(job, recorder);
 }
 

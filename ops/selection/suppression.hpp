@@ -23,6 +23,8 @@ struct SuppressionRules {
   bool ties_by_group = false;
   /// Whether an image's rows are ordered by group before score.
   bool rows_by_group = false;
+  /// Whether most_kept is for each group, and the rows are (image, group, row) with no merging.
+  bool per_group = false;
   /// Added to a group to give its label.
   int label_shift = 0;
 
@@ -48,7 +50,7 @@ struct SuppressionTensors {
   std::optional<DeviceTensor> row_count;
   /// [1, 1, n * most_kept, columns], of which the last four are the box.
   DeviceTensor rows;
-  /// With only four columns: the scores, labels, image indices and count.
+  /// With four columns: the count, scores, labels and image indices. With three: the count.
   std::vector<DeviceTensor> other_outputs;
 };
 
@@ -57,10 +59,10 @@ class Suppression {
   Suppression(const SuppressionTensors& example, const SuppressionRules& rules, const Selector& selector,
               Setup& setup);
 
-  void record(const SuppressionTensors& tensors, PlanRecorder& recorder) const;
+  /// The rules' numbers may differ from those at set-up.
+  void record(const SuppressionTensors& tensors, const SuppressionRules& rules, PlanRecorder& recorder) const;
 
  private:
-  SuppressionRules rules_;
   Selector selector_;
   ProgramId suppress_;
   JobKernel write_;

@@ -1,6 +1,7 @@
-// Packs each image's best keys into rows, image after image. A work-item takes one of the `most` slots of an
-// image. Defines: COLUMNS: 0 for the separate outputs of BatchedNms, with DST the boxes; 7 for
-// DetectionOutput's rows; 5 for Proposal's. BY_GROUP, to order an image's rows by group first. LABEL_SHIFT.
+// Packs lists of keys into rows, one list after another. A work-item takes one of the `most` slots of a list.
+// A list is an image's or, with 3 columns, that of one group of an image.
+// Defines: COLUMNS of DST: 3 for ClassNms, 4 for BatchedNms, 5 for Proposal, 7 for DetectionOutput.
+// BY_GROUP, to order a list's rows by group first. LABEL_SHIFT.
 #include "epilogue.clh"
 #include "places.clh"
 #include "walk.clh"
@@ -20,51 +21,60 @@ INLINE int count_keys(global const ulong* list, int most) {
 }
 
 KERNEL write_detections(INPUT(BOXES), INPUT(SCORES), global const ulong* restrict best, long best_offset,
-#if COLUMNS == 0
-                        OUTPUT(KEPT_SCORES), OUTPUT(LABELS), OUTPUT(KEPT_IMAGES), OUTPUT(COUNT),
+#if COLUMNS <= 4
+                        OUTPUT(COUNT),
 #endif
-                        const Domain domain, TARGET_PARAMS) {
+#if COLUMNS == 4
+                        OUTPUT(KEPT_SCORES), OUTPUT(LABELS), OUTPUT(KEPT_IMAGES),
+#endif
+                        const int most, const Domain domain, TARGET_PARAMS) {
   TAKE_PLACE(at);
-  const int images = SCORES.size[0], most = domain.size[3], image = at.on[2], rank = at.on[3];
+  const int per_image = COLUMNS == 3 ? SCORES.size[2] : 1, lists = SCORES.size[0] * per_image;
+  const int list = at.on[2], rank = at.on[3];
   best += best_offset;
   int before = 0, own = 0, total = 0;
-  for (int other = 0; other < images; ++other) {
+  for (int other = 0; other < lists; ++other) {
     const int count = count_keys(best + other * most, most);
-    before += other < image ? count : 0;
-    own += other == image ? count : 0;
+    before += other < list ? count : 0;
+    own += other == list ? count : 0;
     total += count;
   }
-#if COLUMNS == 0
-  if (image == 0 && rank == 0) *FIRST(COUNT) = total;
+#if COLUMNS <= 4
+  if (list == 0 && rank == 0) *FIRST(COUNT) = total;
 #endif
-  if (image >= images) return;
+  if (list >= lists || rank >= most) return;
 
-  // The unused slots of all images fill the rows after the last detection.
-  int row = total + image * most - before + rank - own, label = 0;
+  // The unused slots of all lists fill the rows after the last detection.
+  int row = total + list * most - before + rank - own, image = -1, label = 0, source = 0;
   float4 box = 0;
   float score = 0;
   if (rank < own) {
-    const ulong key = best[image * most + rank];
+    const ulong key = best[list * most + rank];
     const int group = group_in_key(key, SCORES);
     row = before + (BY_GROUP ? 0 : rank);
     for (int other = 0; BY_GROUP && other < own; ++other) {
-      const int other_group = group_in_key(best[image * most + other], SCORES);
+      const int other_group = group_in_key(best[list * most + other], SCORES);
       row += other_group < group || (other_group == group && other < rank);
     }
-    box = GET_BOX(BOXES, image, row_in_key(key, SCORES), group);
-    score = GET(SCORES, coord(image, row_in_key(key, SCORES), group, 0));
-    label = group + LABEL_SHIFT;
+    image = list / per_image, label = group + LABEL_SHIFT, source = row_in_key(key, SCORES);
+    box = GET_BOX(BOXES, image, source, group);
+    score = GET(SCORES, coord(image, source, group, 0));
   }
-  FOR_EACH_CORNER(box, PUT(DST, coord(0, 0, row, DST.size[3] - 4 + corner), value));
-#if COLUMNS == 0
+#define CELL(column) coord(0, 0, row, column)
+#if COLUMNS == 3
+  *ADDRESS(DST, CELL(0)) = image, *ADDRESS(DST, CELL(1)) = label, *ADDRESS(DST, CELL(2)) = source;
+#else
+  FOR_EACH_CORNER(box, PUT(DST, CELL(COLUMNS - 4 + corner), value));
+#endif
+#if COLUMNS == 4
   PUT(KEPT_SCORES, coord(0, 0, 0, row), score);
   *ADDRESS(LABELS, coord(0, 0, 0, row)) = label;
-  *ADDRESS(KEPT_IMAGES, coord(0, 0, 0, row)) = rank < own ? image : -1;
-#else
-  PUT(DST, coord(0, 0, row, 0), rank < own ? image : -1);
+  *ADDRESS(KEPT_IMAGES, coord(0, 0, 0, row)) = image;
+#elif COLUMNS > 4
+  PUT(DST, CELL(0), image);
 #endif
 #if COLUMNS == 7
-  PUT(DST, coord(0, 0, row, 1), label);
-  PUT(DST, coord(0, 0, row, 2), score);
+  PUT(DST, CELL(1), label);
+  PUT(DST, CELL(2), score);
 #endif
 }

@@ -55,7 +55,9 @@ std::vector<TensorType> infer_flatten(const NodeView& node) {
 
 std::vector<TensorType> infer_squeeze(const NodeView& node) {
   const Value& input = node.input(0);
-  const std::vector<int>& axes = node.attributes<schema::SqueezeDef>().axes;
+  const std::optional<std::vector<int>> known = node.axes(node.attributes<schema::SqueezeDef>().axes);
+  if (!known) return {{input.dtype, node.unknown_shape(input.rank() - std::ssize(node.input(1).sizes()))}};
+  const std::vector<int>& axes = *known;
   node.expect(0, !axes.empty() || all_fixed(input.shape), "fixed sizes, as no axes are given");
   const std::vector<bool> listed = axis_mask(axes, input.shape.size());
   Dims shape;
@@ -68,7 +70,9 @@ std::vector<TensorType> infer_squeeze(const NodeView& node) {
 
 std::vector<TensorType> infer_unsqueeze(const NodeView& node) {
   const Value& input = node.input(0);
-  const std::vector<int>& axes = node.attributes<schema::UnsqueezeDef>().axes;
+  const std::optional<std::vector<int>> known = node.axes(node.attributes<schema::UnsqueezeDef>().axes);
+  if (!known) return {{input.dtype, node.unknown_shape(input.rank() + std::ssize(node.input(1).sizes()))}};
+  const std::vector<int>& axes = *known;
   Dims shape;
   auto next = input.shape.begin();
   for (const bool added : axis_mask(axes, input.shape.size() + axes.size()))
@@ -76,10 +80,10 @@ std::vector<TensorType> infer_unsqueeze(const NodeView& node) {
   return {{input.dtype, shape}};
 }
 
-OpDef reshaping_op(std::vector<TensorType> (*infer)(const NodeView&), int inputs = 1) {
+OpDef reshaping_op(std::vector<TensorType> (*infer)(const NodeView&), int fewest_inputs, int most_inputs) {
   return {
-      .fewest_inputs = inputs,
-      .most_inputs = inputs,
+      .fewest_inputs = fewest_inputs,
+      .most_inputs = most_inputs,
       .host_inputs = {0b10},
       .data_inputs = {0b01},
       .flow = Flow::Copies,
@@ -96,6 +100,12 @@ std::vector<TensorType> infer_shape_of(const NodeView& node) {
   return {{DType::I64, {node.input(0).rank()}}};
 }
 
+std::optional<Dims> shape_elements(const NodeView& node) {
+  Dims sizes;
+  for (const Dim& size : node.input(0).shape) sizes.push_back(size.as_size());
+  return sizes;
+}
+
 void shape_of_reference(const NodeView& node, std::span<Tensor> outputs) {
   outputs[0] = Tensor::of(outputs[0].shape(), to_shape(node.input(0).shape));
 }
@@ -103,22 +113,22 @@ void shape_of_reference(const NodeView& node, std::span<Tensor> outputs) {
 }  // namespace
 
 const OpDef& reshape_op() {
-  static const OpDef op = reshaping_op(infer_reshape, 2);
+  static const OpDef op = reshaping_op(infer_reshape, 2, 2);
   return op;
 }
 
 const OpDef& flatten_op() {
-  static const OpDef op = reshaping_op(infer_flatten);
+  static const OpDef op = reshaping_op(infer_flatten, 1, 1);
   return op;
 }
 
 const OpDef& squeeze_op() {
-  static const OpDef op = reshaping_op(infer_squeeze);
+  static const OpDef op = reshaping_op(infer_squeeze, 1, 2);
   return op;
 }
 
 const OpDef& unsqueeze_op() {
-  static const OpDef op = reshaping_op(infer_unsqueeze);
+  static const OpDef op = reshaping_op(infer_unsqueeze, 1, 2);
   return op;
 }
 
@@ -126,7 +136,7 @@ const OpDef& shape_of_op() {
   static const OpDef op{.data_inputs = {},
                         .infer = infer_shape_of,
                         .reference = shape_of_reference,
-                        .elements = [](const NodeView& node) { return std::optional{node.input(0).shape}; },
+                        .elements = shape_elements,
                         .reads_shapes_only = true};
   return op;
 }

@@ -26,6 +26,12 @@ Dim clamp_index(const Dim& index, const Dim& size, const Dim& lowest, const Dim&
   return index.value() >= 0 ? min(index, highest) : max(index + size, lowest);
 }
 
+/// Whether the axes and steps are known before a run.
+bool has_fixed_form(const NodeView& node) {
+  return (!node.has_input(3) || all_fixed(node.input(3).sizes())) &&
+         (!node.has_input(4) || all_fixed(node.input(4).sizes()));
+}
+
 std::vector<Range> ranges_of(const NodeView& node) {
   const Dims& shape = node.input(0).shape;
   const Dims starts = node.input(1).sizes();
@@ -58,6 +64,7 @@ std::vector<Range> ranges_of(const NodeView& node) {
 
 std::vector<TensorType> infer(const NodeView& node) {
   TensorType result = node.input(0);
+  if (!has_fixed_form(node)) return {{result.dtype, node.unknown_shape(result.rank())}};
   for (const Range& range : ranges_of(node)) result.shape[range.axis] = range.size;
   return {result};
 }
@@ -78,14 +85,17 @@ Layout sliced(const NodeView& node, Layout layout) {
 
 /// A slice that runs backwards is copied, so that no kernel has to allow for negative pitches.
 std::optional<Layout> view(const NodeView& node, const Layout& input) {
-  if (std::ranges::any_of(ranges_of(node), [](const Range& range) { return range.step < 0; }))
+  if (!has_fixed_form(node) ||
+      std::ranges::any_of(ranges_of(node), [](const Range& range) { return range.step < 0; }))
     return std::nullopt;
   return sliced(node, input);
 }
 
 Job job(const NodeView& node) {
   const DeviceTensor& input = node.input(0).device;
-  return copy_job(input.viewed(sliced(node, input.layout)), Target::of(node));
+  const Layout source =
+      has_fixed_form(node) ? sliced(node, input.layout) : Layout::unknown(input.shape().size());
+  return copy_job(input.viewed(source), Target::of(node));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "runtime/exec/compiled.hpp"
+#include "runtime/graph/subgraphs.hpp"
 #include "runtime/model/reflection.hpp"
 
 namespace clarinet {
@@ -29,6 +30,27 @@ TensorDescription describe_value(const ops::Value& value) {
           format_name(layout)};
 }
 
+std::vector<NodeDescription> describe_graph(const runtime::Compiled& compiled) {
+  const runtime::Graph& graph = compiled.prepared.graph;
+  std::vector<NodeDescription> nodes;
+  for (const runtime::Node& node : graph.nodes()) {
+    const char* launchless = node.is_view ? "view" : "host";
+    NodeDescription& described = nodes.emplace_back(
+        NodeDescription{.name = node.name,
+                        .op = schema::EnumNameOp(node.op.type),
+                        .attributes = runtime::attributes_to_json(node.op),
+                        .kernel = node.candidate != nullptr ? node.candidate->name : launchless,
+                        .fused = node.fused});
+    described.waits = makes_host_wait(graph, node);
+    for (std::size_t i = 0; i < node.bodies.size(); ++i)
+      described.bodies.push_back(describe_graph(compiled.body(node, i)));
+    for (const runtime::ValueId id : node.reads()) described.inputs.push_back(graph.value(id).name);
+    for (const runtime::ValueId id : node.outputs)
+      described.outputs.push_back(describe_value(graph.value(id)));
+  }
+  return nodes;
+}
+
 }  // namespace
 
 std::filesystem::path default_cache_dir() {
@@ -50,22 +72,6 @@ const std::vector<TensorInfo>& CompiledModel::inputs() const { return compiled_-
 const std::vector<TensorInfo>& CompiledModel::outputs() const { return compiled_->outputs; }
 int CompiledModel::programs_built() const { return compiled_->programs_built; }
 
-std::vector<NodeDescription> CompiledModel::describe() const {
-  const runtime::Graph& graph = compiled_->prepared.graph;
-  std::vector<NodeDescription> nodes;
-  for (const runtime::Node& node : graph.nodes()) {
-    const char* launchless = node.is_view ? "view" : "host";
-    NodeDescription& described = nodes.emplace_back(
-        NodeDescription{.name = node.name,
-                        .op = schema::EnumNameOp(node.op.type),
-                        .attributes = runtime::attributes_to_json(node.op),
-                        .kernel = node.candidate != nullptr ? node.candidate->name : launchless,
-                        .fused = node.fused});
-    for (const runtime::ValueId id : node.reads()) described.inputs.push_back(graph.value(id).name);
-    for (const runtime::ValueId id : node.outputs)
-      described.outputs.push_back(describe_value(graph.value(id)));
-  }
-  return nodes;
-}
+std::vector<NodeDescription> CompiledModel::describe() const { return describe_graph(*compiled_); }
 
 }  // namespace clarinet

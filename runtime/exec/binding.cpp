@@ -2,12 +2,13 @@
 
 #include <cstring>
 
+#include "runtime/exec/compiled.hpp"
+
 namespace clarinet::runtime {
 
-BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Prepared& model,
-                         const std::vector<cl::Program>& programs,
+BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Compiled& model,
                          const std::function<Address(ops::MemoryId)>& locate, const cl::Buffer& status)
-    : node_{model.nodes[node_launch.node].node},
+    : node_{model.prepared.nodes[node_launch.node].node},
       items_{static_cast<std::size_t>(node_launch.launch.groups) * node_launch.launch.program.group_size},
       group_size_{static_cast<std::size_t>(node_launch.launch.program.group_size)} {
   using ops::Launch;
@@ -17,8 +18,8 @@ BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Prepared& model,
     kernel_.setArg(next++, sizeof(words[0]) * words.size(), words.data());
   };
   const auto bind = [&] {
-    const std::string name{model.programs[launch.program.index].spec.source->name};
-    kernel_ = cl::Kernel{programs[launch.program.index], name.c_str()};
+    const std::string name{model.prepared.programs[launch.program.index].spec.source->name};
+    kernel_ = cl::Kernel{model.programs[launch.program.index], name.c_str()};
     for (const Launch::Argument& argument : launch.arguments) {
       if (const auto* buffer = std::get_if<Launch::Buffer>(&argument)) {
         kernel_.setArg(next++, locate(buffer->tensor.memory).buffer);
@@ -34,7 +35,7 @@ BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Prepared& model,
         set_words(*words);
       } else {
         kernel_.setArg(next++, status);
-        set_words({node_launch.node});
+        set_words({model.first_number + node_launch.node});
       }
     }
   };
@@ -61,11 +62,11 @@ void Status::clear(const cl::CommandQueue& queue) const {
   queue.enqueueFillBuffer(buffer_, ocl::StatusWord::clear, 0, sizeof(ocl::StatusWord));
 }
 
-void Status::check(const cl::CommandQueue& queue, const Prepared& model, std::string_view subject) const {
+void Status::check(const cl::CommandQueue& queue, const Compiled& model, std::string_view subject) const {
   ocl::StatusWord word;
   queue.enqueueReadBuffer(buffer_, CL_TRUE, 0, sizeof(word), &word);
   if (!word.has_fault()) return;
-  with_node_context(*model.nodes.at(word.node()).node, [&] {
+  with_node_context(model.node_numbered(word.node()), [&] {
     switch (word.fault()) {
       case ocl::Fault::HalfOverflow:
         fail(ErrorKind::Input,

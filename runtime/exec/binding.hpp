@@ -6,6 +6,8 @@
 
 namespace clarinet::runtime {
 
+class Compiled;
+
 /// A place in a buffer.
 struct Address {
   cl::Buffer buffer;
@@ -15,7 +17,7 @@ struct Address {
 /// A launch with its arguments set, so that running it is one call.
 class BoundLaunch {
  public:
-  BoundLaunch(const NodeLaunch& launch, const Prepared& model, const std::vector<cl::Program>& programs,
+  BoundLaunch(const NodeLaunch& launch, const Compiled& model,
               const std::function<Address(ops::MemoryId)>& locate, const cl::Buffer& status);
 
   void enqueue(const cl::CommandQueue& queue, std::span<const cl_event> waits = {},
@@ -37,7 +39,7 @@ class Status {
   void clear(const cl::CommandQueue& queue) const;
   /// Waits for the queue, and throws the fault that was reported, if any. `subject` says what the kernels
   /// wrote.
-  void check(const cl::CommandQueue& queue, const Prepared& model, std::string_view subject) const;
+  void check(const cl::CommandQueue& queue, const Compiled& model, std::string_view subject) const;
 
  private:
   cl::Buffer buffer_;

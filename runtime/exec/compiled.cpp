@@ -9,14 +9,41 @@
 namespace clarinet::runtime {
 
 Compiled::Compiled(const Model& model, std::shared_ptr<ocl::Device> on_device, const Settings& settings)
-    : device{std::move(on_device)},
-      inputs{model.inputs()},
-      prepared{
-          prepare(read_graph(model.internal().bytes, settings.options.detection), device->info(), settings)} {
+    : Compiled{read_graph(model.internal().bytes, settings.options.detection), std::move(on_device), settings,
+               0, false} {
+  inputs = model.inputs();
   outputs = output_infos(prepared.graph);
+}
+
+Compiled::Compiled(Graph graph, std::shared_ptr<ocl::Device> on_device, const Settings& settings,
+                   int numbered_from, bool is_body)
+    : device{std::move(on_device)},
+      first_number{numbered_from},
+      prepared{prepare(std::move(graph), device->info(), settings, is_body)},
+      end_number_{first_number + static_cast<int>(prepared.nodes.size())} {
   build_programs(settings.options);
   ocl::checked([&] { load_weights(); });
   release_host_weights();
+  for (const Node& node : prepared.graph.nodes()) {
+    for (const std::shared_ptr<Graph>& subgraph : node.bodies) {
+      const Compiled& added = *bodies_[&node].emplace_back(with_node_context(node, [&] {
+        return std::make_unique<const Compiled>(std::move(*subgraph), device, settings, end_number_, true);
+      }));
+      end_number_ = added.end_number_;
+      programs_built += added.programs_built;
+      device_bytes += added.device_bytes;
+    }
+  }
+}
+
+const Node& Compiled::node_numbered(int number) const {
+  for (const auto& [node, subgraphs] : bodies_) {
+    for (const auto& subgraph : subgraphs) {
+      if (number >= subgraph->first_number && number < subgraph->end_number_)
+        return subgraph->node_numbered(number);
+    }
+  }
+  return *prepared.nodes.at(number - first_number).node;
 }
 
 void Compiled::build_programs(const CompileOptions& options) {
@@ -69,9 +96,9 @@ void Compiled::load_weights() {
   };
   for (const NodeLaunch& launch : prepared.at_load) {
     if (std::exchange(unpacked_for, launch.node) != launch.node) unpacked.clear();
-    BoundLaunch{launch, prepared, programs, locate, status.buffer()}.enqueue(queue);
+    BoundLaunch{launch, *this, locate, status.buffer()}.enqueue(queue);
   }
-  status.check(queue, prepared, "a weight");
+  status.check(queue, *this, "a weight");
 }
 
 /// Plans need only the constants that shape arithmetic reads. The rest are copied out, so that the file can
@@ -82,7 +109,7 @@ void Compiled::release_host_weights() {
     ops::Value& value = graph.values()[id];
     if (!value.data) continue;
     const auto is_on_host = [&](const Node* reader) {
-      return graph.origin(reader->outputs[0]) == Origin::Host;
+      return graph.origin(reader->outputs[0]) == Origin::Host || reader->def->ends_segment;
     };
     if (is_small(value) || std::ranges::any_of(graph.readers(id), is_on_host)) {
       value.data = value.data->clone();

@@ -8,10 +8,18 @@ namespace clarinet::runtime {
 class Compiled {
  public:
   Compiled(const Model& model, std::shared_ptr<ocl::Device> on_device, const Settings& settings);
+  /// A subgraph. Its nodes' numbers in the status word start at `numbered_from`.
+  Compiled(Graph graph, std::shared_ptr<ocl::Device> on_device, const Settings& settings, int numbered_from,
+           bool is_body);
+
+  const Compiled& body(const Node& node, std::size_t index) const { return *bodies_.at(&node)[index]; }
+  /// Among this graph's and its subgraphs'.
+  const Node& node_numbered(int number) const;
 
   std::shared_ptr<ocl::Device> device;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
+  int first_number;
   Prepared prepared;
   std::vector<cl::Program> programs;
   std::vector<cl::Buffer> blocks;
@@ -23,6 +31,9 @@ class Compiled {
   void build_programs(const CompileOptions& options);
   void load_weights();
   void release_host_weights();
+
+  std::map<const Node*, std::vector<std::unique_ptr<const Compiled>>> bodies_;
+  int end_number_;
 };
 
 }  // namespace clarinet::runtime

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/graph/inference.hpp"
+#include "runtime/graph/subgraphs.hpp"
 
 namespace clarinet::runtime {
 namespace {
@@ -117,6 +118,7 @@ void Graph::add_output(const Output& output) {
 Graph::Position Graph::insert(Position before, Node node) {
   const Origin origin = with_node_context(node, [&] {
     node.def = &ops::definition_of(node.op.type);
+    node.results = results_of(node, values_);
     infer_types(node, values_);
     return resolve_on_host(node);
   });
@@ -137,8 +139,9 @@ Graph::Position Graph::insert(Position before, Node node) {
 Origin Graph::resolve_on_host(const Node& node) {
   const std::vector<ValueId> reads = node.reads();
   const auto all_reads = [&](auto holds) { return std::ranges::all_of(reads, holds); };
+  if (!node.bodies.empty()) return Origin::Device;
   const bool is_host_work =
-      node.def->reads_shapes_only ||
+      node.def->reads_shapes_only || node.def->ends_segment ||
       (all_reads([&](ValueId id) { return origin(id) == Origin::Constant || origin(id) == Origin::Host; }) &&
        std::ranges::all_of(node.outputs, [&](ValueId id) { return is_small(values_[id]); }));
   if (!is_host_work) return Origin::Device;

@@ -19,8 +19,12 @@ enum class Origin : std::uint8_t {
   Device,
 };
 
+class Graph;
+
 struct Node : ops::Node {
   const ops::OpDef* def = nullptr;
+  /// The graphs that an If or a Loop runs.
+  std::vector<std::shared_ptr<Graph>> bodies;
   /// The nodes that were folded or fused into this one.
   std::vector<std::string> fused;
   /// The longest chain of nodes that leads here.
@@ -29,6 +33,8 @@ struct Node : ops::Node {
   bool is_view = false;
   const ops::Candidate* candidate = nullptr;
   ops::Wishes wishes;
+  /// How many waits for the host lie between the start of a run and this node.
+  int segment = 0;
 
   /// The inputs that are present, then the epilogue's operands.
   std::vector<ValueId> reads() const;

@@ -5,8 +5,79 @@
 #include <algorithm>
 
 #include "runtime/graph/inference.hpp"
+#include "runtime/graph/subgraphs.hpp"
 
 namespace clarinet::runtime {
+
+namespace {
+
+std::vector<Tensor> run_in_order(const Graph& graph, const std::vector<Tensor>& inputs);
+
+/// The values of all turns, one after another.
+Tensor stacked(const std::vector<Tensor>& turns, const ops::TensorType& type) {
+  Shape shape = turns.empty() ? empty_stack_shape(type) : turns[0].shape();
+  if (!turns.empty()) shape.insert(shape.begin(), std::ssize(turns));
+  Tensor stack{type.dtype, shape};
+  for (std::size_t turn = 0; turn < turns.size(); ++turn) {
+    require_same_turn_shape(turns[turn].shape(), turns[0].shape());
+    std::copy_n(turns[turn].in_format(Format::Bfyx).data(), turns[0].byte_size(),
+                stack.data() + turn * turns[0].byte_size());
+  }
+  return stack;
+}
+
+std::vector<Tensor> run_control(const Node& node, const Values& values) {
+  std::vector<Tensor> inputs;
+  inputs.reserve(node.inputs.size());
+  for (const ValueId id : node.inputs)
+    inputs.push_back(id == no_value ? Tensor{} : values[id].data.value_or(Tensor{}));
+  const schema::LoopDef* loop = node.op.AsLoop();
+  if (loop == nullptr) {
+    const std::size_t branch = inputs[0].integer(0) != 0 ? 0 : 1;
+    const auto first = inputs.begin() + first_input_of(node, branch);
+    return run_in_order(*node.bodies[branch], {first, first + std::ssize(node.bodies[branch]->inputs())});
+  }
+  std::vector<Tensor> arguments{inputs.begin() + 1, inputs.end()};
+  std::vector<std::vector<Tensor>> stacks(node.outputs.size() - loop->carried);
+  bool goes_on = inputs[1].size() == 0 || inputs[1].integer(0) != 0;
+  for (std::int64_t turn = 0; goes_on && (inputs[0].size() == 0 || turn < inputs[0].integer(0)); ++turn) {
+    require_turn_within(turn, SessionOptions{}.most_turns);
+    arguments[0] = Tensor::of<std::int64_t>({}, {turn});
+    const std::vector<Tensor> results = run_in_order(*node.bodies[0], arguments);
+    auto next = results.begin();
+    if (loop->body_decides) goes_on = next++->integer(0) != 0;
+    for (int i = 0; i < loop->carried; ++i) arguments[1 + i] = *next++;
+    for (std::vector<Tensor>& stack : stacks) stack.push_back(*next++);
+  }
+  std::vector<Tensor> outputs{arguments.begin() + 1, arguments.begin() + 1 + loop->carried};
+  for (const std::vector<Tensor>& stack : stacks)
+    outputs.push_back(stacked(stack, node.results[outputs.size()]));
+  return outputs;
+}
+
+std::vector<Tensor> run_in_order(const Graph& graph, const std::vector<Tensor>& inputs) {
+  Values values = graph.values();
+  bind_inputs(graph, shapes_of(inputs), values);
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    set_contents(values[graph.inputs()[i].value], inputs[i].in_format(Format::Bfyx));
+  for (const Node& node : graph.nodes()) {
+    with_node_context(node, [&] {
+      infer_types(node, values);
+      const std::vector<Tensor> results =
+          node.bodies.empty() ? reference_results(node, values) : run_control(node, values);
+      for (std::size_t i = 0; i < results.size(); ++i) set_contents(values[node.outputs[i]], results[i]);
+    });
+  }
+  const auto contents = [&](ValueId id) { return values[id].data.value_or(Tensor{}); };
+  std::vector<Tensor> outputs;
+  for (const Output& output : graph.outputs()) {
+    outputs.push_back(output.count == no_value ? contents(output.value)
+                                               : trimmed(contents(output.value), contents(output.count)));
+  }
+  return outputs;
+}
+
+}  // namespace
 
 std::vector<Tensor> ordered_inputs(const Graph& graph, const TensorMap& inputs) {
   std::vector<std::string_view> names;
@@ -47,24 +118,9 @@ Tensor trimmed(const Tensor& tensor, const Tensor& count) {
 }
 
 TensorMap run_on_host(const Graph& graph, const TensorMap& inputs) {
-  const std::vector<Tensor> tensors = ordered_inputs(graph, inputs);
-  Values values = graph.values();
-  bind_inputs(graph, shapes_of(tensors), values);
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
-    set_contents(values[graph.inputs()[i].value], tensors[i].in_format(Format::Bfyx));
-  }
-  for (const Node& node : graph.nodes()) {
-    with_node_context(node, [&] {
-      infer_types(node, values);
-      evaluate(node, values);
-    });
-  }
-  const auto contents = [&](ValueId id) { return values[id].data.value_or(Tensor{}); };
+  const std::vector<Tensor> results = run_in_order(graph, ordered_inputs(graph, inputs));
   TensorMap outputs;
-  for (const Output& output : graph.outputs()) {
-    outputs[output.name] = output.count == no_value ? contents(output.value)
-                                                    : trimmed(contents(output.value), contents(output.count));
-  }
+  for (std::size_t i = 0; i < results.size(); ++i) outputs[graph.outputs()[i].name] = results[i];
   return outputs;
 }
 

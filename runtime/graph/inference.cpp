@@ -8,8 +8,6 @@ namespace {
 using ops::Dim;
 using ops::Dims;
 
-constexpr std::int64_t most_small_elements = 256;
-
 /// For an operator that only copies, the reference says where each element goes: run it on the elements'
 /// numbers.
 std::optional<Dims> copied_elements(const Node& node, const Values& values) {
@@ -57,7 +55,7 @@ void check_limits(const ops::TensorType& type) {
 }
 
 bool is_small(const ops::TensorType& type) {
-  return ops::below(ops::product(type.shape), most_small_elements + 1);
+  return ops::below(ops::product(type.shape), ops::most_small_elements + 1);
 }
 
 void set_contents(ops::Value& value, const Tensor& contents) {
@@ -76,7 +74,9 @@ std::vector<ops::TensorType> output_types(const ops::Node& node, const Values& v
   const auto count = std::ssize(node.inputs);
   require(count >= def.fewest_inputs, "found {} inputs, expected at least {}", count, def.fewest_inputs);
   require(count <= def.most_inputs, "found {} inputs, expected at most {}", count, def.most_inputs);
-  return def.infer({node, values});
+  std::vector<ops::TensorType> types = def.infer({node, values});
+  if (std::ranges::any_of(node.epilogue, &ops::Step::gives_bool)) types[0].dtype = DType::Bool;
+  return types;
 }
 
 void infer_types(const Node& node, Values& values) {

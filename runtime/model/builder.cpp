@@ -1,6 +1,10 @@
 #include "clarinet/builder.hpp"
 
+#include <algorithm>
+#include <ranges>
+
 #include "runtime/graph/inference.hpp"
+#include "runtime/graph/subgraphs.hpp"
 #include "runtime/model/contents.hpp"
 
 namespace clarinet {
@@ -16,16 +20,28 @@ constexpr std::size_t data_alignment = 16;
 
 std::string name_of(const Graph& graph, ValueId id) { return id == no_value ? "" : graph.value(id).name; }
 
-/// The constants that no node produces and that something uses.
-std::vector<const ops::Value*> stored_constants(const Graph& graph) {
+/// The part of a graph that its outputs need.
+struct Needed {
+  std::vector<const runtime::Node*> nodes;
+  /// The constants among it, with the results of nodes that only constants decide.
   std::vector<const ops::Value*> constants;
-  for (ValueId id = 0; id < std::ssize(graph.values()); ++id) {
-    if (graph.value(id).is_constant && graph.producer(id) == nullptr && graph.use_count(id) > 0) {
-      constants.push_back(&graph.value(id));
+
+  explicit Needed(const Graph& graph) {
+    std::vector<bool> is_used(graph.values().size());
+    for (ValueId id = 0; id < std::ssize(is_used); ++id) is_used[id] = graph.is_returned(id);
+    for (const runtime::Node& node : std::views::reverse(graph.nodes())) {
+      if (graph.value(node.outputs[0]).is_constant ||
+          std::ranges::none_of(node.outputs, [&](ValueId id) { return is_used[id]; }))
+        continue;
+      nodes.push_back(&node);
+      for (const ValueId id : node.reads()) is_used[id] = true;
+    }
+    std::ranges::reverse(nodes);
+    for (ValueId id = 0; id < std::ssize(is_used); ++id) {
+      if (is_used[id] && graph.value(id).is_constant) constants.push_back(&graph.value(id));
     }
   }
-  return constants;
-}
+};
 
 Offset<schema::Constant> write_constant(FlatBufferBuilder& out, const ops::Value& value) {
   const Tensor tensor = value.data.value_or(Tensor{});
@@ -49,8 +65,13 @@ Offset<schema::Input> write_input(FlatBufferBuilder& out, const TensorInfo& info
   return schema::CreateInput(out, &input);
 }
 
-Offset<schema::Node> write_node(FlatBufferBuilder& out, const Graph& graph, const runtime::Node& node) {
+/// `graphs` are the model's, in the order that they are stored.
+Offset<schema::Node> write_node(FlatBufferBuilder& out, const Graph& graph, const runtime::Node& node,
+                                const std::vector<const Graph*>& graphs) {
   schema::NodeDef stored{.name = node.name, .op = node.op};
+  for (auto body = node.bodies.begin(); int* number : runtime::graph_numbers(stored.op)) {
+    *number = static_cast<int>(std::ranges::find(graphs, body++->get()) - graphs.begin());
+  }
   for (const ValueId id : node.inputs) stored.inputs.push_back(name_of(graph, id));
   for (const ValueId id : node.outputs) stored.outputs.push_back(name_of(graph, id));
   return schema::CreateNode(out, &stored);
@@ -74,12 +95,27 @@ auto write_all(FlatBufferBuilder& out, const Items& items, const Write& write) {
   return out.CreateVector(offsets);
 }
 
+Offset<schema::Graph> write_graph(FlatBufferBuilder& out, const Graph& graph,
+                                  const std::vector<const Graph*>& graphs) {
+  const Needed needed{graph};
+  const auto constants =
+      write_all(out, needed.constants, [&](const ops::Value* value) { return write_constant(out, *value); });
+  const auto inputs =
+      write_all(out, graph.inputs(), [&](const auto& input) { return write_input(out, input.info); });
+  const auto outputs =
+      write_all(out, graph.outputs(), [&](const auto& output) { return write_output(out, graph, output); });
+  const auto nodes =
+      write_all(out, needed.nodes, [&](const auto* node) { return write_node(out, graph, *node, graphs); });
+  return schema::CreateGraph(out, inputs, outputs, constants, nodes);
+}
+
 }  // namespace
 
 struct Builder::State {
   Graph graph;
   std::unordered_map<std::string, ValueId> ids;
   std::vector<std::string> class_names;
+  std::unordered_map<std::string, Value> readbacks;
 
   ValueId find(const Value& value) const {
     const auto found = ids.find(value.name);
@@ -120,13 +156,21 @@ Builder::Value Builder::constant(const Tensor& tensor, const std::string& name) 
 
 std::vector<Builder::Value> Builder::add_node(schema::OpUnion op, const std::vector<Value>& inputs,
                                               const std::string& name,
-                                              const std::vector<std::string>& output_names) {
+                                              const std::vector<std::string>& output_names,
+                                              std::vector<Builder> bodies) {
   Graph& graph = state_->graph;
   const std::string node_name = name.empty() ? state_->unused(schema::EnumNameOp(op.type)) : name;
   runtime::Node node = runtime::make_node(node_name, std::move(op), {}, {});
-  for (const Value& input : inputs) node.inputs.push_back(state_->find_optional(input));
-  const std::size_t count =
-      runtime::with_node_context(node, [&] { return runtime::output_types(node, graph.values()).size(); });
+  for (Builder& body : bodies) node.bodies.push_back(std::make_shared<Graph>(std::move(body.state_->graph)));
+  const std::size_t count = runtime::with_node_context(node, [&] {
+    const ops::InputSet decide_sizes = ops::definition_of(node.op.type).host_inputs;
+    for (const Value& input : inputs) {
+      const bool goes_to_host = !input.name.empty() && decide_sizes.has(static_cast<int>(node.inputs.size()));
+      node.inputs.push_back(state_->find_optional(goes_to_host ? on_host(input) : input));
+    }
+    node.results = runtime::results_of(node, graph.values());
+    return runtime::output_types(node, graph.values()).size();
+  });
   std::vector<Value> outputs;
   for (std::size_t i = 0; i < count; ++i) {
     const bool named = i < output_names.size() && !output_names[i].empty();
@@ -137,12 +181,22 @@ std::vector<Builder::Value> Builder::add_node(schema::OpUnion op, const std::vec
   return outputs;
 }
 
+Builder::Value Builder::on_host(const Value& value) {
+  const runtime::Origin origin = state_->graph.origin(state_->find(value));
+  if (origin == runtime::Origin::Constant || origin == runtime::Origin::Host) return value;
+  if (!state_->readbacks.contains(value.name))
+    state_->readbacks[value.name] = add(schema::ReadbackDef{}, {value}, value.name + ":host");
+  return state_->readbacks[value.name];
+}
+
 void Builder::output(const std::string& name, const Value& value, const OutputOptions& options) {
   state_->graph.add_output(
       {name, state_->find(value), options.format, state_->find_optional(options.count), options.role});
 }
 
 void Builder::set_class_names(std::vector<std::string> names) { state_->class_names = std::move(names); }
+
+std::string Builder::unused_name(const std::string& wanted) const { return state_->unused(wanted); }
 
 TensorInfo Builder::info(const Value& value) const {
   const ops::Value& known = state_->graph.value(state_->find(value));
@@ -154,26 +208,25 @@ std::optional<Tensor> Builder::contents(const Value& value) const {
 }
 
 Model Builder::build() const {
-  const Graph& graph = state_->graph;
-  const std::vector<const ops::Value*> constants = stored_constants(graph);
+  std::vector<const Graph*> graphs{&state_->graph};
   // One allocation, where growing by doubling would briefly hold the weights three times.
-  std::size_t room = 4096 + 512 * graph.values().size();
-  for (const ops::Value* constant : constants) room += constant->data.value_or(Tensor{}).byte_size();
+  std::size_t room = 4096;
+  for (std::size_t i = 0; i < graphs.size(); ++i) {
+    const Needed needed{*graphs[i]};
+    room += 512 * (needed.nodes.size() + needed.constants.size());
+    for (const ops::Value* constant : needed.constants) room += constant->data.value_or(Tensor{}).byte_size();
+    for (const runtime::Node* node : needed.nodes) {
+      for (const auto& body : node->bodies) graphs.push_back(body.get());
+    }
+  }
   require(room < FLATBUFFERS_MAX_BUFFER_SIZE, "the model needs about {} bytes, expected under 2 GiB", room);
 
   FlatBufferBuilder out{(room / data_alignment + 1) * data_alignment};
   out.ForceDefaults(true);
   const auto stored =
-      write_all(out, constants, [&](const ops::Value* value) { return write_constant(out, *value); });
-  const auto inputs =
-      write_all(out, graph.inputs(), [&](const auto& input) { return write_input(out, input.info); });
-  const auto outputs =
-      write_all(out, graph.outputs(), [&](const auto& output) { return write_output(out, graph, output); });
-  const auto nodes =
-      write_all(out, graph.nodes(), [&](const auto& node) { return write_node(out, graph, node); });
-  const auto graphs = out.CreateVector(std::vector{schema::CreateGraph(out, inputs, outputs, stored, nodes)});
+      write_all(out, graphs, [&](const Graph* graph) { return write_graph(out, *graph, graphs); });
   const auto class_names = out.CreateVectorOfStrings(state_->class_names);
-  schema::FinishModelBuffer(out, schema::CreateModel(out, runtime::reader_version, graphs, class_names));
+  schema::FinishModelBuffer(out, schema::CreateModel(out, runtime::reader_version, stored, class_names));
   return runtime::verified_model(runtime::bytes_of(out));
 }
 

@@ -1,6 +1,7 @@
 #include <queue>
 
 #include "runtime/graph/inference.hpp"
+#include "runtime/graph/subgraphs.hpp"
 #include "runtime/model/contents.hpp"
 #include "runtime/model/reflection.hpp"
 
@@ -48,18 +49,33 @@ Tensor read_constant(const schema::Constant& stored, const Bytes& bytes) {
   return {stored.dtype(), shape, Format::Bfyx, bytes.share(stored.data()->data())};
 }
 
+/// What the readers of a model's graphs share.
+struct Source {
+  const Bytes& bytes;
+  std::vector<const schema::Graph*> graphs = items(schema::GetModel(bytes.data.get())->graphs());
+  /// The first output of the main graph's node that takes the detection options.
+  std::string adjusted;
+  DetectionOptions detection;
+  std::vector<bool> is_taken = std::vector<bool>(graphs.size());
+};
+
 class Reader {
  public:
-  /// `adjusted` names the first output of the node that takes the detection options.
-  explicit Reader(std::string adjusted = {}, DetectionOptions detection = {})
-      : adjusted_{std::move(adjusted)}, detection_{detection} {}
+  explicit Reader(Source& source, int depth = 0) : source_{source}, depth_{depth} {}
 
-  Graph read(const schema::Graph& stored, const Bytes& bytes) {
+  Graph read(int index) {
+    constexpr int most_depth = 32;
+    require(index >= 0 && index < std::ssize(source_.graphs) && !source_.is_taken[index],
+            "found graph number {}, expected one of the model's {}, each used once", index,
+            source_.graphs.size());
+    require(depth_ <= most_depth, "subgraphs nest {} deep, expected at most {}", depth_, most_depth);
+    source_.is_taken[index] = true;
+    const schema::Graph& stored = *source_.graphs[index];
     for (const schema::Input* input : items(stored.inputs())) name(graph_.add_input(read_input(*input)));
     for (const schema::Constant* constant : items(stored.constants())) {
       const std::string text = GetString(constant->name());
-      const Tensor contents =
-          with_context(fmt::format("constant '{}'", text), [&] { return read_constant(*constant, bytes); });
+      const Tensor contents = with_context(fmt::format("constant '{}'", text),
+                                           [&] { return read_constant(*constant, source_.bytes); });
       name(graph_.add_constant(text, contents));
     }
     read_nodes(items(stored.nodes()));
@@ -108,8 +124,13 @@ class Reader {
     });
     node.op.type = stored.op_type();
     node.op.value = schema::OpUnion::UnPack(stored.op(), stored.op_type(), nullptr);
-    if (!outputs.empty() && outputs[0]->str() == adjusted_)
-      ops::definition_of(node.op.type).adjust(node.op, detection_);
+    if (depth_ == 0 && !outputs.empty() && outputs[0]->str() == source_.adjusted) {
+      ops::definition_of(node.op.type).adjust(node.op, source_.detection);
+    }
+    for (const int* index : graph_numbers(node.op)) {
+      node.bodies.push_back(with_node_context(
+          node, [&] { return std::make_shared<Graph>(Reader{source_, depth_ + 1}.read(*index)); }));
+    }
     return node;
   }
 
@@ -161,8 +182,8 @@ class Reader {
                 name};
   }
 
-  std::string adjusted_;
-  DetectionOptions detection_;
+  Source& source_;
+  int depth_;
   Graph graph_;
   std::unordered_map<std::string, ValueId> ids_;
 };
@@ -170,16 +191,17 @@ class Reader {
 }  // namespace
 
 Graph read_graph(const Bytes& bytes, const DetectionOptions& detection) {
-  const auto graphs = items(schema::GetModel(bytes.data.get())->graphs());
-  require(!graphs.empty(), "the model has no graph, expected at least one");
-  Graph graph = Reader{}.read(*graphs[0], bytes);
+  Source source{bytes};
+  require(!source.graphs.empty(), "the model has no graph, expected at least one");
+  Graph graph = Reader{source}.read(0);
   if (!detection.score_threshold && !detection.iou_threshold && !detection.max_detections) return graph;
   // The options may change shapes, so the graph is read again with them.
   const auto last = std::find_if(graph.nodes().rbegin(), graph.nodes().rend(),
                                  [](const Node& node) { return node.def->adjust != nullptr; });
   require(last != graph.nodes().rend(),
           "detection options are given, expected a model with a suppression step");
-  return Reader{graph.value(last->outputs[0]).name, detection}.read(*graphs[0], bytes);
+  Source adjusted{.bytes = bytes, .adjusted = graph.value(last->outputs[0]).name, .detection = detection};
+  return Reader{adjusted}.read(0);
 }
 
 }  // namespace clarinet::runtime

@@ -31,7 +31,7 @@ const ops::Candidate& best_candidate(const Node& node, const ops::NodeView& view
 
 void choose_kernels(Graph& graph, const ocl::DeviceInfo& device, const std::string& forced) {
   for (Node& node : graph.nodes()) {
-    if (graph.origin(node.outputs[0]) != Origin::Device) continue;
+    if (graph.origin(node.outputs[0]) != Origin::Device || node.def->ends_segment) continue;
     with_node_context(node, [&] {
       const ops::NodeView view = graph.view(node);
       const ops::DeviceTensor& input = view.input(0).device;

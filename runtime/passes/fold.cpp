@@ -59,6 +59,7 @@ std::optional<Edit> fold_constant(const Graph& graph, const Node& node) {
   if (graph.origin(node.outputs[0]) == Origin::Constant) {
     for (const ValueId id : node.outputs) results.push_back(graph.value(id).data.value_or(Tensor{}));
   } else {
+    if (!node.bodies.empty()) return std::nullopt;
     std::int64_t affordable = largest_growth;
     for (const ValueId id : node.reads()) {
       if (!graph.value(id).is_constant) return std::nullopt;

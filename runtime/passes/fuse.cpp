@@ -15,6 +15,16 @@ std::optional<ops::Step> plain_step(const Graph& graph, const Node* node, int in
   return node->def->as_step(graph.view(*node), input);
 }
 
+/// Whether the type that a kernel computes in holds its result as it would be stored. Narrow integers would
+/// skip their wrapping, and a kernel computes in floats if it reads or stores them.
+bool holds_exactly(const Graph& graph, const Node& producer, bool then_gives_bool) {
+  const DType result = graph.value(producer.outputs[0]).dtype;
+  const bool reads_floats = is_float(graph.value(producer.inputs[0]).dtype);
+  if (is_float(result)) return reads_floats || !then_gives_bool;
+  if (result == DType::Bool) return producer.def->as_step != nullptr;
+  return result == DType::I64 && !reads_floats;
+}
+
 /// The function that is x times `gate` of x.
 std::optional<Function> gated_by(const ops::Step& gate) {
   if (gate.function == Function::Sigmoid) return Function::Silu;
@@ -43,15 +53,16 @@ std::optional<Edit> join_gated_activation(const Graph& graph, const Node& node) 
 
 std::optional<Edit> fuse_step(const Graph& graph, const Node& node) {
   const ops::Value& result = graph.value(node.outputs[0]);
-  // Integer steps would skip the wrapping between them.
-  if (node.def->as_step == nullptr || !node.epilogue.empty() || !is_float(result.dtype)) return std::nullopt;
+  if (node.def->as_step == nullptr || !node.epilogue.empty()) return std::nullopt;
+  const bool gives_bool = node.def->as_step(graph.view(node), 0).gives_bool;
   const Node* best = nullptr;
   int best_input = 0;
   for (int input = 0; input < std::ssize(node.inputs); ++input) {
     const Node* producer = sole_producer(graph, node.inputs[input]);
     const ops::Value& value = graph.value(node.inputs[input]);
     if (producer == nullptr || !producer->def->takes_epilogue || producer->epilogue.size() >= most_steps ||
-        value.shape != result.shape || value.dtype != result.dtype) {
+        value.shape != result.shape || (value.dtype != result.dtype && !gives_bool) ||
+        !holds_exactly(graph, *producer, gives_bool)) {
       continue;
     }
     // The end of the longer branch takes the step, so that the shorter branch can run beside it.

@@ -48,6 +48,7 @@ int cost_of(const Graph& graph, ValueId root, const Layout& root_layout) {
   int cost = 0;
   const int impossible_views = for_each_view(graph, root, root_layout, [&](ValueId id, const Layout& layout) {
     for (const Node* reader : graph.readers(id)) {
+      if (reader->def->ends_segment && !is_returnable(layout, Format::Bfyx)) cost += reorder_cost;
       for (const ops::Need& need : reader->wishes.inputs) {
         if (reader->inputs[need.input] == id && !satisfies(layout, need))
           cost += need.required ? reorder_cost : 1;
@@ -122,6 +123,7 @@ class Assigner {
     for (auto position = graph_.nodes().begin(); position != graph_.nodes().end(); ++position) {
       if (position->is_view) assign_view(position);
       if (position->candidate != nullptr) assign_kernel(position);
+      if (position->def->ends_segment) make_inputs_plain(position);
     }
     for (std::size_t i = 0; i < graph_.outputs().size(); ++i) {
       make_returnable(i, graph_.outputs()[i].value, graph_.outputs()[i].format);
@@ -159,6 +161,22 @@ class Assigner {
     }
     for (const ValueId id : node->outputs)
       arrange(id, cheapest(graph_, id, preferred(graph_, *node, graph_.value(id))));
+  }
+
+  /// The host, and other graphs, take tensors row-major and in their stated types.
+  void make_inputs_plain(Graph::Position node) {
+    for (int i = 0; i < std::ssize(node->inputs); ++i) {
+      if (node->inputs[i] == no_value) continue;
+      const ops::Value& value = graph_.value(node->inputs[i]);
+      const Origin origin = graph_.origin(root_of(graph_, node->inputs[i]));
+      const bool is_in_place = origin == graph_.origin(node->inputs[i]) || origin == Origin::Input;
+      if (is_in_place && value.device.dtype == value.dtype &&
+          is_returnable(value.device.layout, Format::Bfyx))
+        continue;
+      graph_.replace_input(
+          *node, i,
+          reordered(node, node->inputs[i], Arrangement::of(Format::Bfyx, value.shape.size()), value.dtype));
+    }
   }
 
   void make_returnable(std::size_t output, ValueId id, Format format) {
@@ -215,8 +233,9 @@ void concatenate_in_place(Graph& graph) {
       const ValueId id = node.inputs[i];
       ops::Value& part = graph.values()[id];
       const Node* producer = graph.producer(id);
-      if (producer == nullptr || producer->candidate == nullptr || part.written_within != no_value ||
-          part.device.dtype != whole.device.dtype || std::ranges::count(node.inputs, id) > 1 ||
+      if (producer == nullptr || producer->candidate == nullptr || producer->segment != node.segment ||
+          part.written_within != no_value || part.device.dtype != whole.device.dtype ||
+          std::ranges::count(node.inputs, id) > 1 ||
           part.arrangement.order.back() != whole.arrangement.order.back()) {
         continue;
       }
@@ -227,25 +246,22 @@ void concatenate_in_place(Graph& graph) {
       part.device.layout = place;
     }
   }
-  resolve_layouts(graph, graph.values());
+  for (const Node& node : graph.nodes()) resolve_layouts(graph, node, graph.values());
 }
 
-void resolve_layouts(const Graph& graph, Values& values) {
-  for (const Input& input : graph.inputs())
-    values[input.value].device.layout = own_layout(graph, values, input.value);
-  for (const Node& node : graph.nodes()) {
-    if (node.is_view) {
-      std::optional<Layout> view = node.def->view({node, values}, values[node.inputs[0]].device.layout);
-      if (!view)
-        with_node_context(node, [] {
-          fail(ErrorKind::Input, "these sizes allow no view, expected those that the model implies");
-        });
-      values[node.outputs[0]].device.layout = std::move(view).value_or(Layout{});
-    } else if (node.candidate != nullptr) {
-      for (const ValueId id : node.outputs) values[id].device.layout = own_layout(graph, values, id);
-    } else {
-      for (const ValueId id : node.outputs) values[id].device.layout = Layout::row_major(values[id].shape);
+void resolve_layouts(const Graph& graph, const Node& node, Values& values) {
+  for (const ValueId id : node.outputs) {
+    if (!node.is_view) {
+      values[id].device.layout =
+          node.candidate != nullptr ? own_layout(graph, values, id) : Layout::row_major(values[id].shape);
+      continue;
     }
+    std::optional<Layout> view = node.def->view({node, values}, values[node.inputs[0]].device.layout);
+    if (!view)
+      with_node_context(node, [] {
+        fail(ErrorKind::Input, "these sizes allow no view, expected those that the model implies");
+      });
+    values[id].device.layout = std::move(view).value_or(Layout{});
   }
 }
 

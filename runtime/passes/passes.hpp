@@ -34,14 +34,18 @@ void choose_kernels(Graph& graph, const ocl::DeviceInfo& device, const std::stri
 /// Gives each value a layout, and adds a reorder only where no layout serves all who read it.
 void assign_layouts(Graph& graph);
 
+/// Puts each node in the earliest segment that can run it, and sorts the nodes by segment, so that the host
+/// waits as seldom as it can.
+void assign_segments(Graph& graph);
+
 /// Lets the producers of a concatenation's inputs write straight into its output.
 void concatenate_in_place(Graph& graph);
 
 /// Finds the values of which only the first rows are ever read, so that kernels can skip the rest.
 void mark_live_rows(Graph& graph);
 
-/// Works out every layout from the decisions above, for the shapes in `values`.
-void resolve_layouts(const Graph& graph, Values& values);
+/// Works out the layouts of a node's outputs from the decisions above, for the shapes in `values`.
+void resolve_layouts(const Graph& graph, const Node& node, Values& values);
 
 /// The value whose memory this one lies in.
 ValueId root_of(const Graph& graph, ValueId id);

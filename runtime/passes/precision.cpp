@@ -15,7 +15,7 @@ struct Standing {
   bool reaches_dense = false;
   /// It is a dense layer's result, or a copy or average of one.
   bool from_dense = false;
-  /// It, or a view of it, is returned.
+  /// It, or a view of it, is returned, or passes to or from the host or another graph.
   bool returned = false;
 
   /// So logits, box deltas and the insides of a spelled-out norm stay in f32.
@@ -32,6 +32,10 @@ std::vector<Standing> standings(const Graph& graph) {
   for (const Node& node : std::views::reverse(graph.nodes())) {
     const Standing output = of[node.outputs[0]];
     const bool is_dense = node.def->flow == Flow::Dense;
+    if (node.def->ends_segment) {
+      for (const ValueId id : node.reads()) of[id].returned = true;
+      for (const ValueId id : node.outputs) of[id].returned = true;
+    }
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       if (node.inputs[i] == no_value || !node.def->data_inputs.has(i) || node.def->flow == Flow::Other)
         continue;
@@ -70,7 +74,7 @@ void assign_storage_types(Graph& graph, Precision precision) {
       value.device.dtype = DType::F32;
   }
   for (Node& node : graph.nodes()) {
-    const bool stated_half = graph.value(node.inputs[0]).dtype == DType::F16;
+    const bool stated_half = graph.value(node.outputs[0]).dtype == DType::F16;
     node.in_half = node.def->flow == Flow::Dense &&
                    (precision == Precision::Model ? stated_half : precision == Precision::F16);
   }

@@ -68,20 +68,17 @@ struct Block {
 
 class Planner {
  public:
-  Planner(const Prepared& model, const std::vector<Shape>& input_shapes)
-      : model_{model}, graph_{model.graph} {
-    plan_.values = graph_.values();
-    bind_inputs(graph_, input_shapes, plan_.values);
-  }
+  Planner(const Prepared& model, int segment, Values& values)
+      : model_{model}, graph_{model.graph}, segment_{model.segments[segment]}, values_{values} {}
 
   Plan run() {
     infer_sizes();
-    resolve_layouts(graph_, plan_.values);
+    for (const Node* node : segment_.nodes) resolve_layouts(graph_, *node, values_);
+    for (const ValueId id : segment_.exports) plan_.values.try_emplace(id, values_[id]);
     RunCollector collector{plan_};
-    for (const auto& [node, kernel] : model_.nodes) {
-      with_node_context(
-          *node, [&, running = node, &record = kernel] { record({*running, plan_.values}, collector); });
-      ++collector.node;
+    for (collector.node = segment_.first_running; collector.node < segment_.end_running; ++collector.node) {
+      const Prepared::RunningNode& running = model_.nodes[collector.node];
+      with_node_context(*running.node, [&] { running.kernel({*running.node, values_}, collector); });
     }
     for (const std::size_t bytes : collector.own.sizes) plan_.own_offsets.push_back(take_own(bytes));
     for (const auto& [index, contents] : collector.tables)
@@ -94,12 +91,12 @@ class Planner {
 
  private:
   void infer_sizes() {
-    for (const Node& node : graph_.nodes()) {
-      const Origin origin = graph_.origin(node.outputs[0]);
+    for (const Node* node : segment_.nodes) {
+      const Origin origin = graph_.origin(node->outputs[0]);
       if (origin == Origin::Constant) continue;
-      with_node_context(node, [&] {
-        infer_types(node, plan_.values);
-        if (origin == Origin::Host) evaluate(node, plan_.values);
+      with_node_context(*node, [&] {
+        infer_types(*node, values_);
+        if (origin == Origin::Host) evaluate(*node, values_);
       });
     }
   }
@@ -110,12 +107,16 @@ class Planner {
 
   /// Blocks are numbered as the values are, with scratch after them.
   void list_blocks(const std::vector<std::size_t>& scratch_sizes) {
-    blocks_.resize(plan_.values.size());
-    for (const std::size_t bytes : scratch_sizes) blocks_.push_back({bytes});
-    for (const Input& input : graph_.inputs()) blocks_[input.value].lasts = true;
+    for (std::size_t i = 0; i < scratch_sizes.size(); ++i)
+      blocks_[static_cast<int>(values_.size() + i)].bytes = scratch_sizes[i];
+    plan_.scratch_offsets.resize(scratch_sizes.size());
+    const auto make_last = [&](ValueId id) {
+      if (id != no_value && !model_.is_kept[model_.roots[id]]) blocks_[model_.roots[id]].lasts = true;
+    };
+    for (const Input& input : graph_.inputs()) make_last(input.value);
     for (const Output& output : graph_.outputs()) {
-      blocks_[model_.roots[output.value]].lasts = true;
-      if (output.count != no_value) blocks_[model_.roots[output.count]].lasts = true;
+      make_last(output.value);
+      make_last(output.count);
     }
   }
 
@@ -130,7 +131,8 @@ class Planner {
         const auto [kind, index] = buffer->tensor.memory;
         if (kind != Kind::Value && kind != Kind::Scratch) continue;
         const int block =
-            kind == Kind::Value ? model_.roots[index] : static_cast<int>(plan_.values.size()) + index;
+            kind == Kind::Value ? model_.roots[index] : static_cast<int>(values_.size()) + index;
+        if (kind == Kind::Value) plan_.values.try_emplace(index, values_[index]);
         blocks_[block].users.push_back(i);
         if (buffer->written) written.push_back(block);
         if (!buffer->written || kind == Kind::Scratch) {
@@ -142,20 +144,24 @@ class Planner {
   }
 
   void place_blocks() {
-    std::vector<Location> locations(blocks_.size());
+    const auto value_count = static_cast<int>(values_.size());
     std::vector<int> in_arena;
     std::vector<Lifetime> lifetimes;
-    for (int index = 0; index < std::ssize(blocks_); ++index) {
-      Block& block = blocks_[index];
+    std::size_t largest = 0;
+    for (auto& [index, block] : blocks_) {
       if (block.users.empty() && !block.lasts) continue;
-      const bool is_value = index < std::ssize(plan_.values);
-      if (is_value) block.bytes = bytes_for(plan_.values[index].device);
-      if (is_value && graph_.origin(index) == Origin::Constant) {
-        locations[index] = {Space::Constant, static_cast<std::size_t>(index)};
-      } else if (is_value && graph_.origin(index) == Origin::Host) {
-        locations[index] = {Space::Plan, take_own(block.bytes)};
-        plan_.uploads.emplace_back(locations[index].place, plan_.values[index].data.value_or(Tensor{}));
-      } else {
+      const Origin origin = index < value_count ? graph_.origin(index) : Origin::Device;
+      if (index < value_count)
+        block.bytes = bytes_for(plan_.values.try_emplace(index, values_[index]).first->second.device);
+      if (!block.writers.empty() && block.bytes >= largest) {
+        largest = block.bytes;
+        plan_.hungriest_node = plan_.launches[block.writers[0]].node;
+      }
+      if (origin == Origin::Host) {
+        plan_.value_locations[index] = {Space::Plan, take_own(block.bytes)};
+        plan_.uploads.emplace_back(plan_.value_locations[index].place,
+                                   values_[index].data.value_or(Tensor{}));
+      } else if (origin != Origin::Constant && !(index < value_count && model_.is_kept[index])) {
         in_arena.push_back(index);
         lifetimes.push_back({block.bytes + model_.guard_bytes, block.lasts ? 0 : block.users.front(),
                              block.lasts ? static_cast<int>(plan_.launches.size()) : block.users.back()});
@@ -164,20 +170,15 @@ class Planner {
     const MemoryPlan memory = plan_memory(lifetimes, alignment);
     plan_.arena_bytes = memory.bytes;
     for (std::size_t i = 0; i < in_arena.size(); ++i) {
-      locations[in_arena[i]].place = memory.offsets[i];
-      for (const int earlier : memory.reused[i])
-        wait_for_users(blocks_[in_arena[i]], blocks_[in_arena[earlier]]);
+      const int index = in_arena[i];
+      (index < value_count ? plan_.value_locations[index].place
+                           : plan_.scratch_offsets[index - value_count]) = memory.offsets[i];
+      for (const int earlier : memory.reused[i]) wait_for_users(blocks_[index], blocks_[in_arena[earlier]]);
     }
     for (std::vector<int>& after : plan_.dependencies) {
       std::ranges::sort(after);
       after.erase(std::ranges::unique(after).begin(), after.end());
     }
-    for (const ValueId root : model_.roots) plan_.value_locations.push_back(locations[root]);
-    for (std::size_t i = plan_.values.size(); i < locations.size(); ++i)
-      plan_.scratch_offsets.push_back(locations[i].place);
-    const auto largest =
-        std::ranges::max_element(blocks_, {}, [](const Block& b) { return b.writers.empty() ? 0 : b.bytes; });
-    if (!largest->writers.empty()) plan_.hungriest_node = plan_.launches[largest->writers[0]].node;
   }
 
   void wait_for_users(const Block& block, const Block& earlier) {
@@ -187,28 +188,45 @@ class Planner {
 
   const Prepared& model_;
   const Graph& graph_;
+  const Prepared::Segment& segment_;
+  Values& values_;
   Plan plan_;
-  std::vector<Block> blocks_;
+  std::map<int, Block> blocks_;
 };
 
-}  // namespace
-
-Location Plan::locate(ops::MemoryId memory) const {
-  switch (memory.kind) {
-    case Kind::Value: return value_locations[memory.index];
-    case Kind::Model: return {Space::Block, static_cast<std::size_t>(memory.index)};
-    case Kind::Plan: return {Space::Plan, own_offsets[memory.index]};
-    default: return {Space::Arena, scratch_offsets[memory.index]};
+/// The model was valid for names, so a fault now lies with the sizes.
+template <class Work>
+decltype(auto) blaming_the_input(const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw Error{ErrorKind::Input, error.what(), error.node()};
   }
 }
 
-Plan make_plan(const Prepared& model, const std::vector<Shape>& input_shapes) {
-  try {
-    return Planner{model, input_shapes}.run();
-  } catch (const Error& error) {
-    // The model was valid for names, so the fault lies with these sizes.
-    throw Error{ErrorKind::Input, error.what(), error.node()};
+}  // namespace
+
+Location Plan::locate(const Prepared& model, ops::MemoryId memory) const {
+  if (memory.kind == Kind::Model) return {Space::Block, static_cast<std::size_t>(memory.index)};
+  if (memory.kind == Kind::Plan) return {Space::Plan, own_offsets[memory.index]};
+  if (memory.kind == Kind::Scratch) return {Space::Arena, scratch_offsets[memory.index]};
+  const ValueId root = model.roots[memory.index];
+  if (model.is_kept[root]) return {Space::Kept, static_cast<std::size_t>(root)};
+  return model.graph.origin(root) == Origin::Constant
+             ? Location{Space::Constant, static_cast<std::size_t>(root)}
+             : value_locations.at(root);
+}
+
+void set_input_shapes(const Prepared& model, const std::vector<Shape>& shapes, Values& values) {
+  blaming_the_input([&] { bind_inputs(model.graph, shapes, values); });
+  for (const Input& input : model.graph.inputs()) {
+    ops::Value& value = values[input.value];
+    value.device.layout = ops::Layout::dense(value.shape, value.arrangement);
   }
+}
+
+Plan make_plan(const Prepared& model, int segment, Values& values) {
+  return blaming_the_input([&] { return Planner{model, segment, values}.run(); });
 }
 
 }  // namespace clarinet::runtime

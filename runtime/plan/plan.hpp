@@ -10,6 +10,7 @@ struct Location {
   enum class Space : std::uint8_t {
     Arena,     ///< the session's, shared by its plans
     Plan,      ///< the plan's own
+    Kept,      ///< the buffer of a value that outlasts its segment
     Block,     ///< one of the model's blocks
     Constant,  ///< one of the model's constants
   };
@@ -18,9 +19,10 @@ struct Location {
   std::size_t place = 0;
 };
 
-/// Everything about a run that depends on the inputs' shapes, as data.
+/// Everything about a segment's run that depends on sizes, as data.
 struct Plan {
-  Values values;
+  /// The segment's exports, and the values that its launches touch.
+  std::unordered_map<ValueId, ops::Value> values;
   std::vector<NodeLaunch> launches;
   Dependencies dependencies;
   /// Launches that fill the plan's own memory.
@@ -28,7 +30,8 @@ struct Plan {
   /// Tables, and results of shape arithmetic that kernels read, each with its place in the plan's own memory.
   std::vector<std::pair<std::size_t, Tensor>> uploads;
 
-  std::vector<Location> value_locations;
+  /// By root. Those that are kept, or constant, are not listed.
+  std::unordered_map<ValueId, Location> value_locations;
   std::vector<std::size_t> scratch_offsets;
   std::vector<std::size_t> own_offsets;
   std::size_t arena_bytes = 0;
@@ -36,9 +39,13 @@ struct Plan {
   /// The node that writes the largest block, for errors.
   std::optional<int> hungriest_node;
 
-  Location locate(ops::MemoryId memory) const;
+  Location locate(const Prepared& model, ops::MemoryId memory) const;
 };
 
-Plan make_plan(const Prepared& model, const std::vector<Shape>& input_shapes);
+/// Gives the inputs among `values` these shapes, and the layouts that follow.
+void set_input_shapes(const Prepared& model, const std::vector<Shape>& shapes, Values& values);
+
+/// `values` holds the inputs and the earlier segments' exports, and takes this one's values.
+Plan make_plan(const Prepared& model, int segment, Values& values);
 
 }  // namespace clarinet::runtime

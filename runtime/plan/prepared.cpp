@@ -78,6 +78,38 @@ class Preparer final : public ops::Setup, ops::Recorder {
   std::set<ValueId> read_at_load_;
 };
 
+void find_exports(Prepared& prepared, bool is_body) {
+  const Graph& graph = prepared.graph;
+  const bool has_boundary = !prepared.segments[0].boundary.empty();
+  prepared.is_kept.resize(graph.values().size());
+  std::vector<bool> is_exported(graph.values().size());
+  const auto hand_on = [&](ValueId id, bool keeps) {
+    if (id == no_value) return;
+    for (const ValueId each : {id, prepared.roots[id]}) is_exported[each] = true;
+    const Origin origin = graph.origin(prepared.roots[id]);
+    if (keeps && (origin == Origin::Device || origin == Origin::Input))
+      prepared.is_kept[prepared.roots[id]] = true;
+  };
+  for (const Input& input : graph.inputs()) hand_on(input.value, has_boundary || is_body);
+  for (const Output& output : graph.outputs()) {
+    for (const ValueId id : {output.value, output.count}) hand_on(id, has_boundary || is_body);
+  }
+  for (const Node& node : graph.nodes()) {
+    std::vector<ValueId> reads = node.reads();
+    reads.push_back(graph.value(node.outputs[0]).live_rows);
+    for (const ValueId id : reads) {
+      const Node* producer = id == no_value ? nullptr : graph.producer(id);
+      if (producer != nullptr && (producer->segment < node.segment || node.def->ends_segment))
+        hand_on(id, !node.def->reads_shapes_only);
+    }
+  }
+  for (Prepared::Segment& segment : prepared.segments) {
+    for (const Node* node : segment.nodes)
+      std::ranges::copy_if(node->outputs, std::back_inserter(segment.exports),
+                           [&](ValueId id) { return is_exported[id]; });
+  }
+}
+
 }  // namespace
 
 std::size_t bytes_for(const DeviceTensor& tensor) {
@@ -87,13 +119,14 @@ std::size_t bytes_for(const DeviceTensor& tensor) {
   return static_cast<std::size_t>(extent) * size_of(tensor.dtype);
 }
 
-Prepared prepare(Graph graph, ocl::DeviceInfo device, const Settings& settings) {
+Prepared prepare(Graph graph, ocl::DeviceInfo device, const Settings& settings, bool is_body) {
   if (settings.options.portable) device.nvidia_sm = 0;
   if (settings.adjust_device) settings.adjust_device(device);
   simplify(graph, settings.optimise);
   assign_storage_types(graph, settings.options.precision);
   choose_kernels(graph, device, settings.forced_candidate);
   assign_layouts(graph);
+  assign_segments(graph);
   if (settings.optimise) {
     concatenate_in_place(graph);
     mark_live_rows(graph);
@@ -103,9 +136,17 @@ Prepared prepare(Graph graph, ocl::DeviceInfo device, const Settings& settings) 
   for (ValueId id = 0; id < std::ssize(prepared.graph.values()); ++id)
     prepared.roots.push_back(root_of(prepared.graph, id));
   Preparer preparer{prepared, device, settings.forced_variant};
+  prepared.segments.resize(1);
   for (const Node& node : prepared.graph.nodes()) {
+    const auto running = static_cast<int>(prepared.nodes.size());
+    if (node.segment == std::ssize(prepared.segments))
+      prepared.segments.push_back({.first_running = running, .end_running = running});
+    Prepared::Segment& segment = prepared.segments.back();
+    (node.def->ends_segment ? segment.boundary : segment.nodes).push_back(&node);
     if (node.candidate != nullptr) with_node_context(node, [&] { preparer.set_up(node); });
+    segment.end_running = static_cast<int>(prepared.nodes.size());
   }
+  find_exports(prepared, is_body);
   return prepared;
 }
 

@@ -41,7 +41,20 @@ struct Prepared {
     int node = 0;
   };
 
+  /// Nodes that are planned and enqueued together. A graph whose sizes and branches depend on no data is one.
+  struct Segment {
+    std::vector<const Node*> nodes;
+    /// A range of Prepared::nodes.
+    int first_running = 0;
+    int end_running = 0;
+    /// What the host runs after them.
+    std::vector<const Node*> boundary;
+    /// The values made here that the boundary, later segments or the caller read.
+    std::vector<ValueId> exports;
+  };
+
   Graph graph;
+  std::vector<Segment> segments;
   std::vector<RunningNode> nodes;
   std::vector<Program> programs;
   std::vector<Block> blocks;
@@ -50,11 +63,13 @@ struct Prepared {
   std::map<ValueId, int> resident_constants;
   /// For each value, the one whose memory it lies in.
   std::vector<ValueId> roots;
+  /// For each root, whether it has a buffer of its own, since it outlasts its segment or its run.
+  std::vector<bool> is_kept;
   std::size_t guard_bytes = 0;
 };
 
 /// Runs the passes, then lets each node's candidate set itself up.
-Prepared prepare(Graph graph, ocl::DeviceInfo device, const Settings& settings);
+Prepared prepare(Graph graph, ocl::DeviceInfo device, const Settings& settings, bool is_body = false);
 
 /// The bytes that a tensor needs, padding included.
 std::size_t bytes_for(const ops::DeviceTensor& tensor);

@@ -15,8 +15,8 @@ struct ByteSet {
 
   explicit ByteSet(const Plan& plan) : words(plan.arena_bytes / 64 + 1) {}
 
-  void add(const Plan& plan, const ops::DeviceTensor& tensor) {
-    const runtime::Location location = plan.locate(tensor.memory);
+  void add(const runtime::Prepared& model, const Plan& plan, const ops::DeviceTensor& tensor) {
+    const runtime::Location location = plan.locate(model, tensor.memory);
     if (location.space != runtime::Location::Space::Arena) return;
     const Shape pitches = ops::to_shape(tensor.layout.pitches);
     const std::size_t element_bytes = size_of(tensor.dtype);
@@ -38,13 +38,14 @@ struct ByteSet {
   }
 };
 
-void add_launch(const Plan& plan, const ops::Launch& launch, bool only_written, ByteSet& bytes) {
+void add_launch(const runtime::Prepared& model, const Plan& plan, const ops::Launch& launch,
+                bool only_written, ByteSet& bytes) {
   for (const ops::Launch::Argument& argument : launch.arguments) {
     const auto* buffer = std::get_if<ops::Launch::Buffer>(&argument);
     if (buffer == nullptr || (only_written && !buffer->written)) continue;
     // A kernel may index beyond the view that it is given, so all of a value counts as read.
     const bool reads_value = !buffer->written && buffer->tensor.memory.kind == ops::MemoryId::Kind::Value;
-    bytes.add(plan, reads_value ? plan.values[buffer->tensor.memory.index].device : buffer->tensor);
+    bytes.add(model, plan, reads_value ? plan.values.at(buffer->tensor.memory.index).device : buffer->tensor);
   }
 }
 
@@ -76,8 +77,8 @@ std::string first_race(const runtime::Prepared& model, const Plan& plan, const r
   std::vector touched(plan.launches.size(), ByteSet{plan});
   const std::vector<std::vector<bool>> ended = ended_before(schedule, out_of_order);
   for (std::size_t later = 0; later < plan.launches.size(); ++later) {
-    add_launch(plan, plan.launches[later].launch, true, written[later]);
-    add_launch(plan, plan.launches[later].launch, false, touched[later]);
+    add_launch(model, plan, plan.launches[later].launch, true, written[later]);
+    add_launch(model, plan, plan.launches[later].launch, false, touched[later]);
     if (!ended.back()[later]) return fmt::format("the run can end before '{}' does", name(later));
     for (std::size_t earlier = 0; earlier < later; ++earlier) {
       if (!ended[later][earlier] &&
@@ -92,8 +93,10 @@ std::string first_race(const runtime::Prepared& model, const Plan& plan, const r
 std::string first_stray_write(const runtime::Prepared& model, const Plan& plan,
                               std::span<const std::uint8_t> arena, std::uint8_t poison) {
   ByteSet allowed{plan};
-  for (const runtime::Input& input : model.graph.inputs()) allowed.add(plan, plan.values[input.value].device);
-  for (const runtime::NodeLaunch& launch : plan.launches) add_launch(plan, launch.launch, true, allowed);
+  for (const runtime::Input& input : model.graph.inputs())
+    allowed.add(model, plan, plan.values.at(input.value).device);
+  for (const runtime::NodeLaunch& launch : plan.launches)
+    add_launch(model, plan, launch.launch, true, allowed);
   for (std::size_t byte = 0; byte < arena.size(); ++byte) {
     if (arena[byte] != poison && !allowed.has(byte))
       return fmt::format("byte {} of the arena was overwritten", byte);

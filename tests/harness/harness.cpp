@@ -29,9 +29,14 @@ double deviation_of(const std::vector<double>& numbers) {
 void check_one_run(runtime::Executor& executor, const runtime::Compiled& compiled, const Model& model,
                    const TensorMap& inputs, const Trial& trial) {
   constexpr std::uint8_t poison = 0xFF;
-  executor.use_shapes(runtime::shapes_of(runtime::ordered_inputs(compiled.prepared.graph, inputs)));
-  std::vector<std::uint8_t> arena(std::max<std::size_t>(executor.plan().arena_bytes, 1), poison);
-  executor.main_queue().enqueueWriteBuffer(executor.arena(), CL_TRUE, 0, arena.size(), arena.data());
+  runtime::GraphRunner& runner = executor.runner();
+  const cl::CommandQueue& queue = executor.main_queue();
+  // With several segments, the plans are known only once the graph has run.
+  const bool is_one_plan = compiled.prepared.segments[0].boundary.empty();
+  executor.upload(inputs);
+  executor.wait();
+  std::vector<std::uint8_t> arena(std::max<std::size_t>(runner.plan().arena_bytes, 1), poison);
+  queue.enqueueWriteBuffer(runner.arena(), CL_TRUE, 0, arena.size(), arena.data());
   executor.upload(inputs);
   executor.enqueue();
   const TensorMap outputs = executor.download();
@@ -39,9 +44,10 @@ void check_one_run(runtime::Executor& executor, const runtime::Compiled& compile
     INFO("output ", name);
     check_close(outputs.at(name), expected, trial.tolerance);
   }
-  executor.main_queue().enqueueReadBuffer(executor.arena(), CL_TRUE, 0, arena.size(), arena.data());
-  CHECK(first_stray_write(compiled.prepared, executor.plan(), arena, poison) == "");
-  CHECK(first_race(compiled.prepared, executor.plan(), executor.schedule(), trial.out_of_order) == "");
+  CHECK(first_race(compiled.prepared, runner.plan(), runner.schedule(), trial.out_of_order) == "");
+  if (!is_one_plan) return;
+  queue.enqueueReadBuffer(runner.arena(), CL_TRUE, 0, arena.size(), arena.data());
+  CHECK(first_stray_write(compiled.prepared, runner.plan(), arena, poison) == "");
 }
 
 }  // namespace
@@ -129,6 +135,12 @@ TensorMap reference_outputs(const Model& model, const TensorMap& inputs) {
 runtime::Prepared prepared(const Model& model, const runtime::Settings& settings,
                            const ocl::DeviceInfo& info) {
   return runtime::prepare(runtime::read_graph(model.internal().bytes), info, settings);
+}
+
+runtime::Plan plan_for(const runtime::Prepared& prepared, const std::vector<Shape>& input_shapes) {
+  runtime::Values values = prepared.graph.values();
+  set_input_shapes(prepared, input_shapes, values);
+  return make_plan(prepared, 0, values);
 }
 
 std::vector<std::string> kernel_ops(const runtime::Prepared& prepared) {

@@ -3,7 +3,7 @@
 #include <doctest/doctest.h>
 
 #include "clarinet/clarinet.hpp"
-#include "runtime/plan/prepared.hpp"
+#include "runtime/plan/plan.hpp"
 
 namespace clarinet::tests {
 
@@ -37,6 +37,7 @@ TensorMap reference_outputs(const Model& model, const TensorMap& inputs);
 /// The graph after all passes, with no device. The default is a CPU.
 runtime::Prepared prepared(const Model& model, const runtime::Settings& settings = {},
                            const ocl::DeviceInfo& info = {});
+runtime::Plan plan_for(const runtime::Prepared& prepared, const std::vector<Shape>& input_shapes);
 /// The operators of the nodes that launch kernels, in order.
 std::vector<std::string> kernel_ops(const runtime::Prepared& prepared);
 

@@ -14,8 +14,13 @@ void check_functions(const std::vector<Function>& functions, const Tensor& x, co
   const Value right = builder.input("y", y.dtype(), {y.size()});
   for (const Function function : functions) {
     const ElementwiseDef op{.function = function, .alpha = 0.25F, .beta = 0.75F};
-    builder.output(EnumNameFunction(function),
-                   builder.add(op, function >= Add ? std::vector{left, right} : std::vector{left}));
+    const bool is_binary = (function >= Add && function <= PRelu) || function >= Fmod;
+    std::vector<Value> operands = is_binary ? std::vector{left, right} : std::vector{left};
+    for (Value& operand : operands) {
+      if (function == Not || function >= And)
+        operand = builder.add(Less, {operand, builder.constant(Tensor{x.dtype(), {}})});
+    }
+    builder.output(EnumNameFunction(function), builder.add(op, operands));
   }
   check_against_reference(builder.build(), {{{"x", x}, {"y", y}}}, {.tolerance = 1e-5});
 }
@@ -51,7 +56,9 @@ TEST_CASE("integer functions are exact and survive division by zero") {
   y.set_integer(0, 0);
   x.set_integer(1, lowest);
   y.set_integer(1, -1);
-  check_functions({Relu, Neg, Abs, Add, Sub, Mul, Div, Mod, Min, Max, PRelu}, x, y);
+  check_functions({Relu, Neg, Abs,  Add,   Sub,  Mul,         Div, Mod, Min, Max, PRelu,
+                   Sign, Pow, Fmod, Equal, Less, LessOrEqual, Not, And, Or,  Xor},
+                  x, y);
 }
 
 TEST_CASE("arithmetic broadcasts in every type and layout") {

@@ -25,7 +25,7 @@ void check_becomes(const Names& expected, const Model& model) {
 }
 
 std::size_t launches_of(const Model& model) {
-  return make_plan(prepared(model), {{2, 16, 5, 6}}).launches.size();
+  return plan_for(prepared(model), {{2, 16, 5, 6}}).launches.size();
 }
 
 const ops::Value& value_named(const runtime::Prepared& compiled, const std::string& name) {

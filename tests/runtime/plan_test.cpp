@@ -53,7 +53,7 @@ TEST_CASE("a chain costs no event, and a fork runs on two queues for two") {
 
 TEST_CASE("the race check passes every schedule, and notices a dropped dependency") {
   const runtime::Prepared model = prepared(branching_network());
-  const runtime::Plan plan = make_plan(model, {{2, 3, 17, 12}});
+  const runtime::Plan plan = plan_for(model, {{2, 3, 17, 12}});
   for (const int queues : {1, 2, 4}) {
     CHECK(first_race(model, plan, runtime::schedule_in_order(plan.dependencies, queues), false) == "");
   }

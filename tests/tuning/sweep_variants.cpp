@@ -25,7 +25,7 @@ Tensor noise(const TensorInfo& input, std::span<char*> named_sizes) {
 std::vector<double> median_times(runtime::Executor& executor) {
   constexpr int repeats = 9;
   std::vector<std::vector<double>> runs(repeats);
-  std::ranges::generate(runs, [&] { return executor.time_launches(); });
+  std::ranges::generate(runs, [&] { return executor.runner().time_launches(); });
   std::vector<double> medians;
   for (std::size_t launch = 0; launch < runs[0].size(); ++launch) {
     std::vector<double> times(repeats);
@@ -54,9 +54,9 @@ void sweep(std::span<char*> arguments) {
     executor.upload(inputs);
     const std::vector<double> times = median_times(executor);
     for (std::size_t i = 0; i < times.size(); ++i) {
-      const runtime::Node& node = *compiled->prepared.nodes[executor.plan().launches[i].node].node;
+      const runtime::Node& node = *compiled->prepared.nodes[executor.runner().plan().launches[i].node].node;
       const auto shape = [&](ops::ValueId id) {
-        return id < 0 ? "" : ops::to_string(executor.plan().values[id].shape);
+        return id < 0 ? "" : ops::to_string(executor.runner().value(id).shape);
       };
       if (node.candidate->name == arguments[2]) variants = node.candidate->variants;
       if (variant < 0) {

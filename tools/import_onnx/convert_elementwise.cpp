@@ -58,32 +58,58 @@ Value gelu(NodeImport& node) {
 }
 
 Value mod(NodeImport& node) {
-  require(node.integer("fmod", 0) == 0, "fmod is 1, expected 0");
-  return node.add(Function::Mod, node.inputs());
+  return node.add(node.integer("fmod", 0) != 0 ? Function::Fmod : Function::Mod, node.inputs());
 }
 
 Value power(NodeImport& node) {
-  const Value exponent =
-      is_float(node.info(1).dtype) ? node.input(1) : node.add(CastDef{.to = DType::F32}, {node.input(1)});
-  return node.add(Function::Pow, {node.input(0), exponent});
+  const DType base = node.info(0).dtype;
+  const DType common = is_float(base) ? base : is_float(node.info(1).dtype) ? DType::F32 : DType::I64;
+  const std::optional<Tensor> exponent = node.contents(1);
+  const Value x = node.as(common, node.input(0));
+  const bool squares = exponent && exponent->shape().empty() && exponent->real(0) == 2;
+  return node.as(
+      base,
+      squares ? node.add(Function::Mul, {x, x})
+              : node.add(Function::Pow, {x, node.as(is_float(common) ? DType::F32 : common, node.input(1))}));
 }
 
-Value dropout(NodeImport& node) {
+Converter swapped(Function function) {
+  return single([function](NodeImport& node) { return node.add(function, {node.input(1), node.input(0)}); });
+}
+
+Value mean(NodeImport& node) {
+  const Value sum = chained(Function::Add)(node)[0];
+  return node.add(Function::Div, {sum, node.number(node.input_count(), sum)});
+}
+
+Value is_inf(NodeImport& node) {
+  const auto looks_for = [&](const char* attribute) {
+    return static_cast<float>(node.integer(attribute, 1));
+  };
+  return node.add(ElementwiseDef{.function = Function::IsInf,
+                                 .alpha = looks_for("detect_negative"),
+                                 .beta = looks_for("detect_positive")},
+                  {node.input(0)});
+}
+
+std::vector<Value> dropout(NodeImport& node) {
   const std::optional<Tensor> training = node.has_input(2) ? node.contents(2) : Tensor{DType::Bool, {}};
   require(training && training->integer(0) == 0,
           "it may be in training mode, expected a model exported for inference");
-  return node.input(0);
+  return {node.input(0),
+          node.add(ExpandDef{}, {node.constant(Tensor::of<bool>({}, {true})), node.shape_of(node.input(0))})};
 }
 
 }  // namespace
 
 void add_elementwise_converters(Converters& converters) {
   using enum Function;
-  for (const Function function : {Relu, Sigmoid, Tanh, HardSwish, Softplus, Mish, Neg, Abs, Floor, Ceil, Exp,
-                                  Log, Sqrt, Reciprocal, Erf}) {
+  for (const Function function : {Relu, Sigmoid, Tanh, HardSwish,  Softplus, Mish, Neg, Abs,   Floor, Ceil,
+                                  Exp,  Log,     Sqrt, Reciprocal, Erf,      Sin,  Cos, Round, Sign,  Not}) {
     converters[EnumNameFunction(function)] = unary(function);
   }
-  for (const Function function : {Add, Sub, Mul, Div, Min, Max, PRelu})
+  for (const Function function :
+       {Add, Sub, Mul, Div, Min, Max, PRelu, Equal, Less, LessOrEqual, And, Or, Xor})
     converters[EnumNameFunction(function)] = chained(function);
   converters.insert({
       {"LeakyRelu", unary(LeakyRelu, 0.01F)},
@@ -99,8 +125,13 @@ void add_elementwise_converters(Converters& converters) {
          return node.as(dtype_from_onnx(node.integer("to", 0)), node.input(0));
        })},
       {"CastLike", single([](NodeImport& node) { return node.as(node.info(1).dtype, node.input(0)); })},
-      {"Identity", single([](NodeImport& node) { return node.input(0); })},
-      {"Dropout", single(dropout)},
+      {"Dropout", dropout},
+      {"Mean", single(mean)},
+      {"Greater", swapped(Less)},
+      {"GreaterOrEqual", swapped(LessOrEqual)},
+      {"IsNaN", unary(IsNan)},
+      {"IsInf", single(is_inf)},
+      {"Where", single([](NodeImport& node) { return node.add(WhereDef{}, node.inputs()); })},
   });
 }
 

@@ -48,10 +48,43 @@ Value resize(NodeImport& node) {
   return node.add(op, {node.input(0), node.optional_input(3), node.optional_input(2), region});
 }
 
+Value grid_sample(NodeImport& node) {
+  const GridSampleDef op{
+      .mode = node.choice<Interpolation>("mode", {{"linear", Interpolation::Linear},
+                                                  {"bilinear", Interpolation::Linear},
+                                                  {"nearest", Interpolation::Nearest},
+                                                  {"cubic", Interpolation::Cubic},
+                                                  {"bicubic", Interpolation::Cubic}}),
+      .border = node.choice<SampleBorder>("padding_mode", {{"zeros", SampleBorder::Zero},
+                                                           {"border", SampleBorder::Clamp},
+                                                           {"reflection", SampleBorder::Reflect}}),
+      .align_corners = node.integer("align_corners", 0) != 0};
+  return node.add(op, node.inputs());
+}
+
+Value roi_align(NodeImport& node) {
+  PyramidRoiAlignDef op = roi_align_attributes(node);
+  op.scales = {node.real("spatial_scale", 1)};
+  return node.add(op, {node.input(1), node.input(2), {}, node.input(0)});
+}
+
 }  // namespace
 
+PyramidRoiAlignDef roi_align_attributes(const NodeImport& node) {
+  return {.pooled_h = node.small_integer("output_height", 1),
+          .pooled_w = node.small_integer("output_width", 1),
+          .aligned =
+              node.opset() >= 16 && node.choice<bool>("coordinate_transformation_mode",
+                                                      {{"half_pixel", true}, {"output_half_pixel", false}}),
+          .sampling_ratio = node.small_integer("sampling_ratio", 0),
+          .maximum = node.choice<bool>("mode", {{"avg", false}, {"max", true}})};
+}
+
 void add_resize_converters(Converters& converters) {
-  converters.insert({{"Resize", single(resize)}, {"Upsample", single(by_scales)}});
+  converters.insert({{"Resize", single(resize)},
+                     {"Upsample", single(by_scales)},
+                     {"GridSample", single(grid_sample)},
+                     {"RoiAlign", single(roi_align)}});
 }
 
 }  // namespace clarinet::importer

@@ -1,14 +1,10 @@
 // Constants, shapes, and operators that only move data.
-#include <limits>
-
 #include "tools/import_onnx/node_import.hpp"
 
 namespace clarinet::importer {
 namespace {
 
 using namespace schema;
-
-constexpr std::int64_t to_the_end = std::numeric_limits<std::int64_t>::max();
 
 Value constant(NodeImport& node) {
   if (node.has("value_float")) return node.builder().scalar(node.real("value_float", 0));
@@ -44,9 +40,11 @@ Value slice(NodeImport& node) {
 }
 
 std::vector<Value> split(NodeImport& node) {
+  if (node.output_count() == 1) return {node.input(0)};
   Builder& builder = node.builder();
   const Value axis = builder.integers({node.integer("axis", 0)});
-  const Value sizes = node.integers_value("split", 1);
+  const Value given = node.integers_value("split", 1);
+  const Value sizes = given.name.empty() ? given : builder.on_host(given);
   Value equal_size;
   if (sizes.name.empty()) {
     const Value whole = node.add(GatherDef{}, {node.add(ShapeOfDef{}, {node.input(0)}), axis});
@@ -66,17 +64,78 @@ std::vector<Value> split(NodeImport& node) {
 
 /// Pads for all axes, from pads for the listed ones.
 Value pads_for_all_axes(NodeImport& node, const Value& pads) {
-  const Shape axes = node.integers("axes", 3);
-  const std::int64_t rank = node.rank(0);
-  // The entry past the given pads is a 0.
-  Shape sources(2 * rank, 2 * std::ssize(axes));
-  for (std::int64_t i = 0; i < std::ssize(axes); ++i) {
-    require(axes[i] >= -rank && axes[i] < rank, "found axis {}, expected {} to {}", axes[i], -rank, rank - 1);
-    sources[(axes[i] + rank) % rank] = i;
-    sources[(axes[i] + rank) % rank + rank] = i + std::ssize(axes);
+  Builder& builder = node.builder();
+  const Value rank = node.vector({node.rank(0)});
+  const Value starts = node.add(Function::Mod, {node.as(DType::I64, builder.on_host(node.input(3))), rank});
+  return node.add(ScatterElementsDef{},
+                  {node.vector(Shape(std::size_t{2} * node.rank(0))),
+                   node.joined({starts, node.add(Function::Add, {starts, rank})}), builder.on_host(pads)});
+}
+
+Value tile(NodeImport& node) {
+  const Value more = node.add(Function::Sub, {node.builder().on_host(node.input(1)), node.vector({1})});
+  const Value pads = node.joined(
+      {node.vector(Shape(node.rank(0))), node.add(Function::Mul, {node.shape_of(node.input(0)), more})});
+  return node.add(PadDef{.mode = PadMode::Wrap}, {node.input(0), pads});
+}
+
+Value range(NodeImport& node) {
+  Builder& builder = node.builder();
+  const DType dtype = node.info(0).dtype;
+  const DType wide = is_float(dtype) ? DType::F32 : DType::I64;
+  const auto given = [&](int input) { return node.as(wide, builder.on_host(node.input(input))); };
+  const auto is = [&](int input, double value) {
+    return node.contents(input) && node.contents(input)->real(0) == value;
+  };
+  const Value span = is(0, 0) ? given(1) : node.add(Function::Sub, {given(1), given(0)});
+  Value count = span;
+  if (is_float(dtype)) {
+    count = node.as(DType::I64, node.add(Function::Ceil, {node.add(Function::Div, {span, given(2)})}));
+  } else if (!is(2, 1)) {
+    const Value rounding = node.add(Function::Sub, {given(2), node.add(Function::Sign, {given(2)})});
+    count = node.add(Function::Div, {node.add(Function::Add, {span, rounding}), given(2)});
   }
-  return node.add(GatherDef{}, {node.add(ConcatDef{}, {pads, node.builder().integers({0})}),
-                                node.builder().integers(sources)});
+  Value values = node.as(wide, node.add(IotaDef{}, {count}));
+  if (!is(2, 1)) values = node.add(Function::Mul, {values, given(2)});
+  return node.as(dtype, is(0, 0) ? values : node.add(Function::Add, {values, given(0)}));
+}
+
+/// DepthToSpace, or with `to_depth` its inverse.
+Converter blocks(bool to_depth) {
+  return single([to_depth](NodeImport& node) {
+    const Value x = node.input(0);
+    const std::int64_t side = node.small_integer("blocksize", 0);
+    require(side >= 1 && node.rank(0) == 4, "found blocksize {} and rank {}, expected at least 1 and 4", side,
+            node.rank(0));
+    const auto scaled = [&](int axis, Function function, std::int64_t by) {
+      return node.add(function, {node.size_of(x, axis), node.vector({by})});
+    };
+    const Value batch = node.size_of(x, 0);
+    const Value block = node.vector({side});
+    if (to_depth) {
+      const Value height = scaled(2, Function::Div, side);
+      const Value width = scaled(3, Function::Div, side);
+      const Value split = node.reshape(x, {batch, node.size_of(x, 1), height, block, width, block});
+      return node.reshape(node.transpose(split, {0, 3, 5, 1, 2, 4}),
+                          {batch, scaled(1, Function::Mul, side * side), height, width});
+    }
+    const Value depth = scaled(1, Function::Div, side * side);
+    const Value map = node.slice(node.shape_of(x), 2);
+    const Value spread =
+        node.choice<bool>("mode", {{"DCR", true}, {"CRD", false}})
+            ? node.transpose(node.reshape(x, {batch, block, block, depth, map}), {0, 3, 4, 1, 5, 2})
+            : node.transpose(node.reshape(x, {batch, depth, block, block, map}), {0, 1, 4, 2, 5, 3});
+    return node.reshape(spread,
+                        {batch, depth, scaled(2, Function::Mul, side), scaled(3, Function::Mul, side)});
+  });
+}
+
+Value concat(NodeImport& node) {
+  return node.input_count() == 1 ? node.input(0) : node.joined(node.inputs(), node.small_integer("axis", 1));
+}
+
+Value size(NodeImport& node) {
+  return node.add(ReduceDef{.kind = ReduceKind::Product, .keep_axes = false}, {node.shape_of(node.input(0))});
 }
 
 Value pad(NodeImport& node) {
@@ -94,15 +153,8 @@ Value pad(NodeImport& node) {
 }
 
 template <class Op>
-Converter with_axis(int otherwise) {
-  return single([otherwise](NodeImport& node) {
-    return node.add(Op{.axis = node.small_integer("axis", otherwise)}, node.inputs());
-  });
-}
-
-template <class Op>
 Value with_axes(NodeImport& node) {
-  return node.add(Op{.axes = node.small_integers("axes", 1)}, {node.input(0)});
+  return node.add(Op{.axes = node.small_integers("axes")}, {node.input(0), node.optional_input(1)});
 }
 
 }  // namespace
@@ -113,7 +165,9 @@ void add_shape_converters(Converters& converters) {
       {"ConstantOfShape", single(constant_of_shape)},
       {"Shape", single(shape)},
       {"Reshape", single(reshape)},
-      {"Flatten", with_axis<FlattenDef>(1)},
+      {"Flatten", single([](NodeImport& node) {
+         return node.add(FlattenDef{.axis = node.small_integer("axis", 1)}, node.inputs());
+       })},
       {"Squeeze", single(with_axes<SqueezeDef>)},
       {"Unsqueeze", single(with_axes<UnsqueezeDef>)},
       {"Transpose", single([](NodeImport& node) {
@@ -122,8 +176,12 @@ void add_shape_converters(Converters& converters) {
       {"Expand", single([](NodeImport& node) { return node.add(ExpandDef{}, node.inputs()); })},
       {"Slice", single(slice)},
       {"Split", split},
-      {"Concat", with_axis<ConcatDef>(1)},
-      {"Gather", with_axis<GatherDef>(0)},
+      {"Concat", single(concat)},
+      {"Size", single(size)},
+      {"Tile", single(tile)},
+      {"Range", single(range)},
+      {"DepthToSpace", blocks(false)},
+      {"SpaceToDepth", blocks(true)},
       {"Pad", single(pad)},
   });
 }

@@ -13,10 +13,6 @@ namespace {
 
 bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
-std::string operator_name(const onnx::NodeProto& node) {
-  return is_standard(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type();
-}
-
 onnx::ModelProto parse(const std::filesystem::path& path) {
   const Bytes file = read_file(path);
   onnx::ModelProto model;
@@ -38,11 +34,20 @@ std::int64_t standard_opset(const onnx::ModelProto& model) {
   return 0;
 }
 
-void refuse_unsupported(const onnx::GraphProto& graph, const Converters& converters) {
-  std::map<std::string, std::vector<const onnx::NodeProto*>> unsupported;
+using NodesByOperator = std::map<std::string, std::vector<const onnx::NodeProto*>>;
+
+void find_unsupported(const onnx::GraphProto& graph, const Converters& converters,
+                      NodesByOperator& unsupported) {
   for (const onnx::NodeProto& node : graph.node()) {
     if (!converters.contains(operator_name(node))) unsupported[operator_name(node)].push_back(&node);
+    for (const onnx::AttributeProto& attribute : node.attribute())
+      find_unsupported(attribute.g(), converters, unsupported);
   }
+}
+
+void refuse_unsupported(const onnx::GraphProto& graph, const Converters& converters) {
+  NodesByOperator unsupported;
+  find_unsupported(graph, converters, unsupported);
   std::vector<std::string> entries;
   for (const auto& [name, nodes] : unsupported) {
     const onnx::NodeProto& first = *nodes.front();
@@ -89,19 +94,6 @@ void add_inputs(GraphImport& import, const onnx::GraphProto& graph,
   require(!preprocessing, "preprocessing is given, expected an input of rank 3 or 4 for it");
 }
 
-void convert(GraphImport& import, onnx::NodeProto& proto, const Converters& converters) {
-  NodeImport node{import, proto};
-  try {
-    const std::vector<Value> outputs = converters.at(operator_name(proto))(node);
-    for (int i = 0; i < std::min(proto.output_size(), static_cast<int>(outputs.size())); ++i)
-      import.values[proto.output(i)] = outputs[i];
-  } catch (const Error& error) {
-    if (!error.node().empty()) throw;
-    throw Error{error.kind(), fmt::format("node '{}' ({}): {}", node.name(), proto.op_type(), error.what()),
-                node.name()};
-  }
-}
-
 /// ONNX has no place for an output's count or role, so the model's metadata gives them.
 void add_outputs(GraphImport& import, const onnx::ModelProto& model) {
   std::map<std::string, std::string> metadata;
@@ -123,24 +115,28 @@ void add_outputs(GraphImport& import, const onnx::ModelProto& model) {
   }
 }
 
+Converters all_converters() {
+  Converters converters;
+  for (const auto add :
+       {add_layer_converters, add_elementwise_converters, add_shape_converters, add_resize_converters,
+        add_index_converters, add_norm_converters, add_einsum_converter, add_control_converters,
+        add_sequence_converters, add_clarinet_converters}) {
+    add(converters);
+  }
+  return converters;
+}
+
 Model import_model(const std::filesystem::path& path, const ImportOptions& options) {
   onnx::ModelProto model = parse(path);
   onnx::GraphProto& graph = *model.mutable_graph();
-  Converters converters;
-  for (const auto add : {add_layer_converters, add_elementwise_converters, add_shape_converters,
-                         add_resize_converters, add_clarinet_converters})
-    add(converters);
-  refuse_unsupported(graph, converters);
+  ModelImport shared{all_converters(), TensorReader{path}, standard_opset(model), options.half_weights};
+  refuse_unsupported(graph, shared.converters);
 
-  GraphImport import{
-      .tensors = TensorReader{path}, .opset = standard_opset(model), .half_weights = options.half_weights};
+  Builder builder;
+  GraphImport import{shared, builder};
   add_inputs(import, graph, options.preprocessing);
-  for (onnx::TensorProto& tensor : *graph.mutable_initializer()) {
-    import.values[tensor.name()] = with_context(fmt::format("initialiser '{}'", tensor.name()), [&] {
-      return import.add_constant(import.tensors.take(tensor), tensor.name());
-    });
-  }
-  for (onnx::NodeProto& node : *graph.mutable_node()) convert(import, node, converters);
+  import.add_initialisers(graph);
+  for (onnx::NodeProto& node : *graph.mutable_node()) import.add_node(node);
   add_outputs(import, model);
   import.builder.set_class_names(options.class_names);
   return import.builder.build();
@@ -148,6 +144,22 @@ Model import_model(const std::filesystem::path& path, const ImportOptions& optio
 
 }  // namespace
 }  // namespace importer
+
+std::vector<std::string> onnx_operators() {
+  std::vector<std::string> names;
+  for (const auto& [name, converter] : importer::all_converters()) names.push_back(name);
+  return names;
+}
+
+Tensor load_onnx_tensor(const std::filesystem::path& path) {
+  return with_context(path.string(), [&] {
+    const Bytes file = read_file(path);
+    onnx::TensorProto proto;
+    require(proto.ParseFromArray(file.data.get(), static_cast<int>(file.size)) && proto.has_data_type(),
+            "found {} bytes that are no tensor, expected one of ONNX's", file.size);
+    return importer::TensorReader{path}.take(proto);
+  });
+}
 
 Model import_onnx(const std::filesystem::path& path, const ImportOptions& options) {
   return with_context(path.string(), [&] { return importer::import_model(path, options); });

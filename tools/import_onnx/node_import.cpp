@@ -8,39 +8,12 @@ namespace {
 
 using onnx::AttributeProto;
 
-/// Smaller tensors, such as biases, save little and matter more.
-constexpr std::int64_t fewest_half_weights = 4096;
-
 int to_int(const std::string& attribute, std::int64_t value) {
   require(std::in_range<int>(value), "{} holds {}, expected a 32-bit number", attribute, value);
   return static_cast<int>(value);
 }
 
-bool fits_half(const Tensor& tensor) {
-  constexpr float largest_half = 65504;
-  return std::ranges::all_of(tensor.values<float>(),
-                             [](float value) { return std::abs(value) <= largest_half; });
-}
-
 }  // namespace
-
-Value GraphImport::find(const std::string& name) const {
-  const auto found = values.find(name);
-  require(found != values.end(),
-          "it uses '{}', expected an input, an initialiser or a supported output of an earlier node, with no "
-          "cycle",
-          name);
-  return found->second;
-}
-
-Value GraphImport::add_constant(const Tensor& tensor, const std::string& name) {
-  if (!half_weights || tensor.dtype() != DType::F32 || tensor.size() < fewest_half_weights ||
-      !fits_half(tensor)) {
-    return builder.constant(tensor, name);
-  }
-  return builder.add(schema::CastDef{.to = DType::F32},
-                     {builder.constant(tensor.cast(DType::F16), name + ":f16")}, name);
-}
 
 NodeImport::NodeImport(GraphImport& graph, onnx::NodeProto& proto)
     : graph_{graph}, proto_{proto}, name_{proto.name().empty() ? output_name() : proto.name()} {}
@@ -100,7 +73,7 @@ std::string NodeImport::text(const std::string& attribute, const std::string& ot
 
 Tensor NodeImport::tensor(const std::string& attribute) {
   require(find(attribute, AttributeProto::TENSOR) != nullptr, "{} is missing, expected a tensor", attribute);
-  return graph_.tensors.take(*find(attribute)->mutable_t());
+  return graph_.model.tensors.take(*find(attribute)->mutable_t());
 }
 
 Shape NodeImport::integers(const std::string& attribute, int input_index) const {
@@ -124,6 +97,24 @@ std::vector<int> NodeImport::small_integers(const std::string& attribute, int in
 
 Value NodeImport::integers_value(const std::string& attribute, int input_index) {
   return has(attribute) ? builder().integers(integers(attribute)) : optional_input(input_index);
+}
+
+Value NodeImport::number(double value, const Value& like) {
+  Tensor tensor{builder().info(like).dtype, {}};
+  tensor.set_real(0, value);
+  return builder().constant(tensor);
+}
+
+int NodeImport::axis(int otherwise) const {
+  const int given = small_integer("axis", otherwise);
+  require(given >= -rank(0) && given < rank(0), "found axis {}, expected {} to {}", given, -rank(0),
+          rank(0) - 1);
+  return given < 0 ? given + rank(0) : given;
+}
+
+onnx::GraphProto NodeImport::graph(const std::string& attribute) const {
+  require(find(attribute, AttributeProto::GRAPH) != nullptr, "{} is missing, expected a graph", attribute);
+  return find(attribute)->g();
 }
 
 Value NodeImport::as(DType dtype, const Value& value) {

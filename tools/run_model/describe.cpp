@@ -25,9 +25,16 @@ Json to_json(const NodeDescription& node) {
                        {"pitches", to_json(output.pitches)},
                        {"offset", to_json(output.offset)}});
   }
-  return {{"name", node.name},     {"op", node.op},      {"attributes", Json::parse(node.attributes)},
-          {"inputs", node.inputs}, {"outputs", outputs}, {"kernel", node.kernel},
-          {"fused", node.fused}};
+  Json described{
+      {"name", node.name},     {"op", node.op},           {"attributes", Json::parse(node.attributes)},
+      {"inputs", node.inputs}, {"outputs", outputs},      {"kernel", node.kernel},
+      {"fused", node.fused},   {"host_waits", node.waits}};
+  for (const std::vector<NodeDescription>& body : node.bodies) {
+    Json nodes = Json::array();
+    for (const NodeDescription& inner : body) nodes.push_back(to_json(inner));
+    described["bodies"].push_back(nodes);
+  }
+  return described;
 }
 
 /// A quoted label, in which nothing of the lines is taken for markup.

@@ -1,0 +1,32 @@
+// DST holds a copy of the data already. It and INDICES are seen in the shape of UPDATES.
+// Defines: COMBINE, a function, unless updates replace; IN_TURN, a mask of the axes along which two updates
+// may meet. One work-item takes all of those in order, so that the result needs no atomics and is always the
+// same.
+#include "epilogue.clh"
+#include "indexed.clh"
+#include "walk.clh"
+
+// `whole` is DST's own tensor. As an input it orders this launch behind the copy.
+KERNEL scatter(INPUT(UPDATES), INPUT(INDICES), global const void* whole, long whole_offset,
+               const IndexedAxes axes, const Domain domain, TARGET_PARAMS) {
+  TAKE_PLACE(at);
+  int turns = 1;
+  UNROLL for (int axis = 0; axis < RANK; ++axis) turns *= IN_TURN >> axis & 1 ? UPDATES.size[axis] : 1;
+  for (int turn = 0; turn < turns; ++turn) {
+    int rest = turn;
+    UNROLL for (int axis = RANK - 1; axis >= 0; --axis) {
+      if (IN_TURN >> axis & 1) at.on[axis] = rest % UPDATES.size[axis], rest /= UPDATES.size[axis];
+    }
+    const long distance = distance_of(ADDRESS(INDICES, at), axes);
+    if (distance < 0) {
+      REPORT(FAULT_BAD_INDEX);
+      continue;
+    }
+    global STORED(DST)* const place = ADDRESS(DST, at) + distance;
+    Vector value = LOAD(UPDATES, at);
+#ifdef COMBINE
+    value = COMBINE(SCALAR_AT(DST, place), value);
+#endif
+    JOIN(store_, DST_TYPE)(value, place, 1, 1, ACCESS_STRIDED);
+  }
+}

@@ -1,0 +1,65 @@
+#include <algorithm>
+#include <cmath>
+
+#include "ops/core/job.hpp"
+#include "ops/core/reference.hpp"
+
+namespace clarinet::ops {
+namespace {
+
+using schema::NormalizeDef;
+
+int axis_of(const NodeView& node) {
+  return checked_axis(node.attributes<NormalizeDef>().axis, node.input(0).shape.size());
+}
+
+std::vector<TensorType> infer(const NodeView& node) {
+  axis_of(node);
+  return {node.float_input(0, 1)};
+}
+
+void reference(const NodeView& node, std::span<Tensor> outputs) {
+  const Tensor& input = data_of(node, 0);
+  for_each_row(input.shape(), axis_of(node), [&](const Shape& row) {
+    const auto length = static_cast<double>(row.size());
+    double mean = 0;
+    double variance = node.attributes<NormalizeDef>().epsilon;
+    for (const std::int64_t i : row) mean += input.real(i) / length;
+    for (const std::int64_t i : row) variance += std::pow(input.real(i) - mean, 2) / length;
+    for (const std::int64_t i : row) outputs[0].set_real(i, (input.real(i) - mean) / std::sqrt(variance));
+  });
+}
+
+Job job(const NodeView& node) {
+  const DeviceTensor& input = node.input(0).device;
+  const int axis = axis_of(node);
+  Job job{.inputs = {{"SRC", input}},
+          .target = Target::of(node),
+          .parameters = {float_bits(node.attributes<NormalizeDef>().epsilon)},
+          .domain = input.shape(),
+          .team_work = ceil_div(input.shape()[axis], 4),
+          .team_work_adjacent = input.layout.pitches[axis] == 1};
+  job.domain[axis] = 1;
+  return job;
+}
+
+Kernel prepare(const NodeView& node, Setup& setup, Program program) {
+  const Value& input = node.input(0);
+  Walk walk{Arrangement::with_inner(axis_of(node), input.shape.size()).order,
+            widest_lanes(setup.device(), DType::F16)};
+  std::ranges::reverse(walk.order);
+  while (!input.shape[axis_of(node)].multiple_of(walk.lanes)) walk.lanes /= 2;
+  return single_job(node, setup, program, walk, job);
+}
+
+}  // namespace
+
+const OpDef& normalize_op() {
+  static const OpDef op{.takes_epilogue = true,
+                        .infer = infer,
+                        .reference = reference,
+                        .candidates = team_candidates(prepare, kernels::normalize_rows)};
+  return op;
+}
+
+}  // namespace clarinet::ops

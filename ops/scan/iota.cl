@@ -1,0 +1,7 @@
+#include "epilogue.clh"
+#include "walk.clh"
+
+KERNEL iota(const Domain domain, TARGET_PARAMS) {
+  TAKE_PLACE(at);
+  *ADDRESS(DST, at) = at.on[0];
+}
