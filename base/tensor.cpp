@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <limits>
+#include <ranges>
 
 #include "base/fail.hpp"
 
@@ -45,9 +46,9 @@ Shape dense_pitches(const Shape& shape, Format format) {
   const std::vector<int> order = axis_order(format, shape.size());
   Shape pitches(shape.size());
   std::int64_t pitch = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    pitches[*axis] = pitch;
-    pitch = checked_mul(pitch, shape[*axis]);
+  for (const int axis : std::views::reverse(order)) {
+    pitches[axis] = pitch;
+    pitch = checked_mul(pitch, shape[axis]);
   }
   return pitches;
 }

@@ -27,3 +27,9 @@ target_link_libraries(sweep_variants PRIVATE clarinet::onnx OpenCL::HeadersCpp)
 add_executable(onnx_node_tests onnx_node_tests.cpp)
 clarinet_internal_target(onnx_node_tests)
 target_link_libraries(onnx_node_tests PRIVATE clarinet::onnx)
+
+add_executable(operators_page operators_page.cpp)
+clarinet_internal_target(operators_page)
+target_link_libraries(operators_page PRIVATE clarinet::onnx OpenCL::HeadersCpp)
+add_test(NAME "docs/operators.md is current"
+         COMMAND sh -c "\"$0\" | diff \"$1\" -" $<TARGET_FILE:operators_page> ${PROJECT_SOURCE_DIR}/docs/operators.md)

@@ -9,7 +9,7 @@ import torch
 
 @torch.no_grad()
 def export(net: torch.nn.Module, images: list[torch.Tensor], folder: Path) -> None:
-    """`net` may be any of torchvision's Mask R-CNNs with the first version's heads. The images have one size."""
+    """`net` is any torchvision Mask R-CNN with the first version's heads. The images have one size."""
     batch, _ = net.transform(images)
     pyramid = net.backbone(batch.tensors)
     proposals, _ = net.rpn(batch, pyramid)

@@ -27,7 +27,7 @@ clarinet::Model build_head(const path& folder) {
     const Value product = b.add(op::MatMulDef{.transpose_b = true}, {x, weights(name + ".weight")}, name);
     return b.add(op::Function::Add, {product, weights(name + ".bias")});
   };
-  const auto layer = [&](auto attributes, const std::string& name, const Value& x) {
+  const auto layer = [&](const auto& attributes, const std::string& name, const Value& x) {
     return b.add(attributes, {x, weights(name + ".weight"), weights(name + ".bias")}, name);
   };
 

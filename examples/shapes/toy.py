@@ -1,4 +1,4 @@
-"""A toy Mask R-CNN and the generated scenes that it knows: circles, squares and triangles on a soft background."""
+"""A toy Mask R-CNN and the generated scenes that it knows: circles, squares and triangles."""
 
 import math
 from collections import OrderedDict

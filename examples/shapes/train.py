@@ -1,4 +1,4 @@
-"""Trains the toy Mask R-CNN and writes shapes.pt and scene.jpg. The README beside it says how to convert them."""
+"""Trains the toy Mask R-CNN and writes shapes.pt and scene.jpg. The README says how to convert them."""
 
 import torch
 import toy

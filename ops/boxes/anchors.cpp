@@ -67,10 +67,11 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
             "found the index {}, expected one of level {}'s anchors", number, level);
     const std::int64_t width = node.input(first_map + level).shape[3].value();
     const std::int64_t place = number / cell_size(node);
+    const std::int64_t row = place / width;
     Box box = box_at(cells, 4 * (level * cell_size(node) + number % cell_size(node)));
     for (const int corner : {0, 2}) {
       box[corner] += static_cast<float>(place % width * stride_of(node, level, 3));
-      box[corner + 1] += static_cast<float>(place / width * stride_of(node, level, 2));
+      box[corner + 1] += static_cast<float>(row * stride_of(node, level, 2));
     }
     return box;
   };

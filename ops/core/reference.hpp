@@ -20,7 +20,10 @@ void for_each_coordinate(const Shape& shape, const Visit& visit) {
   const std::int64_t count = element_count(shape);
   for (std::int64_t position = 0; position < count; ++position) {
     visit(std::as_const(at), position);
-    for (std::size_t axis = shape.size(); axis-- > 0 && ++at[axis] == shape[axis];) at[axis] = 0;
+    for (std::size_t axis = shape.size(); axis-- > 0;) {
+      if (++at[axis] < shape[axis]) break;
+      at[axis] = 0;
+    }
   }
 }
 

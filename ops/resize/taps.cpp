@@ -67,7 +67,8 @@ Taps::Taps(const ResizeDef& op, const ResizedAxis& axis) : count{fixed_tap_count
   const auto inside = [&](double index) { return static_cast<std::int32_t>(std::clamp(index, 0.0, last)); };
   for (std::int64_t index = 0; index < axis.output.value(); ++index) {
     const double source = source_of(op, axis, static_cast<double>(index));
-    if (op.coordinates == Coordinates::CropAndResize && !(source >= 0 && source <= last)) {
+    const bool is_inside = source >= 0 && source <= last;
+    if (op.coordinates == Coordinates::CropAndResize && !is_inside) {
       taps.insert(taps.end(), count, {-1, 0});
     } else if (op.mode == Interpolation::Nearest) {
       taps.push_back({inside(nearest_to(op.rounding, source)), 1});

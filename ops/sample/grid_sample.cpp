@@ -57,7 +57,8 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
                                 ? std::nearbyint(source)
                                 : std::floor(source) + static_cast<float>(first_tap + tap[axis]);
         const float place = op.mode == Interpolation::Cubic ? onto_map(op, index, size) : index;
-        if (!(place >= 0 && place < size)) return;
+        const bool is_inside = place >= 0 && place < size;
+        if (!is_inside) return;
         if (op.mode != Interpolation::Nearest)
           weight *= filter_weight({.mode = op.mode}, std::abs(index - source));
         from[2 + axis] = std::llround(place);

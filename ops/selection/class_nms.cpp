@@ -6,7 +6,7 @@ namespace {
 constexpr int columns = 3;
 
 Dim most_kept(const NodeView& node) {
-  const Dim rows = node.input(0).shape[1];
+  Dim rows = node.input(0).shape[1];
   const Dim most = node.input(2).sizes()[0];
   // Exporters write the largest i64 for no limit.
   if (most.fixed() && most.value() >= std::numeric_limits<std::int32_t>::max()) return rows;

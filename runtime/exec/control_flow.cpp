@@ -78,8 +78,8 @@ std::vector<Located> GraphRunner::run_if(const Node& node, const Tensor& conditi
   GraphRunner& branch = *branches[holds ? 0 : 1];
   const Graph& graph = branch.prepared_.graph;
   const std::size_t first = holds ? 1 : node.inputs.size() - graph.inputs().size();
-  std::vector<Located> tensors;
-  for (std::size_t i = 0; i < graph.inputs().size(); ++i) tensors.push_back(locate(node.inputs[first + i]));
+  std::vector<Located> tensors(graph.inputs().size());
+  for (std::size_t i = 0; i < tensors.size(); ++i) tensors[i] = locate(node.inputs[first + i]);
   branch.set_inputs(tensors, tensors.size());
   branch.run();
   tensors.clear();

@@ -49,8 +49,8 @@ Model verified_model(Bytes bytes) {
 Model Model::load(const std::filesystem::path& path) {
   return with_context(path.string(), [&] {
     const Bytes bytes = read_file(path);
-    return runtime::verified_model(extension_of(path) == ".json" ? runtime::parse_json(bytes.text().data())
-                                                                 : bytes);
+    return runtime::verified_model(
+        extension_of(path) == ".json" ? runtime::parse_json(std::string{bytes.text()}.c_str()) : bytes);
   });
 }
 

@@ -48,7 +48,7 @@ def joined(results):
 
 
 def pairs(ours, expected):
-    """For each expected detection, ours that overlaps it most. Scores that are all but 1 may come in any order."""
+    """For each expected detection, ours that overlaps it most. Scores near 1 may come in any order."""
     assert len(ours["boxes"]) == len(expected["boxes"])
     same = expected["labels"][:, None] == ours["labels"]
     if "images" in ours:
@@ -86,7 +86,7 @@ def test_pasted_masks_and_changed_thresholds(runner, programs):
 
     vars(net.roi_heads).update(score_thresh=0.002, nms_thresh=0.95, detections_per_img=12)
     expected = joined(net(images))
-    assert len(expected["boxes"]) == 24
+    assert len(expected["boxes"]) > 12 + 4, "the thresholds must let more through than the scenes hold"
     flags = ["--score-threshold", "0.002", "--nms-iou", "0.95", "--max-detections", "12"]
     assert_same(runner.run(model, {"image": torch.stack(images)}, "f32", flags=flags).outputs, expected)
 

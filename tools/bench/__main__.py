@@ -70,7 +70,9 @@ def main() -> int:
             rows += MEASURES[name](name, settings, runner)
     devices = {"clarinet": runner.device, "pytorch": torch.cuda.get_device_name() if has_gpu else "CPU"}
     print(
-        f"clarinet on {devices['clarinet']}; PyTorch {torch.__version__} on {devices['pytorch']}\n{table(rows)}"
+        f"clarinet on {devices['clarinet']}; PyTorch {torch.__version__} on {devices['pytorch']}",
+        table(rows),
+        sep="\n",
     )
     report = {"devices": devices, "pytorch": torch.__version__, "rows": [asdict(row) for row in rows]}
     if arguments.json:

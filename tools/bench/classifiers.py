@@ -27,7 +27,7 @@ CLASSIFIERS = {
 
 
 def seeded_classifier(name: str, size: list[int]) -> torch.nn.Module:
-    """Random weights whose activations keep their scale. As initialised, some models' outputs are all but constant."""
+    """Random weights whose activations keep their scale. The usual ones can give constant outputs."""
     torch.manual_seed(0)
     options: dict[str, Any] = {"init_weights": False, "aux_logits": False} if name == "inception_v3" else {}
     net: torch.nn.Module = torchvision.models.get_model(name, **options)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ def is_ssd(net: Any) -> bool:
 
 
 def seed_weights(net: Any, image: torch.Tensor) -> None:
-    """Random weights that pass about as many boxes to NMS as trained ones: 600 for an R-CNN, 3,000 for SSD."""
+    """Random weights that pass as many boxes to NMS as trained ones: 600 for an R-CNN, 3,000 for SSD."""
     net.eval()
     images = net.transform([image])[0].tensors
     calibrate_norms(net.backbone, images)
@@ -107,9 +108,7 @@ def pytorch_times(net: Any, image: torch.Tensor, precision: str, with_compiled: 
     ways: dict[str, Callable[[Any], Any]] = {"graph": lambda module: module}
     for label, prepare in (ways | {"compiled graph": peer.compiled} if with_compiled else ways).items():
         dense = prepare(DenseLayers(net))
-        times[f"dense layers, {label}"] = peer.median_ms(
-            peer.graphed(lambda dense=dense: dense(images, *features))
-        )  # type: ignore[misc]
+        times[f"dense layers, {label}"] = peer.median_ms(peer.graphed(partial(dense, images, *features)))
         # SSD's time is all in its loop over the classes, which no faster backbone changes.
         if not is_ssd(net) or label == "graph":
             net.backbone = Replayed(prepare(backbone), images)

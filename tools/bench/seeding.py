@@ -49,7 +49,7 @@ def standardise(layers: dict[Any, float], centred: list[Any], run: Callable[[], 
 
 
 def background_shift(logits: torch.Tensor, threshold: float, candidates: int) -> float:
-    """What to add to the background's logit so that at most this many scores pass, as in a trained detector."""
+    """What to add to the background's logit so that at most this many scores pass."""
     shifted = logits.clone()
     while (shifted.softmax(-1)[..., 1:] > threshold).sum() > candidates:
         shifted[..., 0] += 0.05
