@@ -161,7 +161,7 @@ class Planner {
         plan_.value_locations[index] = {Space::Plan, take_own(block.bytes)};
         plan_.uploads.emplace_back(plan_.value_locations[index].place,
                                    values_[index].data.value_or(Tensor{}));
-      } else if (origin != Origin::Constant && !(index < value_count && model_.is_kept[index])) {
+      } else if (origin != Origin::Constant && (index >= value_count || !model_.is_kept[index])) {
         in_arena.push_back(index);
         lifetimes.push_back({block.bytes + model_.guard_bytes, block.lasts ? 0 : block.users.front(),
                              block.lasts ? static_cast<int>(plan_.launches.size()) : block.users.back()});
