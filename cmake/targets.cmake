@@ -1,6 +1,10 @@
 function(clarinet_warnings target)
   # Options structs are filled by designated initialisers that leave the defaults out.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
+  # GCC 12 sees impossible lengths in plain string concatenation once it is inlined (its bug 105329).
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    target_compile_options(${target} PRIVATE -Wno-restrict -Wno-stringop-overflow)
+  endif()
   set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ${CLARINET_WARNINGS_AS_ERRORS})
 endfunction()
 

@@ -66,7 +66,7 @@ int main(int argc, char** argv) try {
   const Device device = Device::best();
   int passed = 0;
   int failed = 0;
-  for (int index = 0; const fs::path& folder : cases) {
+  for (std::int64_t index = 0; const fs::path& folder : cases) {
     if (index++ * parts / std::ssize(cases) != part) continue;
     const std::string failure = failure_of(folder, device);
     if (!failure.empty()) fmt::print("{}: {}\n", folder.filename().string(), failure);

@@ -53,8 +53,8 @@ struct Fixture {
     const bool cropped = storage.cropped && !tensor.shape().empty();
     inputs[name] = cropped ? with_border(tensor) : tensor;
     const Shape& shape = inputs[name].shape();
-    const Value input = builder.input(name, tensor.dtype(), {shape.begin(), shape.end()},
-                                      if_rank_4(storage.input, shape.size()));
+    Value input = builder.input(name, tensor.dtype(), {shape.begin(), shape.end()},
+                                if_rank_4(storage.input, shape.size()));
     if (!cropped) return input;
     return builder.add(SliceDef{}, {input, builder.integers(Shape(shape.size(), 1)),
                                     builder.integers(Shape(shape.size(), -1))});
