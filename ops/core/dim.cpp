@@ -26,7 +26,7 @@ Dim symmetric(const std::string& function, const Dim& a, const Dim& b) {
 
 std::string joined(const Dims& dims) {
   std::string text;
-  for (const Dim& dim : dims) text += (text.empty() ? "" : ",") + to_string(dim);
+  for (const Dim& dim : dims) text += fmt::format("{}{}", text.empty() ? "" : ",", to_string(dim));
   return text;
 }
 
@@ -147,7 +147,7 @@ Shape to_shape(const Dims& dims) {
   return shape;
 }
 
-std::string to_string(const Dims& dims) { return "[" + joined(dims) + "]"; }
+std::string to_string(const Dims& dims) { return fmt::format("[{}]", joined(dims)); }
 
 Dims broadcast(const Dims& a, const Dims& b) {
   Dims result = a.size() >= b.size() ? a : b;

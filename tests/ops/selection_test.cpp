@@ -10,7 +10,7 @@ using Numbers = std::vector<double>;
 /// Multiples of 1/64, so that half holds them and decoding them by corners is exact.
 Operand coarse(Tensor tensor) {
   for (float& value : tensor.values<float>()) value = std::round(value * 64) / 64;
-  return {tensor};
+  return {std::move(tensor)};
 }
 
 /// [1, 2, count * size, 1], with each box at `offset` in its `size` values.

@@ -31,7 +31,7 @@ def matched_share(actual: Detections, expected: Detections) -> float:
     same = overlaps >= 0.95
     if "labels" in expected:
         same &= expected["labels"].cpu()[:, None] == actual["labels"].cpu()
-    return min(int(same.any(0).sum()), int(same.any(1).sum())) / int(max(same.shape))
+    return min(int(same.any(0).sum()), int(same.any(1).sum())) / int(max(1, *same.shape))
 
 
 def same_set(actual: Detections, expected: Detections, in_half: Detections | None = None) -> Check:
