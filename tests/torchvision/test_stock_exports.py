@@ -52,6 +52,9 @@ def seed_dense_detector(net, image):
     for layer in layers:
         layer.bias.zero_()
     standardise(dict.fromkeys(layers, 1.0), [], lambda: net([image]))
+    if hasattr(net, "center_sampling_radius"):
+        # FCOS clamps its distances at 0, and boxes with no area cannot be matched by their overlap.
+        net.head.regression_head.bbox_reg.bias += 4
 
 
 @pytest.mark.parametrize("opset", [11, 17])
