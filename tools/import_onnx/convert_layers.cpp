@@ -22,7 +22,7 @@ Op with_window(const NodeImport& node, Op op) {
 /// A convolution over three axes, as a sum of those over two: each tap along the depth reads its own slices,
 /// which join the batch.
 template <class Op>
-Value by_slices(NodeImport& node, Op op, Value x, int stride, int dilation, bool flips) {
+Value by_slices(NodeImport& node, Op op, const Value& x, int stride, int dilation, bool flips) {
   const auto without_depth = [](std::vector<int>& values, std::size_t each) {
     require(values.empty() || values.size() == 3 * each, "found {} values for the window, expected {}",
             values.size(), 3 * each);

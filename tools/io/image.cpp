@@ -109,8 +109,8 @@ struct ImageAxes {
     const bool has_rank = input.shape.size() == 3 || input.shape.size() == 4;
     if (has_rank && !holds_colours(channel) && holds_colours(x))
       std::tie(y, x, channel) = std::tuple{channel, y, x};
-    if (!has_rank || !(holds_colours(channel) || !input.shape[channel].name.empty()) ||
-        !(is_float(input.dtype) || input.dtype == DType::U8)) {
+    if (!has_rank || (!holds_colours(channel) && input.shape[channel].name.empty()) ||
+        (!is_float(input.dtype) && input.dtype != DType::U8)) {
       fail(ErrorKind::Input, "found an image, but input '{}' is {} {}: expected a .npy file", input.name,
            to_string(input.dtype), to_string(input.shape));
     }

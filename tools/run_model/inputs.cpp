@@ -85,8 +85,8 @@ Tensor canvas_of(const Arguments& arguments, const Model& model) {
 
 TensorMap gather_inputs(const Arguments& arguments, const std::vector<TensorInfo>& declared) {
   TensorMap tensors;
-  const auto add = [&](const TensorInfo& input, Tensor tensor) {
-    if (!tensors.try_emplace(input.name, std::move(tensor)).second) {
+  const auto add = [&](const TensorInfo& input, const Tensor& tensor) {
+    if (!tensors.try_emplace(input.name, tensor).second) {
       fail(ErrorKind::Input, "input '{}' is given twice, expected once", input.name);
     }
   };

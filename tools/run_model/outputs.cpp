@@ -30,9 +30,9 @@ std::string statistics_of(const Tensor& tensor) {
 void print_classes(const Tensor& scores, const std::vector<std::string>& names) {
   const auto classes = std::ssize(names);
   const bool is_one_row = scores.size() == classes;
-  if (classes == 0 || !is_float(scores.dtype()) ||
-      !(is_one_row || (scores.shape().size() >= 2 && scores.shape()[1] == classes &&
-                       scores.size() == scores.shape()[0] * classes))) {
+  const bool is_batch = scores.shape().size() >= 2 && scores.shape()[1] == classes &&
+                        scores.size() == scores.shape()[0] * classes;
+  if (classes == 0 || !is_float(scores.dtype()) || (!is_one_row && !is_batch)) {
     return;
   }
   const Tensor rows = scores.reshaped({scores.size() / classes, classes});
