@@ -41,7 +41,7 @@ std::string subgraph(const std::string& name, const std::string& graph) {
 std::string output(const std::string& name) { return "output {name: '" + name + "'}"; }
 
 const std::string loop_inputs = "input {name: 'turn'} input {name: 'go'} input {name: 'so_far'}";
-const std::string yes = initialiser("yes", Tensor::of<bool>({}, {true}));
+const std::string yes = "initializer {name: 'yes' data_type: 9 int32_data: 1}";
 
 TEST_CASE("f16 mode suppresses large and distant boxes") {
   const std::string graph = initialiser("scores", Tensor::of<float>({1, 1, 2}, {0.9F, 0.8F})) +
