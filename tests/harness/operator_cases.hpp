@@ -21,6 +21,10 @@ inline Operand integers(const Shape& values) {
   return {Tensor::of({std::ssize(values)}, values), true, false};
 }
 
+inline Operand indices(const Shape& shape, const Shape& values) {
+  return {Tensor::of(shape, values), false, false};
+}
+
 struct Case {
   template <class Op>
   Case(std::string reason, Op attributes, std::vector<Operand> inputs, bool with_epilogue = false)

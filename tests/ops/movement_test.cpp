@@ -5,8 +5,6 @@ namespace {
 
 using Numbers = std::vector<double>;
 
-Operand indices(const Shape& shape, const Shape& values) { return {Tensor::of(shape, values), false, false}; }
-
 TEST_CASE("the references that move data give values worked by hand") {
   const Operand row{Tensor::of<float>({1, 3}, {1, 2, 3})};
   const auto padded = [&](PadMode mode) {
