@@ -50,6 +50,12 @@ TEST_CASE("running sums in every type and layout") {
        {"long, backwards", CumSumDef{.exclusive = true, .reverse = true}, {fed({2, 5003}), integers({-1})}}});
 }
 
+TEST_CASE("searching a rising vector") {
+  check_candidate(
+      "search", {DType::I64},
+      {{"repeats and both ends", SearchDef{}, {indices({5}, {1, 1, 4, 4, 9}), indices({4}, {0, 4, 5, 10})}}});
+}
+
 std::vector<Case> long_rankings() {
   return {{"largest", TopKDef{.axis = 1}, {fed({2, 301, 1, 3}), integers({17})}},
           {"smallest", TopKDef{.largest = false}, {fed({2, 5003}), integers({1200})}}};

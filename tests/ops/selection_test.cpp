@@ -166,6 +166,16 @@ TEST_CASE("proposal gives Faster R-CNN's first anchor") {
         Numbers{0, 0, 0, 100, 49, -1, 0, 0, 0, 0});
 }
 
+std::vector<Case> class_suppressions() {
+  const auto limit = [](float value) { return Operand{Tensor::of<float>({1}, {value}), true, false}; };
+  const std::vector<Operand> operands{coarse(seeded_boxes({2, 301}, 1)), fed({2, 3, 301}), integers({40}),
+                                      limit(0.4F), limit(-0.5F)};
+  return {{"a batch with three classes", ClassNmsDef{}, operands}};
+}
+
+TEST_CASE("NMS by class: teams") { check_candidate("teams", float_types, class_suppressions()); }
+TEST_CASE("NMS by class: serial") { check_candidate("serial", float_types, class_suppressions()); }
+
 TEST_CASE("batched NMS: teams") { check_candidate("teams", float_types, suppressions()); }
 TEST_CASE("batched NMS: serial") { check_candidate("serial", float_types, suppressions()); }
 TEST_CASE("top k per level: teams") { check_candidate("teams", float_types, top_ks()); }
