@@ -73,8 +73,9 @@ Job updating_job(const NodeView& node) {
           .target = {indexing.data_view(whole)},
           .parameters = indexing.parameters(node, whole.layout),
           .domain = indexing.shape};
+  const std::int64_t in_turn = axes_in_turn(node, indexing);
   for (std::size_t axis = 0; axis < job.domain.size(); ++axis) {
-    if ((axes_in_turn(node, indexing) >> axis & 1) != 0) job.domain[axis] = 1;
+    if ((in_turn >> axis & 1) != 0) job.domain[axis] = 1;
   }
   return job;
 }

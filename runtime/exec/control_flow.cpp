@@ -74,10 +74,10 @@ void GraphRunner::run_boundary(const std::vector<const Node*>& nodes) {
 
 std::vector<Located> GraphRunner::run_if(const Node& node, const Tensor& condition) {
   const std::vector<std::unique_ptr<GraphRunner>>& branches = bodies_.at(&node);
-  const bool holds = condition.integer(0) != 0;
-  GraphRunner& branch = *branches[holds ? 0 : 1];
+  const std::size_t taken = condition.integer(0) != 0 ? 0 : 1;
+  GraphRunner& branch = *branches[taken];
   const Graph& graph = branch.prepared_.graph;
-  const std::size_t first = holds ? 1 : node.inputs.size() - graph.inputs().size();
+  const std::size_t first = first_input_of(node, taken);
   std::vector<Located> tensors(graph.inputs().size());
   for (std::size_t i = 0; i < tensors.size(); ++i) tensors[i] = locate(node.inputs[first + i]);
   branch.set_inputs(tensors, tensors.size());

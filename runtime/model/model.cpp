@@ -49,8 +49,9 @@ Model verified_model(Bytes bytes) {
 Model Model::load(const std::filesystem::path& path) {
   return with_context(path.string(), [&] {
     const Bytes bytes = read_file(path);
-    return runtime::verified_model(
-        extension_of(path) == ".json" ? runtime::parse_json(std::string{bytes.text()}.c_str()) : bytes);
+    if (extension_of(path) != ".json") return runtime::verified_model(bytes);
+    // read_file ends the bytes with a zero, so they need no copy to be a C string.
+    return runtime::verified_model(runtime::parse_json(reinterpret_cast<const char*>(bytes.data.get())));
   });
 }
 
