@@ -53,7 +53,9 @@ namespace clarinet::ops {
   EACH(ClassNms, class_nms_op)                \
   EACH(Readback, readback_op)                 \
   EACH(If, if_op)                             \
-  EACH(Loop, loop_op)
+  EACH(Loop, loop_op) \
+  EACH(Attention, attention_op) \
+  EACH(Keypoints, keypoints_op)
 
 #define CLARINET_DECLARE(type, definition) const OpDef& definition();
 CLARINET_OPERATORS(CLARINET_DECLARE)

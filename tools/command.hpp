@@ -9,6 +9,10 @@
 
 namespace clarinet::tools {
 
+inline void add_unpasted_masks_flag(CLI::App& parser, bool& flag) {
+  parser.add_flag("--unpasted-masks", flag, "Leave an ONNX Mask R-CNN's masks over their boxes, at 28x28");
+}
+
 /// The frame of every command: 0 if done, 1 with one message for a fault, 2 for bad usage.
 /// `declare` adds the options to a parser and returns the work to do once they are parsed.
 template <class Declare>

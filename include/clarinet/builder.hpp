@@ -80,8 +80,10 @@ class Builder {
   /// Leaves out the nodes that no output needs.
   Model build() const;
 
- private:
   struct State;
+  State& internal() const { return *state_; }
+
+ private:
   std::unique_ptr<State> state_;
 };
 

@@ -6,5 +6,6 @@
 #include "clarinet/device.hpp"
 #include "clarinet/error.hpp"
 #include "clarinet/model.hpp"
+#include "clarinet/recognise.hpp"
 #include "clarinet/session.hpp"
 #include "clarinet/tensor.hpp"

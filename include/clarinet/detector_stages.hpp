@@ -48,6 +48,7 @@ struct ProposalOptions {
   /// The least score that is kept.
   float least_score = 0;
   float min_size = 1e-3F;
+  schema::DecodeBoxesDef coding = {};
 };
 
 /// From each pyramid level's objectness [N,A,H,W] and deltas [N,4A,H,W]. The labels are the levels.
@@ -69,6 +70,20 @@ Detections add_refined_boxes(Builder& builder, const Value& logits, const Value&
 /// SSD's last step, from logits [N,P,C] and deltas [N,P,4] for the priors [P,4].
 Detections add_prior_boxes(Builder& builder, const Value& logits, const Value& deltas, const Value& priors,
                            const Value& size, const ClassOptions& options,
+                           const std::string& name = "detections");
+
+struct LevelOptions {
+  schema::AnchorsDef anchors = {};
+  schema::TopKPerLevelDef choice = {};
+  /// Whether a score is the sigmoid of what the maps hold.
+  bool are_logits = true;
+  schema::DecodeBoxesDef coding = {};
+  schema::BatchedNmsDef suppression = {.score_threshold = 0.05F};
+};
+
+/// RetinaNet's and FCOS's last step, from each pyramid level's scores [N,A*C,H,W] and deltas [N,4A,H,W].
+Detections add_level_boxes(Builder& builder, const Image& image, const std::vector<Value>& scores,
+                           const std::vector<Value>& deltas, const LevelOptions& options,
                            const std::string& name = "detections");
 
 /// Moves boxes from the scaled image to the original.

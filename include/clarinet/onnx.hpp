@@ -1,6 +1,7 @@
 #pragma once
 
 #include "clarinet/model.hpp"
+#include "clarinet/recognise.hpp"
 #include "clarinet/tensor.hpp"
 
 // Link clarinet::onnx.
@@ -12,6 +13,7 @@ struct ImportOptions {
   std::vector<std::string> class_names = {};
   /// Stores large f32 weights as f16, which halves the file. The model still computes in f32.
   bool half_weights = false;
+  RecognitionOptions recognition = {};
 };
 
 /// Weights may lie in other files, but only inside the model's folder.

@@ -11,12 +11,14 @@ int level_count(const NodeView& node) { return node.input_count() - first_map; }
 
 std::int64_t cell_size(const NodeView& node) {
   const auto& op = node.attributes<AnchorsDef>();
+  if (!op.cells.empty()) return std::ssize(op.cells) / 4 / level_count(node);
   return std::ssize(op.sizes) / level_count(node) * std::ssize(op.ratios);
 }
 
 /// The anchors about the origin: by level, then ratio, then size.
 Tensor cell_anchors(const NodeView& node) {
   const auto& op = node.attributes<AnchorsDef>();
+  if (!op.cells.empty()) return Tensor::of({std::ssize(op.cells)}, op.cells);
   const std::size_t sizes = op.sizes.size() / level_count(node);
   std::vector<float> corners;
   for (std::size_t first = 0; first < op.sizes.size(); first += sizes) {
@@ -43,6 +45,9 @@ std::int64_t stride_of(const NodeView& node, int level, int axis) {
 
 std::vector<TensorType> infer(const NodeView& node) {
   const auto& op = node.attributes<AnchorsDef>();
+  require(op.cells.empty() || (op.sizes.empty() && std::ssize(op.cells) == 4 * cell_size(node) * level_count(node)),
+          "found {} corners and {} sizes, expected no size, and equally many boxes for the {} levels",
+          op.cells.size(), op.sizes.size(), level_count(node));
   require(cell_size(node) > 0 && op.sizes.size() % level_count(node) == 0,
           "found {} sizes and {} ratios, expected some of each, and equally many sizes for the {} levels",
           op.sizes.size(), op.ratios.size(), level_count(node));

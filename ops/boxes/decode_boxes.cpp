@@ -11,6 +11,17 @@ Box weights_of(const NodeView& node) {
   return given.empty() ? Box{1, 1, 1, 1} : Box{given[0], given[1], given[2], given[3]};
 }
 
+Box decode_distances(const Box& box, const Box& deltas) {
+  Box result{};
+  for (int corner = 0; corner < 4; ++corner) {
+    const float start = box[corner % 2];
+    const float end = box[2 + corner % 2];
+    const float reach = deltas[corner] * (end - start);
+    result[corner] = 0.5F * (start + end) + (corner < 2 ? -reach : reach);
+  }
+  return result;
+}
+
 std::vector<TensorType> infer(const NodeView& node) {
   weights_of(node);
   for (const int input : {0, 1})
@@ -28,7 +39,8 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
     };
     Box deltas = box_of(1);
     for (int i = 0; i < 4; ++i) deltas[i] /= weights[i];
-    const Box box = decode_center_size(box_of(0), deltas, node.attributes<DecodeBoxesDef>().max_log_size, 0);
+    const auto& op = node.attributes<DecodeBoxesDef>();
+    const Box box = op.distances ? decode_distances(box_of(0), deltas) : decode_center_size(box_of(0), deltas, op.max_log_size, 0);
     set_box(outputs[0], position,
             node.has_input(2) ? clip_box(box, float_at(data_of(node, 2), 1), float_at(data_of(node, 2), 0))
                               : box);
@@ -51,8 +63,10 @@ Job job(const NodeView& node) {
 }
 
 Kernel prepare(const NodeView& node, Setup& setup) {
-  return single_job(node, setup, box_program(kernels::decode_boxes, setup).define("CLIPS", node.has_input(2)),
-                    plain_walk(), job);
+  const Program program = box_program(kernels::decode_boxes, setup)
+                              .define("CLIPS", node.has_input(2))
+                              .define("DISTANCES", node.attributes<DecodeBoxesDef>().distances);
+  return single_job(node, setup, program, plain_walk(), job);
 }
 
 ValueId rows_read(const NodeView& node, int input, ValueId output_rows) {

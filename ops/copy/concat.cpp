@@ -64,6 +64,10 @@ Kernel prepare(const NodeView& node, Setup& setup) {
   };
 }
 
+ValueId rows_read(const NodeView& node, int /*input*/, ValueId output_rows) {
+  return axis_of(node) != 0 ? output_rows : no_value;
+}
+
 }  // namespace
 
 const OpDef& concat_op() {
@@ -72,7 +76,7 @@ const OpDef& concat_op() {
                         .infer = infer,
                         .reference = reference,
                         .candidates = {{.name = "copy", .prepare = prepare}},
-                        .place_input = place_input};
+                        .place_input = place_input, .rows_read = rows_read};
   return op;
 }
 

@@ -98,9 +98,12 @@ Dim operator*(const Dim& a, const Dim& b) {
 
 Dim floor_div(const Dim& a, const Dim& b) {
   if (a.fixed() && b.fixed()) return floor_quotient(a.constant_, b.constant_);
-  if (a == b) return 1;
   const Dim::Terms divisor = b.all_terms();
-  if (divisor.size() != 1) return Dim::opaque("div", {a, b});
+  if (divisor.size() != 1) {
+    const auto last = divisor.rbegin();
+    const std::int64_t times = divisor.empty() ? 0 : floor_quotient(a.all_terms()[last->first], last->second);
+    return times != 0 && a == b * times ? times : Dim::opaque("div", {a, b});
+  }
   const auto& [divisor_names, divisor_factor] = *divisor.begin();
   Dim::Terms whole;
   for (const auto& [names, factor] : a.all_terms()) {

@@ -81,14 +81,15 @@ Kernel single_job(const NodeView& node, Setup& setup, const Program& program, co
              const NodeView& planned, PlanRecorder& recorder) { kernel.record(describe(planned), recorder); };
 }
 
-std::vector<Candidate> team_candidates(Kernel (*prepare)(const NodeView&, Setup&, Program),
+std::vector<Candidate> team_candidates(Kernel (*prepare)(const NodeView&, Setup&, Program&),
                                        const ocl::KernelSource& source) {
   const auto with_group = [prepare, &source](int wanted) {
     return [prepare, &source, wanted](const NodeView& node, Setup& setup) {
       const auto vectors_that_fit = setup.device().local_bytes / (sizeof(std::int64_t) * 16);
       const int group =
           group_size_for(setup.device(), std::clamp(static_cast<int>(vectors_that_fit), 1, wanted));
-      return prepare(node, setup, Program{source, group}.define("COOPERATE", group > 1));
+      Program program{source, group};
+      return prepare(node, setup, program.define("COOPERATE", group > 1));
     };
   };
   return {{.name = "teams", .tier = Tier::Gpu, .prepare = with_group(256)},

@@ -60,7 +60,7 @@ Kernel single_job(const NodeView& node, Setup& setup, const Program& program, co
                   Job (*describe)(const NodeView&));
 
 /// The two candidates of a kernel that uses team.clh: "teams" for GPUs, and the general "serial".
-std::vector<Candidate> team_candidates(Kernel (*prepare)(const NodeView&, Setup&, Program),
+std::vector<Candidate> team_candidates(Kernel (*prepare)(const NodeView&, Setup&, Program&),
                                        const ocl::KernelSource& source);
 
 }  // namespace clarinet::ops

@@ -43,8 +43,7 @@ Job job(const NodeView& node) {
   return job;
 }
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): team_candidates fixes the signature.
-Kernel prepare(const NodeView& node, Setup& setup, Program program) {
+Kernel prepare(const NodeView& node, Setup& setup, Program& program) {
   const Value& input = node.input(0);
   Walk walk{Arrangement::with_inner(axis_of(node), input.shape.size()).order,
             widest_lanes(setup.device(), DType::F16)};

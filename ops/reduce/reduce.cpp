@@ -147,7 +147,7 @@ Walk walk_of(const NodeView& node, const Setup& setup) {
   return walk;
 }
 
-Kernel prepare(const NodeView& node, Setup& setup, Program program) {
+Kernel prepare(const NodeView& node, Setup& setup, Program& program) {
   const ReduceKind kind = node.attributes<ReduceDef>().kind;
   const DType dtype = node.input(0).dtype;
   const std::map<ReduceKind, const char*> functions{

@@ -48,7 +48,7 @@ Job job(const NodeView& node) {
           .team_work_adjacent = input.layout.pitches[axis_of(node)] == 1};
 }
 
-Kernel prepare(const NodeView& node, Setup& setup, Program program) {
+Kernel prepare(const NodeView& node, Setup& setup, Program& program) {
   program.define("AXIS", axis_of(node)).define("LOGARITHM", node.attributes<SoftmaxDef>().log);
   const std::vector<bool> along_row = axis_mask({axis_of(node)}, node.input(0).shape.size());
   return single_job(node, setup, program, Walk::over_output(node, setup, along_row), job);

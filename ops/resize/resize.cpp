@@ -218,6 +218,11 @@ Kernel prepare(const NodeView& node, Setup& setup) {
   };
 }
 
+ValueId rows_read(const NodeView& node, int input, ValueId output_rows) {
+  const auto mixes_rows = [](const ResizedAxis& axis) { return axis.axis == 0 && !is_unchanged(axis); };
+  return input == 0 && std::ranges::none_of(resizing_of(node).axes, mixes_rows) ? output_rows : no_value;
+}
+
 OpDef resizing_op(int fewest_inputs, int most_inputs) {
   return {.fewest_inputs = fewest_inputs,
           .most_inputs = most_inputs,
@@ -227,7 +232,7 @@ OpDef resizing_op(int fewest_inputs, int most_inputs) {
           .takes_epilogue = true,
           .infer = infer,
           .reference = reference,
-          .candidates = {{.name = "resize", .prepare = prepare}}};
+          .candidates = {{.name = "resize", .prepare = prepare}}, .rows_read = rows_read};
 }
 
 }  // namespace

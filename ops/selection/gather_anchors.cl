@@ -1,5 +1,5 @@
 // Turns each level's best keys into scores, deltas and anchor numbers. The domain is [n, k, level, 1].
-// Defines: MAPS(EACH), pairs of each level's scores and deltas; LEVELS.
+// Defines: MAPS(EACH), pairs of each level's scores and deltas; LEVELS; CLASSES.
 #include "epilogue.clh"
 #include "keys.clh"
 #include "walk.clh"
@@ -10,7 +10,7 @@
     const int channel = anchor % S.size[1], y = anchor / S.size[1] / S.size[3],                    \
               x = anchor / S.size[1] % S.size[3];                                                  \
     score = GET(S, coord(at.on[0], channel, y, x));                                                \
-    UNROLL for (int i = 0; i < 4; ++i) deltas[i] = GET(D, coord(at.on[0], 4 * channel + i, y, x)); \
+    UNROLL for (int i = 0; i < 4; ++i) deltas[i] = GET(D, coord(at.on[0], channel / CLASSES * 4 + i, y, x)); \
   }
 
 KERNEL gather_anchors(MAPS(MAP_PARAMS) global const ulong* restrict best, long best_offset, OUTPUT(DELTAS),

@@ -104,7 +104,7 @@ std::vector<Located> GraphRunner::run_loop(const Node& node, const Tensor& most_
     auto output = body.prepared_.graph.outputs().begin();
     if (loop.body_decides) {
       const Tensor decision = queues_.start_reading(body.locate(output++->value));
-      queues_.wait();
+      queues_.wait_and_check();
       goes_on = decision.integer(0) != 0;
     }
     for (int i = 0; i < loop.carried; ++i) arguments[1 + i] = body.locate(output++->value);

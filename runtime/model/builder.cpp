@@ -5,6 +5,7 @@
 
 #include "runtime/graph/inference.hpp"
 #include "runtime/graph/subgraphs.hpp"
+#include "runtime/model/builder_state.hpp"
 #include "runtime/model/contents.hpp"
 
 namespace clarinet {
@@ -87,6 +88,15 @@ Offset<schema::Output> write_output(FlatBufferBuilder& out, const Graph& graph,
   return schema::CreateOutput(out, &stored);
 }
 
+/// The oldest format that has all that the node uses.
+std::uint32_t version_of(const schema::OpUnion& op) {
+  const bool is_in_first = op.type <= schema::Op::Loop &&
+                           (op.AsAnchors() == nullptr || op.AsAnchors()->cells.empty()) &&
+                           (op.AsTopKPerLevel() == nullptr || op.AsTopKPerLevel()->classes == 1) &&
+                           (op.AsDecodeBoxes() == nullptr || !op.AsDecodeBoxes()->distances);
+  return is_in_first ? 1 : 2;
+}
+
 template <class Items, class Write>
 auto write_all(FlatBufferBuilder& out, const Items& items, const Write& write) {
   std::vector<decltype(write(*items.begin()))> offsets;
@@ -111,32 +121,54 @@ Offset<schema::Graph> write_graph(FlatBufferBuilder& out, const Graph& graph,
 
 }  // namespace
 
-struct Builder::State {
-  Graph graph;
-  std::unordered_map<std::string, ValueId> ids;
-  std::vector<std::string> class_names;
-  std::unordered_map<std::string, Value> readbacks;
+ValueId Builder::State::find(const Value& value) const {
+  const auto found = ids.find(value.name);
+  require(found != ids.end(), "found the value '{}', expected one from this builder", value.name);
+  return found->second;
+}
 
-  ValueId find(const Value& value) const {
-    const auto found = ids.find(value.name);
-    require(found != ids.end(), "found the value '{}', expected one from this builder", value.name);
-    return found->second;
+std::string Builder::State::unused(const std::string& wanted) const {
+  std::string name = wanted;
+  for (std::size_t number = ids.size(); ids.contains(name); ++number)
+    name = fmt::format("{}_{}", wanted, number);
+  return name;
+}
+
+Builder::Value Builder::State::remember(ValueId id) {
+  ids[graph.value(id).name] = id;
+  return {graph.value(id).name};
+}
+
+Builder::Value Builder::State::on_host(const Value& value) {
+  const runtime::Origin origin = graph.origin(find(value));
+  if (origin == runtime::Origin::Constant || origin == runtime::Origin::Host) return value;
+  if (!readbacks.contains(value.name)) {
+    readbacks[value.name] =
+        add(runtime::make_node(value.name + ":host", to_union(schema::ReadbackDef{}), {}, {}), {value}, {})[0];
   }
+  return readbacks[value.name];
+}
 
-  ValueId find_optional(const Value& value) const { return value.name.empty() ? no_value : find(value); }
-
-  std::string unused(const std::string& wanted) const {
-    std::string name = wanted;
-    for (std::size_t number = ids.size(); ids.contains(name); ++number)
-      name = fmt::format("{}_{}", wanted, number);
-    return name;
+std::vector<Builder::Value> Builder::State::add(runtime::Node node, const std::vector<Value>& inputs,
+                                                const std::vector<std::string>& output_names) {
+  const std::size_t count = runtime::with_node_context(node, [&] {
+    const ops::InputSet decide_sizes = ops::definition_of(node.op.type).host_inputs;
+    for (const Value& input : inputs) {
+      const bool goes_to_host = decide_sizes.has(static_cast<int>(node.inputs.size()));
+      node.inputs.push_back(input.name.empty() ? no_value : find(goes_to_host ? on_host(input) : input));
+    }
+    node.results = runtime::results_of(node, graph.values());
+    return runtime::output_types(node, graph.values()).size();
+  });
+  std::vector<Value> outputs;
+  for (std::size_t i = 0; i < count; ++i) {
+    const bool named = i < output_names.size() && !output_names[i].empty();
+    node.outputs.push_back(graph.add_value(unused(named ? output_names[i] : node.name)));
+    outputs.push_back(remember(node.outputs.back()));
   }
-
-  Value remember(ValueId id) {
-    ids[graph.value(id).name] = id;
-    return {graph.value(id).name};
-  }
-};
+  graph.append(std::move(node));
+  return outputs;
+}
 
 Builder::Builder() : state_{std::make_unique<State>()} {}
 Builder::Builder(Builder&&) noexcept = default;
@@ -158,40 +190,17 @@ std::vector<Builder::Value> Builder::add_node(schema::OpUnion op, const std::vec
                                               const std::string& name,
                                               const std::vector<std::string>& output_names,
                                               std::vector<Builder> bodies) {
-  Graph& graph = state_->graph;
   const std::string node_name = name.empty() ? state_->unused(schema::EnumNameOp(op.type)) : name;
   runtime::Node node = runtime::make_node(node_name, std::move(op), {}, {});
   for (Builder& body : bodies) node.bodies.push_back(std::make_shared<Graph>(std::move(body.state_->graph)));
-  const std::size_t count = runtime::with_node_context(node, [&] {
-    const ops::InputSet decide_sizes = ops::definition_of(node.op.type).host_inputs;
-    for (const Value& input : inputs) {
-      const bool goes_to_host = !input.name.empty() && decide_sizes.has(static_cast<int>(node.inputs.size()));
-      node.inputs.push_back(state_->find_optional(goes_to_host ? on_host(input) : input));
-    }
-    node.results = runtime::results_of(node, graph.values());
-    return runtime::output_types(node, graph.values()).size();
-  });
-  std::vector<Value> outputs;
-  for (std::size_t i = 0; i < count; ++i) {
-    const bool named = i < output_names.size() && !output_names[i].empty();
-    node.outputs.push_back(graph.add_value(state_->unused(named ? output_names[i] : node_name)));
-    outputs.push_back(state_->remember(node.outputs.back()));
-  }
-  graph.append(std::move(node));
-  return outputs;
+  return state_->add(std::move(node), inputs, output_names);
 }
 
-Builder::Value Builder::on_host(const Value& value) {
-  const runtime::Origin origin = state_->graph.origin(state_->find(value));
-  if (origin == runtime::Origin::Constant || origin == runtime::Origin::Host) return value;
-  if (!state_->readbacks.contains(value.name))
-    state_->readbacks[value.name] = add(schema::ReadbackDef{}, {value}, value.name + ":host");
-  return state_->readbacks[value.name];
-}
+Builder::Value Builder::on_host(const Value& value) { return state_->on_host(value); }
 
 void Builder::output(const std::string& name, const Value& value, const OutputOptions& options) {
-  state_->graph.add_output(
-      {name, state_->find(value), options.format, state_->find_optional(options.count), options.role});
+  const ValueId count = options.count.name.empty() ? no_value : state_->find(options.count);
+  state_->graph.add_output({name, state_->find(value), options.format, count, options.role});
 }
 
 void Builder::set_class_names(std::vector<std::string> names) { state_->class_names = std::move(names); }
@@ -211,11 +220,13 @@ Model Builder::build() const {
   std::vector<const Graph*> graphs{&state_->graph};
   // One allocation, where growing by doubling would briefly hold the weights three times.
   std::size_t room = 4096;
+  std::uint32_t version = 1;
   for (std::size_t i = 0; i < graphs.size(); ++i) {
     const Needed needed{*graphs[i]};
     room += 512 * (needed.nodes.size() + needed.constants.size());
     for (const ops::Value* constant : needed.constants) room += constant->data.value_or(Tensor{}).byte_size();
     for (const runtime::Node* node : needed.nodes) {
+      version = std::max(version, version_of(node->op));
       for (const auto& body : node->bodies) graphs.push_back(body.get());
     }
   }
@@ -226,7 +237,7 @@ Model Builder::build() const {
   const auto stored =
       write_all(out, graphs, [&](const Graph* graph) { return write_graph(out, *graph, graphs); });
   const auto class_names = out.CreateVectorOfStrings(state_->class_names);
-  schema::FinishModelBuffer(out, schema::CreateModel(out, runtime::reader_version, stored, class_names));
+  schema::FinishModelBuffer(out, schema::CreateModel(out, version, stored, class_names));
   return runtime::verified_model(runtime::bytes_of(out));
 }
 

@@ -15,7 +15,7 @@ struct Model::Contents {
 namespace runtime {
 
 /// The newest min_reader_version that this release can read.
-inline constexpr std::uint32_t reader_version = 1;
+inline constexpr std::uint32_t reader_version = 2;
 
 /// The one way in: checks the identifier, the structure, the version and then the meaning.
 Model verified_model(Bytes bytes);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "base/fail.hpp"
 
@@ -9,6 +10,8 @@ namespace clarinet::stages {
 namespace {
 
 using namespace schema;
+
+constexpr float infinity = std::numeric_limits<float>::infinity();
 
 Value sizes_of(Builder& builder, const Value& tensor, const Shape& axes, const std::string& name) {
   return builder.add(GatherDef{},
@@ -21,6 +24,29 @@ Detections suppressed(Builder& builder, const BatchedNmsDef& op, const std::vect
       Builder::to_union(op), inputs, name + "/suppress",
       {name + "/boxes", name + "/scores", name + "/labels", name + "/images", name + "/count"});
   return {outputs[0], outputs[1], outputs[2], outputs[3], outputs[4]};
+}
+
+/// Each [N,k,L], the boxes with a last axis of 4.
+struct Chosen {
+  Value boxes;
+  Value scores;
+  Value numbers;
+};
+
+Chosen best_of_levels(Builder& builder, const Image& image, const std::vector<Value>& scores,
+                      const std::vector<Value>& deltas, const LevelOptions& options, const std::string& name) {
+  std::vector<Value> maps = scores;
+  maps.insert(maps.end(), deltas.begin(), deltas.end());
+  const std::vector<Value> best = builder.add_node(Builder::to_union(options.choice), maps, name + "/top_k");
+  std::vector<Value> anchor_inputs{image.padded, best[2]};
+  if (options.choice.classes > 1) {
+    const Value classes = builder.constant(Tensor::of<std::int32_t>({}, {options.choice.classes}));
+    anchor_inputs[1] = builder.add(Function::Div, {best[2], classes}, name + "/numbers");
+  }
+  anchor_inputs.insert(anchor_inputs.end(), scores.begin(), scores.end());
+  const Value anchors = builder.add(options.anchors, anchor_inputs, name + "/anchors");
+  return {builder.add(options.coding, {anchors, best[1], image.size}, name + "/decode"),
+          options.are_logits ? builder.add(Function::Sigmoid, {best[0]}, name + "/sigmoid") : best[0], best[2]};
 }
 
 }  // namespace
@@ -58,24 +84,33 @@ Image add_image(Builder& builder, const Value& images, const ImageOptions& optio
 Detections add_proposals(Builder& builder, const Image& image, const std::vector<Value>& logits,
                          const std::vector<Value>& deltas, const ProposalOptions& options,
                          const std::string& name) {
-  std::vector<Value> maps = logits;
-  maps.insert(maps.end(), deltas.begin(), deltas.end());
-  const std::vector<Value> best =
-      builder.add_node(Builder::to_union(TopKPerLevelDef{.k = options.per_level}), maps, name + "/top_k");
-  std::vector<Value> anchor_inputs{image.padded, best[2]};
-  anchor_inputs.insert(anchor_inputs.end(), logits.begin(), logits.end());
-  const Value anchors = builder.add(options.anchors, anchor_inputs, name + "/anchors");
-  const Value boxes = builder.add(DecodeBoxesDef{}, {anchors, best[1], image.size}, name + "/decode");
-  const Value scores = builder.add(Function::Sigmoid, {best[0]}, name + "/sigmoid");
+  const LevelOptions levels{.anchors = options.anchors, .choice = {.k = options.per_level}, .coding = options.coding};
+  const Chosen chosen = best_of_levels(builder, image, logits, deltas, levels, name);
   // A device may take a subnormal threshold for 0.
-  constexpr float infinity = std::numeric_limits<float>::infinity();
   const BatchedNmsDef op{
       .iou_threshold = options.iou_threshold,
       .score_threshold = options.least_score > 0 ? std::nextafter(options.least_score, -infinity) : -infinity,
       .min_size = options.min_size,
       .max_detections = options.most,
       .ties = Ties::ByGroup};
-  return suppressed(builder, op, {boxes, scores}, name);
+  return suppressed(builder, op, {chosen.boxes, chosen.scores}, name);
+}
+
+Detections add_level_boxes(Builder& builder, const Image& image, const std::vector<Value>& scores,
+                           const std::vector<Value>& deltas, const LevelOptions& options, const std::string& name) {
+  const Chosen chosen = best_of_levels(builder, image, scores, deltas, options, name);
+  const auto as_rows = [&](const Value& value, const Shape& shape) {
+    return builder.add(ReshapeDef{}, {value, builder.integers(shape)}, name + "/rows");
+  };
+  // Each box is a candidate of its own class alone.
+  std::vector<std::int32_t> all(options.choice.classes);
+  std::iota(all.begin(), all.end(), 0);
+  const Value count = builder.constant(Tensor::of<std::int32_t>({}, {options.choice.classes}));
+  const Value labels = builder.add(Function::Mod, {as_rows(chosen.numbers, {0, -1, 1}), count}, name + "/labels");
+  const Value is_own = builder.add(Function::Equal, {labels, builder.constant(Tensor::of({std::ssize(all)}, all))}, name + "/own");
+  const Value none = builder.constant(Tensor::of<float>({}, {-infinity}).cast(builder.info(chosen.scores).dtype));
+  const Value by_class = builder.add(WhereDef{}, {is_own, as_rows(chosen.scores, {0, -1, 1}), none}, name + "/by_class");
+  return suppressed(builder, options.suppression, {as_rows(chosen.boxes, {0, -1, 1, 4}), by_class}, name);
 }
 
 Detections add_refined_boxes(Builder& builder, const Value& logits, const Value& deltas,

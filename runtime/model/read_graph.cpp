@@ -188,6 +188,13 @@ class Reader {
   std::unordered_map<std::string, ValueId> ids_;
 };
 
+/// Whether a node suppresses by thresholds that are among its inputs, where no option reaches them.
+bool suppresses_by_inputs(const Node& node) {
+  return node.op.AsClassNms() != nullptr || std::ranges::any_of(node.bodies, [](const auto& body) {
+           return std::ranges::any_of(body->nodes(), suppresses_by_inputs);
+         });
+}
+
 }  // namespace
 
 Graph read_graph(const Bytes& bytes, const DetectionOptions& detection) {
@@ -197,9 +204,11 @@ Graph read_graph(const Bytes& bytes, const DetectionOptions& detection) {
   if (!detection.score_threshold && !detection.iou_threshold && !detection.max_detections) return graph;
   // The options may change shapes, so the graph is read again with them.
   const auto last = std::find_if(graph.nodes().rbegin(), graph.nodes().rend(),
-                                 [](const Node& node) { return node.def->adjust != nullptr; });
+                                 [](const Node& node) { return node.def->adjust != nullptr || suppresses_by_inputs(node); });
   require(last != graph.nodes().rend(),
           "detection options are given, expected a model with a suppression step");
+  require(last->def->adjust != nullptr,
+          "detection options are given, expected a last suppression step that is recognised, and not node '{}'", last->name);
   Source adjusted{.bytes = bytes, .adjusted = graph.value(last->outputs[0]).name, .detection = detection};
   return Reader{adjusted}.read(0);
 }

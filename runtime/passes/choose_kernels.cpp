@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <ranges>
+
 #include "runtime/passes/passes.hpp"
 
 namespace clarinet::runtime {
@@ -6,7 +9,7 @@ namespace {
 using ops::Tier;
 
 bool can_run(Tier tier, const ocl::DeviceInfo& device) {
-  return tier != Tier::Hopper || device.nvidia_sm == 90;
+  return tier == Tier::Hopper ? device.nvidia_sm == 90 : tier != Tier::Ampere || device.nvidia_sm >= 80;
 }
 
 bool is_tuned_for(Tier tier, const ocl::DeviceInfo& device) {
@@ -27,11 +30,25 @@ const ops::Candidate& best_candidate(const Node& node, const ops::NodeView& view
   fail(ErrorKind::Device, "found no kernel for {}, expected a general one", device.name);
 }
 
+/// For each value, whether a run needs more of it than its shape.
+std::vector<bool> values_read(const Graph& graph) {
+  std::vector<bool> is_read(graph.values().size());
+  for (const Node& node : std::views::reverse(graph.nodes())) {
+    const auto is_needed = [&](ValueId id) { return is_read[id] || graph.is_returned(id); };
+    if (std::ranges::none_of(node.outputs, is_needed) && !node.def->ends_segment) continue;
+    is_read[node.outputs[0]] = true;
+    if (node.def->reads_shapes_only) continue;
+    for (const ValueId id : node.reads()) is_read[id] = true;
+  }
+  return is_read;
+}
+
 }  // namespace
 
 void choose_kernels(Graph& graph, const ocl::DeviceInfo& device, const std::string& forced) {
+  const std::vector<bool> is_read = values_read(graph);
   for (Node& node : graph.nodes()) {
-    if (graph.origin(node.outputs[0]) != Origin::Device || node.def->ends_segment) continue;
+    if (graph.origin(node.outputs[0]) != Origin::Device || node.def->ends_segment || !is_read[node.outputs[0]]) continue;
     with_node_context(node, [&] {
       const ops::NodeView view = graph.view(node);
       const ops::DeviceTensor& input = view.input(0).device;

@@ -28,7 +28,8 @@ void simplify(Graph& graph, bool optimise);
 /// Decides the type that each value is stored in.
 void assign_storage_types(Graph& graph, Precision precision);
 
-/// Makes each node a view or gives it its best candidate. `forced` names one to take wherever it fits.
+/// Makes each node a view or gives it its best candidate, unless only its output's shape is read.
+/// `forced` names a candidate to take wherever it fits.
 void choose_kernels(Graph& graph, const ocl::DeviceInfo& device, const std::string& forced);
 
 /// Gives each value a layout, and adds a reorder only where no layout serves all who read it.

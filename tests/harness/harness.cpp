@@ -59,6 +59,7 @@ const Device& device() {
 }
 
 bool has_hopper() { return device().internal()->info().nvidia_sm == 90; }
+bool has_mma() { return device().internal()->info().nvidia_sm >= 80; }
 
 void report_skip(const std::string& reason) { fmt::print("SKIPPED: {}\n", reason); }
 

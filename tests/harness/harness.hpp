@@ -16,6 +16,8 @@ using Value = Builder::Value;
 /// The device named by CLARINET_TEST_DEVICE, or the best one.
 const Device& device();
 bool has_hopper();
+/// Whether the device is an NVIDIA GPU from sm_80.
+bool has_mma();
 /// Marks the test case as skipped for CTest. The caller then returns.
 void report_skip(const std::string& reason);
 

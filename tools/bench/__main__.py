@@ -13,10 +13,12 @@ from detectors import DETECTORS, measure_detector
 from results import Row, Settings, table
 from roi_align import measure_roi_align
 from runner import Runner
+from stock import STOCK_DETECTORS, measure_stock_export
 
 MEASURES = (
     dict.fromkeys(CLASSIFIERS, measure_classifier)
     | dict.fromkeys(DETECTORS, measure_detector)
+    | {f"{name}.onnx": measure_stock_export for name in STOCK_DETECTORS}
     | {"pyramid_roi_align": measure_roi_align}
 )
 

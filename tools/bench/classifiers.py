@@ -1,7 +1,8 @@
-"""torchvision's classifiers, exported to ONNX with no edits."""
+"""torchvision's classifiers and a segmenter, exported to ONNX with no edits."""
 
 import itertools
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,23 +24,37 @@ CLASSIFIERS = {
     "mobilenet_v3_small": 224,
     "efficientnet_b0": 224,
     "inception_v3": 299,
+    "convnext_tiny": 224,
+    "swin_t": 224,
+    "vit_b_16": 224,
+    "deeplabv3_resnet50": 520,
+}
+OPTIONS: dict[str, dict[str, Any]] = {
+    "inception_v3": {"init_weights": False, "aux_logits": False},
+    "deeplabv3_resnet50": {"weights_backbone": None},
 }
 
 
 def seeded_classifier(name: str, size: list[int]) -> torch.nn.Module:
     """Random weights whose activations keep their scale. The usual ones can give constant outputs."""
     torch.manual_seed(0)
-    options: dict[str, Any] = {"init_weights": False, "aux_logits": False} if name == "inception_v3" else {}
-    net: torch.nn.Module = torchvision.models.get_model(name, **options)
+    net: torch.nn.Module = torchvision.models.get_model(name, **OPTIONS.get(name, {}))
     for module in net.modules():
         if isinstance(module, torch.nn.Linear):
             torch.nn.init.kaiming_normal_(module.weight)
+    if name.startswith(("convnext", "vit")):
+        for parameter in net.parameters():
+            if parameter.abs().max() < 1e-4:
+                parameter.normal_(0, 0.1)
+    if name.startswith("deeplab"):
+        net.register_forward_hook(lambda _, __, outputs: outputs["out"])
     calibrate_norms(net, scenes(8, size))
     return net
 
 
-def export(net: torch.nn.Module, example: torch.Tensor, exporter: str, path: Path) -> None:
-    with warnings.catch_warnings():
+def export(net: torch.nn.Module, example: torch.Tensor, exporter: str, path: Path, free_axes: Sequence[int] = ()) -> None:
+    # Without gradients PyTorch would take a fused attention that the older exporter cannot write.
+    with warnings.catch_warnings(), torch.enable_grad():
         warnings.simplefilter("ignore")
         torch.onnx.export(
             net,
@@ -48,6 +63,7 @@ def export(net: torch.nn.Module, example: torch.Tensor, exporter: str, path: Pat
             input_names=["x"],
             output_names=["y"],
             dynamo=exporter == "dynamo",
+            dynamic_axes={"x": {axis: f"size{axis}" for axis in free_axes}} if free_axes else None,
             verbose=False,
         )
 

@@ -55,5 +55,5 @@ def table(rows: list[Row]) -> str:
             )
         if not row.pytorch_ms:
             lines.append(ours)
-    headers = ["work", "type", "outputs", "launches", "MB", "ms", "PyTorch", "ms", "speed-up"]
+    headers = ["work", "type", "outputs", "launches", "MB", "ms", "peer", "ms", "speed-up"]
     return str(tabulate(lines, headers[: max(map(len, lines))], floatfmt=".3f"))

@@ -34,11 +34,12 @@ std::vector<std::string> json_values(const AttributeProto& attribute,
 }
 
 /// The schema declares each operator's attributes, so its parser checks them and supplies their defaults.
-schema::OpUnion attributes_of(const NodeImport& node, schema::Op type) {
-  flatbuffers::Parser parser;
-  parser.opts.force_defaults = true;
-  require(parser.Parse(schema_text) && parser.SetRootType("clarinet.schema.Node"),
-          "the schema is damaged: {}", parser.error_);
+schema::OpUnion attributes_of(const NodeImport& node, schema::Op type, flatbuffers::Parser& parser) {
+  if (parser.root_struct_def_ == nullptr) {
+    parser.opts.force_defaults = true;
+    require(parser.Parse(schema_text) && parser.SetRootType("clarinet.schema.Node"),
+            "the schema is damaged: {}", parser.error_);
+  }
   const flatbuffers::StructDef& table =
       *parser.structs_.Lookup(fmt::format("clarinet.schema.{}", EnumNameOp(type)));
   std::vector<std::string> fields;
@@ -124,10 +125,11 @@ Value rescaled_boxes_stage(NodeImport& node) {
 }  // namespace
 
 void add_clarinet_converters(Converters& converters) {
+  const auto parser = std::make_shared<flatbuffers::Parser>();
   for (const schema::Op type : std::span{schema::EnumValuesOp()}.subspan(1)) {
-    converters[fmt::format("clarinet.{}", EnumNameOp(type))] = [type](NodeImport& node) {
+    converters[fmt::format("clarinet.{}", EnumNameOp(type))] = [type, parser](NodeImport& node) {
       const auto& names = node.proto().output();
-      return node.builder().add_node(attributes_of(node, type), node.inputs(), node.name(),
+      return node.builder().add_node(attributes_of(node, type, *parser), node.inputs(), node.name(),
                                      {names.begin(), names.end()});
     };
   }

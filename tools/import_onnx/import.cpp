@@ -139,7 +139,7 @@ Model import_model(const std::filesystem::path& path, const ImportOptions& optio
   for (onnx::NodeProto& node : *graph.mutable_node()) import.add_node(node);
   add_outputs(import, model);
   import.builder.set_class_names(options.class_names);
-  return import.builder.build();
+  return recognise(builder, options.recognition).build();
 }
 
 }  // namespace

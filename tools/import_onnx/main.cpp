@@ -16,6 +16,7 @@ struct Arguments {
   std::vector<int> size;
   Preprocessing preprocessing;
   bool half_weights = false;
+  bool unpasted_masks = false;
 };
 
 std::vector<std::string> read_lines(const std::string& path) {
@@ -43,7 +44,7 @@ void check_class_count(const Model& model, const std::string& path) {
 }
 
 void run(const Arguments& arguments) {
-  ImportOptions options{.half_weights = arguments.half_weights};
+  ImportOptions options{.half_weights = arguments.half_weights, .recognition = {.paste_masks = !arguments.unpasted_masks}};
   Preprocessing steps = arguments.preprocessing;
   if (!arguments.size.empty()) {
     steps.height = arguments.size.front();
@@ -84,6 +85,7 @@ int main(int argc, char** argv) {
     parser.add_option("--classes", arguments.classes, "A text file with one class name a line");
     parser.add_flag("--half-weights", arguments.half_weights,
                     "Store large weights as f16, which halves the file");
+    tools::add_unpasted_masks_flag(parser, arguments.unpasted_masks);
     return [&] {
       if (arguments.size.size() > 2) throw CLI::ValidationError{"--size", "expected 224, or HEIGHTxWIDTH"};
       run(arguments);

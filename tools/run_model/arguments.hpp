@@ -21,6 +21,7 @@ struct Arguments {
   SessionOptions session;
   bool list_devices = false;
   bool bench = false;
+  bool unpasted_masks = false;
   bool describe = false;
 };
 

@@ -60,6 +60,7 @@ void declare_options(CLI::App& parser, Arguments& arguments) {
       ->check(CLI::Range(0.0, 1.0));
   parser.add_option("--max-detections", detection.max_detections, "The most detections for each image")
       ->check(CLI::PositiveNumber);
+  add_unpasted_masks_flag(parser, arguments.unpasted_masks);
   parser.add_option("--draw", arguments.drawing, "Write the input image with its detections as a PNG")
       ->type_name("FILE")
       ->check([](const std::string& path) {
@@ -120,9 +121,15 @@ Json report_of(const Device& device, const CompiledModel& model, const RunStatis
   return report;
 }
 
+Model open_model(const Arguments& arguments) {
+  if (extension_of(arguments.model) == ".onnx")
+    return import_onnx(arguments.model, {.recognition = {.paste_masks = !arguments.unpasted_masks}});
+  require(!arguments.unpasted_masks, "{}: found --unpasted-masks for a stored model, expected it at its import", arguments.model);
+  return Model::load(arguments.model);
+}
+
 void run(const Arguments& arguments) {
-  const Model model =
-      extension_of(arguments.model) == ".onnx" ? import_onnx(arguments.model) : Model::load(arguments.model);
+  const Model model = open_model(arguments);
   const bool only_describes = (arguments.describe || !arguments.graphviz.empty()) &&
                               arguments.inputs.empty() && arguments.shapes.empty() && !arguments.bench &&
                               arguments.output_folder.empty() && arguments.report.empty();

@@ -1,0 +1,130 @@
+#include "clarinet/recognise.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "runtime/model/builder_state.hpp"
+#include "runtime/recognise/rebuild.hpp"
+
+namespace clarinet {
+namespace recognition {
+namespace {
+
+constexpr std::array rules{resized_image, empty_padding, layer_norm, gelu, attention, suppression, kept_rows,
+                           rescaled_boxes, roi_align, selected_masks, pasted_masks, keypoints, row_by_row};
+
+/// Unlike a stored model, this keeps the nodes that constants decide, since patterns look into them.
+std::vector<bool> used_values(const Graph& graph) {
+  std::vector<bool> is_used(graph.values().size());
+  for (ValueId id = 0; id < std::ssize(is_used); ++id) is_used[id] = graph.is_returned(id);
+  for (const runtime::Node& node : std::views::reverse(graph.nodes())) {
+    if (std::ranges::none_of(node.outputs, [&](ValueId id) { return is_used[id]; })) continue;
+    is_used[node.outputs[0]] = true;
+    for (const ValueId id : node.reads()) is_used[id] = true;
+  }
+  return is_used;
+}
+
+class Recognition {
+ public:
+  Recognition(const Builder& source, const RecognitionOptions& options)
+      : source_{source.internal().graph}, options_{options}, copies_(source_.values().size()) {
+    out_.builder.set_class_names(source.internal().class_names);
+  }
+
+  Builder run() && {
+    for (const runtime::Input& input : source_.inputs()) copies_[input.value] = out_.builder.input(input.info);
+    const std::vector<bool> is_used = used_values(source_);
+    for (const runtime::Node& node : source_.nodes()) {
+      if (is_used[node.outputs[0]]) copy(node);
+    }
+    for (const runtime::Output& output : source_.outputs()) add_output(output);
+    require(options_.paste_masks || has_unpasted_masks_,
+            "unpasted masks are asked for, expected a Mask R-CNN whose pasting is recognised");
+    if (!out_.detections.name.empty()) {
+      for (const runtime::Input& input : source_.inputs()) refuse_second_normalising(input);
+    }
+    return std::move(out_.builder);
+  }
+
+ private:
+  Value copy_of(ValueId id) {
+    if (id == ops::no_value) return {};
+    const ops::Value& value = source_.value(id);
+    if (copies_[id].name.empty()) copies_[id] = out_.builder.constant(value.data.value_or(Tensor{}), value.name);
+    return copies_[id];
+  }
+
+  void copy(const runtime::Node& node) {
+    std::vector<Value> inputs;
+    std::vector<std::string> names;
+    for (const ValueId id : node.inputs) inputs.push_back(copy_of(id));
+    for (const ValueId id : node.outputs) names.push_back(source_.value(id).name);
+    const std::vector<Value> outputs = out_.add_like(node, inputs, names);
+    out_.name = node.name;
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const auto [entry, is_new] = best_.try_emplace(outputs[i].name, outputs[i]);
+      if (is_new) entry->second = improved(outputs[i]);
+      copies_[node.outputs[i]] = entry->second;
+    }
+  }
+
+  Value improved(const Value& value) {
+    const Use root = out_.use(value);
+    if (root->made.id != root.id || out_.graph().origin(root.id) != runtime::Origin::Device) return value;
+    for (const Rule rule : rules) {
+      const std::optional<Replacement> found = rule(out_, root);
+      if (found && !found->value.name.empty()) return out_.replace(root, *found);
+    }
+    return value;
+  }
+
+  void add_output(const runtime::Output& output) {
+    Value value = copy_of(output.value);
+    Builder::OutputOptions options{output.format, copy_of(output.count), output.role};
+    const Use returned = out_.use(value);
+    if (const Value rows = out_.padded(returned); !rows.name.empty() && output.count == ops::no_value) {
+      const Replacement& counted = *out_.counted(returned);
+      const bool unpastes = !options_.paste_masks && !counted.unpasted.name.empty();
+      has_unpasted_masks_ |= unpastes;
+      value = unpastes ? counted.unpasted : rows;
+      options.count = counted.count;
+      if (output.role == Role::None && counted.count.name == out_.detections.name) options.role = counted.role;
+    }
+    out_.builder.output(output.name, value, options);
+  }
+
+  bool is_normalised(ValueId id) const {
+    return std::ranges::any_of(source_.readers(id), [&](const runtime::Node* reader) {
+      if (reader->def->view != nullptr) return is_normalised(reader->outputs[0]);
+      const schema::ElementwiseDef* op = reader->op.AsElementwise();
+      return op != nullptr && op->function == schema::Function::Sub &&
+             source_.value(reader->inputs[1]).is_constant;
+    });
+  }
+
+  void refuse_second_normalising(const runtime::Input& input) const {
+    const Preprocessing steps = input.info.preprocessing.value_or(Preprocessing{});
+    require((steps.mean.empty() && steps.deviation.empty()) || !is_normalised(input.value),
+            "a mean or deviation is given for '{}', expected neither, as this detector normalises its image itself",
+            input.info.name);
+  }
+
+  const Graph& source_;
+  RecognitionOptions options_;
+  Rebuild out_;
+  /// What stands for each of the source's values.
+  std::vector<Value> copies_;
+  /// What stands for each value that was copied: its replacement, or itself.
+  std::unordered_map<std::string, Value> best_;
+  bool has_unpasted_masks_ = false;
+};
+
+}  // namespace
+}  // namespace recognition
+
+Builder recognise(const Builder& source, const RecognitionOptions& options) {
+  return recognition::Recognition{source, options}.run();
+}
+
+}  // namespace clarinet

@@ -1,0 +1,48 @@
+#include <cmath>
+#include <limits>
+
+#include "tests/harness/operator_cases.hpp"
+
+namespace clarinet::tests {
+namespace {
+
+/// Hides every key from query 0, and the first 70 from the others.
+Operand mask(std::int64_t queries, std::int64_t keys) {
+  Tensor bias = seeded({queries, keys}, DType::F32, 4);
+  for (std::int64_t i = 0; i < bias.size(); ++i) {
+    if (i < keys || i % keys < 70) bias.set_real(i, -std::numeric_limits<double>::infinity());
+  }
+  return {bias, false, false};
+}
+
+std::vector<Case> cases() {
+  const AttentionDef scaled{.scale = 0.2F};
+  return {{"heads", scaled, {fed({2, 3, 70, 32}), fed({2, 3, 131, 32}, 1), fed({2, 3, 131, 32}, 2)}},
+          {"a bias, and depths that fill no step",
+           scaled,
+           {fed({2, 2, 3, 5, 24}), fed({2, 2, 3, 49, 24}, 1), fed({2, 2, 3, 49, 40}, 2), fed({2, 1, 5, 49}, 3)},
+           true},
+          {"keys shared by the heads", scaled, {fed({4, 17, 128}), fed({1, 65, 128}, 1), fed({65, 64}, 2)}},
+          {"masked keys",
+           AttentionDef{.scale = 0.2F, .zero_for_nan = true},
+           {fed({9, 64}), fed({90, 64}, 1), fed({90, 64}, 2), mask(9, 90)}},
+          {"no key", scaled, {fed({3, 8}), fed({0, 8}), fed({0, 8})}, true}};
+}
+
+TEST_CASE("attention weighs the values by the softmax of the scores") {
+  const Operand query{Tensor::of<float>({1, 1}, {2})};
+  const Operand keys{Tensor::of<float>({2, 1}, {0, std::log(3.0F)})};
+  const Operand values{Tensor::of<float>({2, 1}, {4, 8})};
+  CHECK(reference_of({"", AttentionDef{.scale = 0.5F}, {query, keys, values}}).at(0) == doctest::Approx(7));
+  std::vector<Case> all = cases();
+  all.emplace_back("odd depths", AttentionDef{}, std::vector{fed({3, 5}), fed({11, 5}, 1), fed({11, 3}, 2)});
+  check_candidate("general", float_types, all);
+}
+
+TEST_CASE("attention on tensor cores matches the reference") {
+  if (!has_mma()) return report_skip("the device is no NVIDIA GPU from sm_80");
+  check_candidate("mma", {DType::F16}, cases());
+}
+
+}  // namespace
+}  // namespace clarinet::tests
