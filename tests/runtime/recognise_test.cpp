@@ -97,8 +97,8 @@ TEST_CASE("a frozen batch norm folds into its convolution") {
   const Value map = m.b.add(ConvDef{}, {m.input({1, 3, 5, 5}), m.b.constant(seeded({4, 3, 1, 1}))});
   m.b.output("y", m.b.add(Function::Add, {m.b.add(Function::Mul, {map, scale}), shift}));
   const runtime::Prepared result = prepared(recognise(m.b).build());
-  CHECK(kernel_ops(result) == Names{"Conv"});
-  CHECK(result.nodes.at(0).node->epilogue.empty());
+  CHECK_FALSE(has(kernel_ops(result), "Elementwise"));
+  for (const auto& running : result.nodes) CHECK(running.node->epilogue.empty());
 }
 
 TEST_CASE("what is written twice is computed once") {

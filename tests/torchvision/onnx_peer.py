@@ -2,7 +2,6 @@
 
 import onnxruntime
 import torch
-from torchvision.ops import box_iou
 
 
 def expected_of(model, inputs):
@@ -16,10 +15,14 @@ def expected_of(model, inputs):
     }
 
 
-def assert_same_rows(ours, expected):
+def in_order_of(expected, ours):
     """Detections whose scores all but tie may come in either order."""
+    other_class = expected["labels"][:, None] != ours["labels"]
+    apart = (expected["boxes"][:, None] - ours["boxes"]).abs().sum(2) + 1e6 * other_class
+    order = (apart + (expected["scores"][:, None] - ours["scores"]).abs()).argmin(1)
+    return {name: ours[name][order] for name in expected}
+
+
+def assert_same_rows(ours, expected):
     assert len(ours["boxes"]) == len(expected["boxes"]) > 0
-    same_class = expected["labels"][:, None] == ours["labels"]
-    order = (box_iou(expected["boxes"], ours["boxes"]) * same_class).argmax(1)
-    for name in expected:
-        torch.testing.assert_close(ours[name][order], expected[name], rtol=0, atol=0.01)
+    torch.testing.assert_close(in_order_of(expected, ours), expected, rtol=0, atol=0.01)

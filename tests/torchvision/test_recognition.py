@@ -88,7 +88,7 @@ def test_half_weights_and_odd_names(runner, stock):
         name, weights = tensor.name, numpy_helper.to_array(tensor)
         if weights.ndim == 4 and weights.size > 100:
             tensor.CopyFrom(numpy_helper.from_array(weights.astype(np.float16), f"权重/é:{name}"))
-            model.graph.node.insert(0, onnx.helper.make_node("Cast", [tensor.name], [name], "ü:0", to=1))
+            model.graph.node.insert(0, onnx.helper.make_node("Cast", [tensor.name], [name], f"ü:{name}", to=1))
     model.graph.output.reverse()
     onnx.save(model, stock)
     inputs = {"image": scene()}
@@ -126,7 +126,7 @@ def test_a_near_miss_takes_the_general_path(runner, stock, op, occurrence, repla
     expected = expected_of(stock, inputs)
     assert any(not torch.equal(expected[name], before[name]) for name in before)
     nodes = described(runner, stock)
-    assert any(node.get("waits") for node in nodes)
+    assert any(node["host_waits"] for node in nodes)
     assert fused not in {node["op"] for node in nodes}
     assert_same_rows(runner.run(stock, inputs, "f32").outputs, expected)
 

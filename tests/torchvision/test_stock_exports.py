@@ -8,10 +8,9 @@ import torch
 import toy
 from agreement import close, same_set
 from classifiers import export, seeded_classifier
-from onnx_peer import assert_same_rows, expected_of
+from onnx_peer import assert_same_rows, expected_of, in_order_of
 from seeding import scenes
 from stock import STOCK_DETECTORS, export_detector, seeded_detector
-from torchvision.ops import box_iou
 
 full_size = pytest.mark.skipif(not os.environ.get("FULL_SIZE"), reason="needs FULL_SIZE=1")
 
@@ -48,10 +47,8 @@ def test_detectors(runner, name):
         check = same_set(result.outputs, expected)
         assert check.agrees, check.figures
         assert result.report["host_waits"] == 0
-        same_class = expected["labels"][:, None] == result.outputs["labels"]
-        order = (box_iou(expected["boxes"], result.outputs["boxes"]) * same_class).argmax(1)
-        for output, values in expected.items():
-            errors = (result.outputs[output][order] - values).abs().reshape(len(values), -1).amax(1)
+        for output, values in in_order_of(expected, result.outputs).items():
+            errors = (values - expected[output]).abs().reshape(len(values), -1).amax(1)
             assert (errors <= 0.05).float().mean() >= 0.9, output
 
 
