@@ -55,7 +55,8 @@ namespace clarinet::ops {
   EACH(If, if_op)                             \
   EACH(Loop, loop_op) \
   EACH(Attention, attention_op) \
-  EACH(Keypoints, keypoints_op)
+  EACH(Keypoints, keypoints_op) \
+  EACH(ProjectMasks, project_masks_op)
 
 #define CLARINET_DECLARE(type, definition) const OpDef& definition();
 CLARINET_OPERATORS(CLARINET_DECLARE)

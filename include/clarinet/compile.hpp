@@ -28,6 +28,8 @@ struct CompileOptions {
   std::filesystem::path cache_dir = default_cache_dir();
   /// Called on the compiling thread after each program is ready.
   std::function<void(int done, int total)> progress = nullptr;
+  /// If not, a Hopper GPU gets the kernels that other NVIDIA GPUs get.
+  bool hopper = true;
 };
 
 /// A tensor of the compiled graph. Sizes that change between runs appear as formulas.
@@ -49,7 +51,7 @@ struct NodeDescription {
   std::string attributes;
   std::vector<std::string> inputs;
   std::vector<TensorDescription> outputs;
-  /// The chosen candidate, or "view" or "host" for a node that launches nothing.
+  /// The chosen candidate, or "view", "fused" or "host" for a node that launches nothing.
   std::string kernel;
   /// The nodes that were folded or fused into this one.
   std::vector<std::string> fused;

@@ -10,6 +10,8 @@
 // The extra 16 bytes put the eight rows of a matrix in different banks.
 #define KEY_PITCH (32 * KEY_STEPS + 16)
 #define VALUE_PITCH (32 * VALUE_STEPS + 16)
+// Scores are in powers of 2 already, unless a bias as low as the least float would overflow on the way there.
+#define POWER(score) quick_exp2(HAS_BIAS ? (score) * M_LOG2E_F : (score))
 #define STAGE_BYTES (KEYS * (KEY_PITCH + VALUE_PITCH))
 
 // Rows and columns past the tensor's end become zeros.
@@ -31,21 +33,76 @@ INLINE void copy_stage(uint stage, int first, const Coord at, INPUT(K), INPUT(V)
   COMMIT_COPIES();
 }
 
+// What a lane holds of its two queries.
+typedef struct {
+  int rows[2];
+  uint query[KEY_STEPS][4];
+  float sums[2 * VALUE_STEPS][4], largest[2], totals[2];
+} State;
+
+// Takes in `blocks` times 16 keys, from a row of a stage on.
+INLINE void attend(State* state, int blocks, bool may_end, uint stage, int first_row, int first_key, const Coord at, ATTENTION_PARAMS) {
+  const int lane = get_local_id(0) % 32, keys = may_end ? K.size[3] : INT_MAX;
+  float scores[KEYS / 8][4] = {};
+  UNROLL for (int i = 0; i < blocks * KEY_STEPS; ++i) {
+    const int block = i % blocks, step = i / blocks;
+    uint b[4];
+    LOAD_MATRICES("", b, stage + (first_row + block * 16 + lane / 16 * 8 + lane % 8) * KEY_PITCH + step * 32 + lane / 8 % 2 * 16);
+    multiply_add(scores[2 * block], state->query[step], b);
+    multiply_add(scores[2 * block + 1], state->query[step], b + 2);
+  }
+  UNROLL for (int row = 0; row < 2; ++row) {
+    float largest = state->largest[row];
+    UNROLL for (int block = 0; block < 2 * blocks; ++block) {
+      float* own = scores[block] + 2 * row;
+      const int key = first_key + block * 8 + lane % 4 * 2;
+#if HAS_BIAS
+      const float2 both = (float2)(own[0], own[1]) * scale + LOAD_IF(!may_end || key < keys, BIAS, entry(at, state->rows[row], key));
+#else
+      const float2 both = (float2)(own[0], own[1]) * (scale * M_LOG2E_F);
+#endif
+      own[0] = !may_end || key < keys ? both.x : -INFINITY, own[1] = !may_end || key + 1 < keys ? both.y : -INFINITY;
+      largest = fmax(largest, fmax(own[0], own[1]));
+    }
+    UNROLL for (int apart = 1; apart < 4; apart *= 2) largest = fmax(largest, from_lane(largest, apart));
+    // While every key so far is masked, there is nothing to subtract.
+    const float shift = largest == -INFINITY ? 0 : largest, fading = POWER(state->largest[row] - shift);
+    state->largest[row] = largest;
+    state->totals[row] *= fading;
+    UNROLL for (int i = 0; i < 4 * blocks; ++i) {
+      float* score = scores[i / 2] + 2 * row + i % 2;
+      state->totals[row] += *score = POWER(*score - shift);
+    }
+    UNROLL for (int i = 0; i < 4 * VALUE_STEPS; ++i) state->sums[i / 2][2 * row + i % 2] *= fading;
+  }
+  UNROLL for (int block = 0; block < blocks; ++block) {
+    uint weights[4];
+    UNROLL for (int i = 0; i < 4; ++i) {
+      const float* own = scores[2 * block + i / 2] + i % 2 * 2;
+      weights[i] = narrow_pair(own[0], own[1]);
+    }
+    UNROLL for (int step = 0; step < VALUE_STEPS; ++step) {
+      uint b[4];
+      LOAD_MATRICES(".trans", b, stage + KEYS * KEY_PITCH + (first_row + block * 16 + lane % 16) * VALUE_PITCH + step * 32 + lane / 16 * 16);
+      multiply_add(state->sums[2 * step], weights, b);
+      multiply_add(state->sums[2 * step + 1], weights, b + 2);
+    }
+  }
+}
+
 KERNEL attention_mma(ATTENTION_PARAMS, TARGET_PARAMS) {
   local uchar stage_memory[2 * STAGE_BYTES] __attribute__((aligned(16)));
   const int lane = get_local_id(0) % 32, pair = lane % 4 * 2, queries = Q.size[3], keys = K.size[3];
   const uint blocks = (queries + QUERIES - 1) / QUERIES, batch = get_group_id(0) / blocks;
   const Coord at = {{batch / DST.size[2] / DST.size[1], batch / DST.size[2] % DST.size[1], batch % DST.size[2]}};
   const int first_query = get_group_id(0) % blocks * QUERIES + get_local_id(0) / 32 * 16;
-  const int rows[2] = {min(first_query + lane / 4, queries - 1), min(first_query + lane / 4 + 8, queries - 1)};
+  State state = {.rows = {min(first_query + lane / 4, queries - 1), min(first_query + lane / 4 + 8, queries - 1)}, .largest = {-INFINITY, -INFINITY}};
   copy_stage(SHARED(stage_memory), 0, at, PASS(K), PASS(V));
 
-  uint query[KEY_STEPS][4];
   UNROLL for (int i = 0; i < 4 * KEY_STEPS; ++i) {
-    query[i / 4][i % 4] =
-        i / 2 * 8 < KEY_DEPTH ? *(global const uint*)ADDRESS(Q, entry(at, rows[i % 2], i / 2 * 8 + pair)) : 0;
+    state.query[i / 4][i % 4] =
+        i / 2 * 8 < KEY_DEPTH ? *(global const uint*)ADDRESS(Q, entry(at, state.rows[i % 2], i / 2 * 8 + pair)) : 0;
   }
-  float sums[2 * VALUE_STEPS][4] = {}, largest[2] = {-INFINITY, -INFINITY}, totals[2] = {0, 0};
   ROLLED for (int first = 0; first < keys; first += KEYS) {
     const uint stage = SHARED(stage_memory) + first / KEYS % 2 * STAGE_BYTES;
     AWAIT_COPIES(0);
@@ -53,58 +110,18 @@ KERNEL attention_mma(ATTENTION_PARAMS, TARGET_PARAMS) {
     copy_stage(SHARED(stage_memory) + (first / KEYS + 1) % 2 * STAGE_BYTES, first + KEYS, at, PASS(K), PASS(V));
     if (first_query >= queries) continue;
 
-    float scores[KEYS / 8][4] = {};
-    UNROLL for (int block = 0; block < KEYS / 16; ++block) {
-      UNROLL for (int step = 0; step < KEY_STEPS; ++step) {
-        uint b[4];
-        LOAD_MATRICES("", b, stage + (block * 16 + lane / 16 * 8 + lane % 8) * KEY_PITCH + step * 32 + lane / 8 % 2 * 16);
-        multiply_add(scores[2 * block], query[step], b);
-        multiply_add(scores[2 * block + 1], query[step], b + 2);
-      }
-    }
-    UNROLL for (int row = 0; row < 2; ++row) {
-      float new_largest = largest[row];
-      UNROLL for (int block = 0; block < KEYS / 8; ++block) {
-        float* own = scores[block] + 2 * row;
-        const int key = first + block * 8 + pair;
-        float2 both = (float2)(own[0], own[1]) * scale;
-#if HAS_BIAS
-        if (key < keys) both += LOAD(BIAS, entry(at, rows[row], key));
-#endif
-        own[0] = key < keys ? both.x : -INFINITY, own[1] = key + 1 < keys ? both.y : -INFINITY;
-        new_largest = fmax(new_largest, fmax(own[0], own[1]));
-      }
-      UNROLL for (int apart = 1; apart < 4; apart *= 2) new_largest = fmax(new_largest, from_lane(new_largest, apart));
-      // While every key so far is masked, there is nothing to subtract.
-      const float shift = new_largest == -INFINITY ? 0 : new_largest, fading = quick_exp(largest[row] - shift);
-      largest[row] = new_largest;
-      totals[row] *= fading;
-      UNROLL for (int i = 0; i < KEYS / 4; ++i) {
-        float* score = scores[i / 2] + 2 * row + i % 2;
-        totals[row] += *score = quick_exp(*score - shift);
-      }
-      UNROLL for (int i = 0; i < 4 * VALUE_STEPS; ++i) sums[i / 2][2 * row + i % 2] *= fading;
-    }
-    UNROLL for (int block = 0; block < KEYS / 16; ++block) {
-      uint weights[4];
-      UNROLL for (int i = 0; i < 4; ++i) {
-        const float* own = scores[2 * block + i / 2] + i % 2 * 2;
-        weights[i] = narrow_pair(own[0], own[1]);
-      }
-      UNROLL for (int step = 0; step < VALUE_STEPS; ++step) {
-        uint b[4];
-        LOAD_MATRICES(".trans", b, stage + KEYS * KEY_PITCH + (block * 16 + lane % 16) * VALUE_PITCH + step * 32 + lane / 16 * 16);
-        multiply_add(sums[2 * step], weights, b);
-        multiply_add(sums[2 * step + 1], weights, b + 2);
-      }
+    if (first + KEYS <= keys) {
+      attend(&state, KEYS / 16, false, stage, 0, first, at, ATTENTION_ARGUMENTS);
+    } else {
+      ROLLED for (int row = 0; first + row < keys; row += 16) attend(&state, 1, true, stage, row, first + row, at, ATTENTION_ARGUMENTS);
     }
   }
 
   UNROLL for (int row = 0; row < 2; ++row) {
-    UNROLL for (int apart = 1; apart < 4; apart *= 2) totals[row] += from_lane(totals[row], apart);
+    UNROLL for (int apart = 1; apart < 4; apart *= 2) state.totals[row] += from_lane(state.totals[row], apart);
     UNROLL for (int block = 0; block < VALUE_DEPTH / 8; ++block) {
       if (first_query + lane / 4 + 8 * row < queries)
-        FINISH(entry(at, rows[row], block * 8 + pair), normalised((float2)(sums[block][2 * row], sums[block][2 * row + 1]), totals[row], keys));
+        FINISH(entry(at, state.rows[row], block * 8 + pair), normalised((float2)(state.sums[block][2 * row], state.sums[block][2 * row + 1]), state.totals[row], keys));
     }
   }
 }

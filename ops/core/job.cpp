@@ -30,6 +30,15 @@ Walk Walk::over_output(const NodeView& node, const Setup& setup, const std::vect
           scalar ? 1 : lanes_for(output.shape[order[0]], widest_lanes(setup.device(), output.device.dtype))};
 }
 
+Walk Walk::by_lane_along(const std::vector<bool>& axes, const NodeView& node, const Setup& setup, Program& program) {
+  Walk walk = over_output(node, setup, axes);
+  if (setup.device().is_gpu && !axes.empty() && axes[walk.order[0]]) {
+    walk.lanes = lanes_for(node.output().shape[walk.order[0]], 4);
+    program.define("BY_LANE", 1);
+  }
+  return walk;
+}
+
 JobKernel::JobKernel(Program program, const Job& example, Walk walk, Setup& setup) : walk_{std::move(walk)} {
   const Job job = with_an_axis(example);
   program.lanes({walk_.order[0], walk_.lanes})
@@ -48,14 +57,15 @@ void JobKernel::record(const Job& any_job, Recorder& recorder) const {
   Dims domain = job.domain.empty() ? job.target.shape() : job.domain;
   domain[walk_.order[0]] = ceil_div(domain[walk_.order[0]], walk_.lanes);
   const std::int64_t places = product(domain).value();
-  domain.insert(domain.begin(), places);
+  Dims domain_words{places};
+  add_divisors(domain_words, to_shape(domain));
 
   Launch launch{program_};
   for (const auto& [name, tensor] : job.inputs) launch.read(tensor);
   for (const DeviceTensor& tensor : job.flat_inputs) launch.read_flat(tensor);
   for (const auto& [name, tensor] : job.other_outputs) launch.write(tensor);
   if (!job.parameters.empty()) launch.integers(job.parameters);
-  launch.integers(domain);
+  launch.integers(domain_words);
   int team = 1;
   if (job.team_work) {
     // Adjacent elements are read together by neighbouring members, which pays even when the device is full.
@@ -64,6 +74,7 @@ void JobKernel::record(const Job& any_job, Recorder& recorder) const {
     };
     while (team < program_.group_size && std::int64_t{4} * team <= job.team_work->value() && helps())
       team *= 2;
+    if (job.team_size != 0) team = std::min(job.team_size, program_.group_size);
     launch.integers({team, job.team_work_adjacent ? 1 : program_.group_size / team});
   }
   job.target.pass_to(launch);

@@ -23,6 +23,8 @@ struct Job {
   /// For a kernel that uses team.clh: how many elements a team shares, and whether they are adjacent.
   std::optional<Dim> team_work;
   bool team_work_adjacent = false;
+  /// If not 0, a power of two: the team's size, as far as a work-group allows.
+  int team_size = 0;
 };
 
 /// The order in which work-items take places.
@@ -36,6 +38,8 @@ struct Walk {
   /// Follows the memory of the node's output. Vectors are used unless their axis is among `scalar_axes`.
   static Walk over_output(const NodeView& node, const Setup& setup,
                           const std::vector<bool>& scalar_axes = {});
+  /// The same for a kernel that uses WORK_OUT. Along these axes a GPU still takes short vectors, lane by lane.
+  static Walk by_lane_along(const std::vector<bool>& axes, const NodeView& node, const Setup& setup, Program& program);
 };
 
 class JobKernel {

@@ -54,6 +54,9 @@ struct Launch {
 /// A float among a launch's integers.
 inline Dim float_bits(float value) { return std::bit_cast<std::int32_t>(value); }
 
+/// Appends a Divisor of divisor.clh for each size to a launch's integers.
+void add_divisors(Dims& words, const Shape& sizes);
+
 /// Takes a node's launches, and lends the memory that they need.
 class Recorder {
  public:

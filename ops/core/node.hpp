@@ -93,6 +93,8 @@ struct Node {
   std::vector<TensorType> results;
   /// Whether a dense layer multiplies in half.
   bool in_half = false;
+  /// The producer of input 0, if this node's kernel does its work too.
+  const Node* inlined = nullptr;
 };
 
 /// A node with its tensors: all that an operator sees of a graph.
@@ -105,6 +107,7 @@ class NodeView {
     return *static_cast<const Attributes*>(node_.op.value);
   }
   const Node& node() const { return node_; }
+  NodeView of(const Node& other) const { return {other, values_}; }
   const Value& value(ValueId id) const { return values_[id]; }
   int input_count() const { return static_cast<int>(node_.inputs.size()); }
   bool has_input(int index) const { return index < input_count() && node_.inputs[index] != no_value; }

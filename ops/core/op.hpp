@@ -38,6 +38,8 @@ struct Candidate {
   std::function<Kernel(const NodeView&, Setup&)> prepare;
   /// How many tile shapes it chooses among.
   int variants = 1;
+  /// Whether its kernel can do the work of the node that makes input 0, so that nothing is stored between.
+  std::function<bool(const NodeView& node, const NodeView& producer)> takes_producer = nullptr;
 };
 
 /// What an operator does to the values in its data inputs. It decides what may be stored in half.

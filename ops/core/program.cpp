@@ -58,28 +58,32 @@ Program& Program::tensor(const std::string& name, const DeviceTensor& tensor) {
       .define(name + "_AXES", axes);
 }
 
-Program& Program::target(const Target& target) {
-  std::string steps;
+Program& Program::steps(const std::string& prefix, const Target& target) {
+  std::string summands;
+  std::string later;
   std::string operands;
   int operand_count = 0;
   for (const auto& [step, operand] : target.steps) {
     const std::string function = snake_case(schema::EnumNameFunction(step.function));
     if (operand) {
-      const std::string name = fmt::format("OPERAND{}", operand_count++);
+      const std::string name = fmt::format("{}OPERAND{}", prefix, operand_count++);
       tensor(name, *operand);
       operands += fmt::format("EACH({}) ", name);
-      steps +=
+      (later.empty() && step.function == schema::Function::Add ? summands : later) +=
           fmt::format("{}(apply_{},{}) ", step.operand_first ? "STEP_AFTER" : "STEP_WITH", function, name);
     } else {
-      steps += fmt::format("STEP(apply_{},{:#x}u,{:#x}u) ", function,
+      later += fmt::format("STEP(apply_{},{:#x}u,{:#x}u) ", function,
                            std::bit_cast<std::uint32_t>(step.alpha), std::bit_cast<std::uint32_t>(step.beta));
     }
   }
-  return tensor("DST", target.output)
-      .define("LIVE_AXIS", target.live ? target.live->axis : -1)
-      .define("STEPS", steps)
-      .define("OPERANDS(EACH)", operands)
-      .define("CHECK_OVERFLOW", target.output.narrowed);
+  return define(prefix + "SUMMANDS", summands)
+      .define(prefix + "STEPS", later)
+      .define(prefix + "OPERANDS(EACH)", operands)
+      .define(prefix + "CHECK_OVERFLOW", target.output.narrowed);
+}
+
+Program& Program::target(const Target& target) {
+  return steps("", target).tensor("DST", target.output).define("LIVE_AXIS", target.live ? target.live->axis : -1);
 }
 
 ProgramId Program::add_to(Setup& setup) {

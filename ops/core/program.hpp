@@ -32,6 +32,8 @@ class Program {
   Program& type(const std::string& name, DType dtype);
   /// For TARGET_PARAMS.
   Program& target(const Target& target);
+  /// The defines of epilogue.clh that list a target's steps, each with a prefix.
+  Program& steps(const std::string& prefix, const Target& target);
 
   int group_size() const { return group_size_; }
   ProgramId add_to(Setup& setup);

@@ -33,11 +33,14 @@ Target Target::picked(const std::vector<int>& axes) const {
   return viewed([&](const Layout& layout) { return layout.picked(axes); });
 }
 
-void Target::pass_to(Launch& launch) const {
-  launch.write(output);
+void Target::pass_operands_to(Launch& launch) const {
   for (const BoundStep& bound : steps) {
     if (bound.operand) launch.read(*bound.operand);
   }
+}
+
+void Target::pass_to(Launch& launch) const {
+  pass_operands_to(launch.write(output));
   if (live) launch.read_flat(live->count).integers({live->scale});
   launch.arguments.emplace_back(Launch::Status{});
 }

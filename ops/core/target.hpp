@@ -34,6 +34,7 @@ struct Target {
   Target picked(const std::vector<int>& axes) const;
   /// Adds the arguments for TARGET_PARAMS.
   void pass_to(Launch& launch) const;
+  void pass_operands_to(Launch& launch) const;
 };
 
 }  // namespace clarinet::ops

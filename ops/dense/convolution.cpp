@@ -34,7 +34,11 @@ Candidate candidate_for(const Method& method, Lowering lowering) {
       }
     };
   };
-  return {method.name, method.tier, fits, wishes, prepare, method.variants};
+  const auto takes_producer = [method, lowering](const NodeView& node, const NodeView& producer) {
+    return method.takes_depthwise != nullptr && node.node().op.AsConv() != nullptr && producer.node().op.AsConv() != nullptr &&
+           method.takes_depthwise(lowering.convolutions(node)[0], lowering.convolutions(producer)[0]);
+  };
+  return {method.name, method.tier, fits, wishes, prepare, method.variants, takes_producer};
 }
 
 }  // namespace
@@ -48,7 +52,7 @@ Dims Convolution::geometry() const {
 std::vector<Candidate> dense_candidates(Lowering lowering) {
   std::vector<Candidate> candidates;
   for (const Method& method :
-       {depthwise_method(), hopper_method(), tiled_method(), blocked_method(), direct_method()}) {
+       {depthwise_method(), hopper_method(), mma_method(), tiled_method(), blocked_method(), direct_method()}) {
     candidates.push_back(candidate_for(method, lowering));
   }
   return candidates;

@@ -24,6 +24,8 @@ struct Convolution {
   bool in_half = false;
   /// Whether the input may be broadcast along n or y, which a descriptor cannot express.
   bool repeats_input = false;
+  /// If set, the input is never stored: it is this convolution's result.
+  std::shared_ptr<const Convolution> depthwise = nullptr;
 
   std::int64_t count(FilterAxis axis) const { return filters.shape()[axis].value(); }
   Dim sets() const { return filters.shape()[SetN] * filters.shape()[SetY]; }
@@ -51,10 +53,13 @@ struct Method {
   std::optional<Need> (*need)(const Convolution&) = nullptr;
   ConvolutionKernel (*prepare)(const Convolution&, Setup&) = nullptr;
   int variants = 1;
+  /// Whether it can compute its input, if that is the result of the second problem. Null means never.
+  bool (*takes_depthwise)(const Convolution&, const Convolution&) = nullptr;
 };
 
 Method depthwise_method();
 Method hopper_method();
+Method mma_method();
 Method tiled_method();
 Method blocked_method();
 Method direct_method();

@@ -1,4 +1,4 @@
-#include "ops/dense/convolution.hpp"
+#include "ops/dense/depthwise.hpp"
 
 namespace clarinet::ops {
 namespace {
@@ -8,22 +8,20 @@ using enum Convolution::FilterAxis;
 /// The pixels of a work-item in each variant.
 constexpr std::array<int, 2> item_pixels{4, 1};
 
-bool fits(const Convolution& problem, const ocl::DeviceInfo& /*device*/) {
-  const WindowAxis& x = problem.window[1];
-  // The kernel unrolls a row of the window.
-  return problem.count(Group) > 1 && problem.count(Filter) == 1 && problem.count(Channel) == 1 &&
-         x.taps <= 32 && x.span() + 3 * x.stride <= 128;
-}
+bool fits(const Convolution& problem, const ocl::DeviceInfo& /*device*/) { return Depthwise::fits(problem); }
+
+/// As [1, channel, tap_y, tap_x].
+DeviceTensor as_map(const DeviceTensor& packed) { return packed.picked({Layout::unit_axis, 2, 0, 1}); }
 
 Job packing_job(const Convolution& problem) {
   const DeviceTensor source = problem.filters.picked({TapY, TapX, Group});
   return {.inputs = {{"SRC", source}}, .target = PackedFilters::packed_target(problem, source.shape())};
 }
 
-Job job(const Convolution& problem, const DeviceTensor& packed, int pixels) {
+Job job(const Convolution& problem, const DeviceTensor& filters, int pixels) {
   Dims domain = problem.target.shape();
   domain[3] = ceil_div(domain[3], pixels);
-  return {.inputs = {{"SRC", problem.input}, {"FILTERS", packed.picked({Layout::unit_axis, 2, 0, 1})}},
+  return {.inputs = {{"SRC", problem.input}, {"FILTERS", filters}},
           .target = problem.target,
           .parameters = problem.geometry(),
           .domain = domain};
@@ -41,25 +39,45 @@ ConvolutionKernel prepare(const Convolution& problem, Setup& setup) {
   const std::vector<int> variants =
       variants_to_build(device.is_gpu || setup.forced_variant() ? std::vector{0, 1} : std::vector{0}, problem,
                         setup, [&](const std::vector<int>& allowed) { return choose(problem, allowed); });
-  const WindowAxis& x = problem.window[1];
   std::map<int, JobKernel> kernels;
   for (const int variant : variants) {
-    const Program program = job_program(kernels::depthwise, setup)
-                                .define("PIXELS", item_pixels[variant])
-                                .define("TAPS_X", x.taps)
-                                .define("STRIDE_X", x.stride)
-                                .define("DILATION_X", x.dilation);
-    const Job example = job(problem, packing_job(problem).target.output, item_pixels[variant]);
-    kernels.try_emplace(variant, program, example, Walk{{1, 3, 2, 0}, lanes}, setup);
+    Program program = job_program(kernels::depthwise, setup);
+    const Job example = job(problem, as_map(packing_job(problem).target.output), item_pixels[variant]);
+    kernels.try_emplace(variant, Depthwise::define(program, problem, item_pixels[variant]), example, Walk{{1, 3, 2, 0}, lanes}, setup);
   }
-  const PackedFilters filters{problem, setup, kernels::copy, {{2, 1, 0}}, packing_job};
+  const Depthwise depthwise{problem, setup};
   return [=](const Convolution& planned, PlanRecorder& recorder) {
     const int variant = choose(planned, variants);
-    kernels.at(variant).record(job(planned, filters.get(planned, recorder), item_pixels[variant]), recorder);
+    kernels.at(variant).record(job(planned, depthwise.filters(planned, recorder), item_pixels[variant]), recorder);
   };
 }
 
 }  // namespace
+
+bool Depthwise::fits(const Convolution& problem) {
+  const WindowAxis& x = problem.window[1];
+  // The kernel unrolls a row of the window.
+  return problem.count(Group) > 1 && problem.count(Filter) == 1 && problem.count(Channel) == 1 &&
+         x.taps <= 32 && x.span() + 3 * x.stride <= 128;
+}
+
+Depthwise::Depthwise(const Convolution& problem, Setup& setup)
+    : packed_{problem, setup, kernels::copy, {{2, 1, 0}}, packing_job} {}
+
+Program& Depthwise::define(Program& program, const Convolution& problem, int pixels) {
+  const auto& [y, x] = problem.window;
+  return program.tensor("SRC", problem.input)
+      .tensor("FILTERS", as_map(packing_job(problem).target.output))
+      .define("PIXELS", pixels)
+      .define("TAPS_Y", y.taps)
+      .define("TAPS_X", x.taps)
+      .define("STRIDE_X", x.stride)
+      .define("DILATION_X", x.dilation);
+}
+
+DeviceTensor Depthwise::filters(const Convolution& problem, Recorder& recorder) const {
+  return as_map(packed_.get(problem, recorder));
+}
 
 Method depthwise_method() {
   return {"depthwise", Tier::Any, fits, prefers_channels_last, prepare, item_pixels.size()};

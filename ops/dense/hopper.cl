@@ -1,38 +1,51 @@
 // The convolution for Hopper's tensor cores: an implicit matrix product of halves with f32 sums.
-// Work-groups are persistent and walk over tiles. The last warp copies a patch of pixels and a block of
-// filters for each tap and chunk of channels into a ring of stages, and the warpgroups multiply. The copy
-// engine supplies the padding and the stride. Defines: WARPGROUPS, each with 64 pixels; TILE_FILTERS; CHUNK,
-// the channels of a stage; STAGES.
-#include "geometry.clh"
+// Work-groups are persistent and walk over tiles. The last warp copies boxes of pixels and blocks of filters
+// into two rings, and the warpgroups multiply. The copy engine supplies the padding and the stride.
+// A box is either what one tap reads or, with its halo, what all do: each tap then starts some rows further in.
+// Defines: WARPGROUPS, each with 64 rows; TILE_FILTERS; CHUNK, the channels of a box; RING_BYTES; MOST_STAGES.
+#include "fragments.clh"
 #include "hopper.clh"
 
 #define ROW_BYTES (2 * CHUNK)
-#define SLAB_BYTES (64 * ROW_BYTES)
-#define PIXEL_BYTES (WARPGROUPS * SLAB_BYTES)
-#define STAGE_BYTES (PIXEL_BYTES + TILE_FILTERS * ROW_BYTES)
+#define BLOCK_BYTES (TILE_FILTERS * ROW_BYTES)
 #define COPIER (128 * WARPGROUPS)
 
 typedef struct {
-  uint patch_x, patch_y, patch_n;  // a tile's pixels, which may be fewer than its rows
-  uint across, down, filter_tiles, tiles;
-  uint chunks, packed_rows, set_pitch;
+  uint patch_x, patch_y, patch_n;  // a tile's pixels
+  Divisor box_x, box_y;            // the pitches of its rows, which are wider with a halo
+  Divisor filter_tiles, across, down;
+  uint tiles, chunks, packed_rows, set_pitch;
+  uint has_halo, step_taps;  // one barrier serves a step
+  uint stages, boxes, box_pitch, box_bytes;
 } Tiling;
 
+// A place in both rings, and among the taps.
 typedef struct {
-  uint slot, parity;
+  uint stage, parity, box, tap_y, tap_x;
 } Turn;
 
-INLINE void advance(Turn* turn) {
-  if (++turn->slot == STAGES) turn->slot = 0, turn->parity ^= 1;
+// Gives whether the step was its chunk's last.
+INLINE bool advance(Turn* turn, const Geometry g, const Tiling t) {
+  if (++turn->stage == t.stages) turn->stage = 0, turn->parity ^= 1;
+  if ((turn->tap_x += t.step_taps) == g.taps_x) turn->tap_x = 0, ++turn->tap_y;
+  const bool ends_chunk = turn->tap_y == g.taps_y;
+  if (ends_chunk) turn->tap_y = 0;
+  if ((ends_chunk || !t.has_halo) && ++turn->box == t.boxes) turn->box = 0;
+  return ends_chunk;
+}
+
+INLINE uint filters_at(uint ring, const Turn turn, const Tiling t) {
+  return ring + t.boxes * t.box_pitch + turn.stage * t.step_taps * BLOCK_BYTES;
 }
 
 INLINE Coord corner_of(uint tile, const Tiling t) {
-  const uint patch = tile / t.filter_tiles, row = patch / t.across;
-  return coord(row / t.down * t.patch_n, tile % t.filter_tiles * TILE_FILTERS, row % t.down * t.patch_y,
-               patch % t.across * t.patch_x);
+  const uint filter = take_digit(&tile, t.filter_tiles) * TILE_FILTERS, x = take_digit(&tile, t.across);
+  const uint y = take_digit(&tile, t.down);
+  return coord(tile * t.patch_n, filter, y * t.patch_y, x * t.patch_x);
 }
 
-INLINE void copy_tiles(uint stages, uint full, uint empty, global const uint* descriptor,
+// The ring of boxes needs no barriers of its own: it is so long that a free stage implies a free box.
+INLINE void copy_tiles(uint ring, uint full, uint empty, global const uint* descriptor,
                        global const ushort* packed, int sets_down, const Geometry g, const Tiling t,
                        uint* expired) {
   Turn turn = {0, 1};
@@ -40,53 +53,46 @@ INLINE void copy_tiles(uint stages, uint full, uint empty, global const uint* de
     const Coord corner = corner_of(tile, t);
     const int first_channel = g.groups > 1 ? corner.on[1] / g.filters * g.channels : 0;
     const uint filter_bytes = min((uint)TILE_FILTERS, t.packed_rows - corner.on[1]) * ROW_BYTES;
-    const uint bytes = filter_bytes + t.patch_x * t.patch_y * t.patch_n * ROW_BYTES;
     global const ushort* filters =
         packed + (corner.on[0] * sets_down + corner.on[2]) * t.set_pitch + corner.on[1] * CHUNK;
-    ROLLED for (int tap_y = 0; tap_y < g.taps_y; ++tap_y) {
-      ROLLED for (int tap_x = 0; tap_x < g.taps_x; ++tap_x) {
-        const Coord from = under_tap(corner, first_channel, tap_y, tap_x, g);
-        ROLLED for (uint chunk = 0; chunk < t.chunks; ++chunk, filters += t.packed_rows * CHUNK) {
-          const uint stage = stages + turn.slot * STAGE_BYTES, landed = full + 8 * turn.slot;
-          await(empty + 8 * turn.slot, turn.parity, expired);
-          arrive_expecting(landed, bytes);
-          copy_bytes(stage + PIXEL_BYTES, filters, filter_bytes, landed);
-          copy_box(stage, descriptor, from.on[1] + chunk * CHUNK, from.on[3], from.on[2], from.on[0], landed);
-          advance(&turn);
-        }
-      }
+    ROLLED for (uint chunk = 0; chunk < t.chunks; chunk += advance(&turn, g, t)) {
+      const uint landed = full + 8 * turn.stage;
+      const bool needs_box = !t.has_halo || turn.tap_y + turn.tap_x == 0;
+      const Coord from = under_tap(corner, first_channel + chunk * CHUNK, turn.tap_y, turn.tap_x, g);
+      await(empty + 8 * turn.stage, turn.parity, expired);
+      arrive_expecting(landed, t.step_taps * filter_bytes + (needs_box ? t.box_bytes : 0));
+      ROLLED for (uint tap = 0; tap < t.step_taps; ++tap, filters += t.packed_rows * CHUNK)
+          copy_bytes(filters_at(ring, turn, t) + tap * BLOCK_BYTES, filters, filter_bytes, landed);
+      if (needs_box)
+        copy_box(ring + turn.box * t.box_pitch, descriptor, from.on[1], from.on[3], from.on[2], from.on[0], landed);
     }
   }
 }
 
-// A thread holds sums for two pixels, 8 rows apart, and for 8 adjacent filters in each block of 32.
-#define ROWS 2
-#define BLOCKS (TILE_FILTERS / 32)
-
-// Where a thread's vector of one row and block belongs. Places outside DST become its first element, so that
-// operands can be read with no branch.
-INLINE bool locate(Coord* at, const Coord corner, const Coord in_patch, int block, const Tiling t,
-                   const View output) {
-  const Coord pixel =
-      coord(corner.on[0] + in_patch.on[0], 0, corner.on[2] + in_patch.on[2], corner.on[3] + in_patch.on[3]);
-  const int filter = corner.on[1] + block * 32 + get_local_id(0) % 4 * 8;
-  const bool has_pixel = in_patch.on[0] < t.patch_n && pixel.on[0] < output.size[0] && on_map(pixel, output);
-  *at = has_pixel ? pixel : coord(0, 0, 0, 0);
-  at->on[1] = filter < output.size[1] ? filter : 0;
-  return has_pixel && filter < output.size[1];
+INLINE Pixels pixels_of(uint tile, const Tiling t, const View live) {
+  const Coord corner = corner_of(tile, t);
+  Pixels pixels;
+  UNROLL for (int row = 0; row < 2; ++row) {
+    uint n = get_local_id(0) / 32 * 16 + row * 8 + get_local_id(0) % 32 / 4;
+    const uint x = take_digit(&n, t.box_x), y = take_digit(&n, t.box_y);
+    const Coord at = coord(corner.on[0] + n, 0, corner.on[2] + y, corner.on[3] + x);
+    const bool in_patch = x < t.patch_x && y < t.patch_y && n < t.patch_n;
+    set_pixel(&pixels, row, at, in_patch && at.on[0] < live.size[0] && on_map(at, live), corner.on[1]);
+  }
+  return pixels;
 }
 
-// `pixels` is read through the descriptor. As an argument it tells the driver that the buffer is in use.
+// `input` is read through the descriptor. As an argument it tells the driver that the buffer is in use.
 // The work-group's size is not declared, since that would override the option that limits registers.
-kernel void hopper(global const uint* descriptor, long descriptor_offset, global const ushort* pixels,
-                   long pixels_offset, global const ushort* packed, long packed_offset, const Geometry g,
+kernel void hopper(global const uint* descriptor, long descriptor_offset, global const ushort* input,
+                   long input_offset, global const ushort* packed, long packed_offset, const Geometry g,
                    Tiling t, TARGET_PARAMS) {
-  local uchar stage_memory[STAGES * STAGE_BYTES] __attribute__((aligned(1024)));
-  local ulong barriers[2 * STAGES];
+  local uchar ring_memory[RING_BYTES] __attribute__((aligned(1024)));
+  local ulong barriers[2 * MOST_STAGES];
   USE_HOPPER();
-  const uint id = get_local_id(0), stages = SHARED(stage_memory), full = SHARED(barriers),
-             empty = full + 8 * STAGES;
-  if (id < STAGES) {
+  const uint id = get_local_id(0), ring = SHARED(ring_memory), full = SHARED(barriers),
+             empty = full + 8 * MOST_STAGES;
+  if (id < MOST_STAGES) {
     init_barrier(full + 8 * id, 1);
     init_barrier(empty + 8 * id, 4 * WARPGROUPS);
     publish_barriers();
@@ -98,58 +104,44 @@ kernel void hopper(global const uint* descriptor, long descriptor_offset, global
 #if LIVE_AXIS >= 0
   // The counted axis is the slowest that is not 1, so the live tiles come first.
   live.size[LIVE_AXIS] = LIVE_SIZE(LIVE_AXIS);
-  t.tiles = t.filter_tiles * ((live.size[0] + t.patch_n - 1) / t.patch_n) *
+  t.tiles = t.filter_tiles.value * ((live.size[0] + t.patch_n - 1) / t.patch_n) *
             ((live.size[2] + t.patch_y - 1) / t.patch_y) * ((live.size[3] + t.patch_x - 1) / t.patch_x);
 #endif
   uint expired = 0;
-  if (id == COPIER) {
-    copy_tiles(stages, full, empty, descriptor + descriptor_offset, packed + packed_offset, DST.size[2], g, t,
-               &expired);
-  } else if (id < COPIER) {
-    Coord in_patch[ROWS];
-    UNROLL for (int row = 0; row < ROWS; ++row) {
-      const uint place = id / 32 * 16 + row * 8 + id % 32 / 4;
-      const uint line = place / t.patch_x;
-      in_patch[row] = coord(line / t.patch_y, 0, line % t.patch_y, place % t.patch_x);
-    }
-    const int steps = g.taps_y * g.taps_x * t.chunks;
+  // Told that a whole warp takes each branch, the compiler keeps the loops' state in shared registers.
+  const uint warpgroup = from_first_lane(id / 128);
+  if (warpgroup == WARPGROUPS) {
+    if (is_elected())
+      copy_tiles(ring, full, empty, descriptor + descriptor_offset, packed + packed_offset, DST.size[2], g, t, &expired);
+  } else {
     Turn turn = {0, 0};
     for (uint tile = get_group_id(0); tile < t.tiles; tile += get_num_groups(0)) {
-      const Coord corner = corner_of(tile, t);
       float sums[TILE_FILTERS / 2];
-      uint finished_slot = 0;
-      ROLLED for (int step = 0; step < steps; ++step) {
-        const uint stage = stages + turn.slot * STAGE_BYTES;
-        await(full + 8 * turn.slot, turn.parity, &expired);
-        BEGIN_PRODUCTS();
-        const ulong a = matrix_at(stage + id / 128 * SLAB_BYTES, ROW_BYTES),
-                    b = matrix_at(stage + PIXEL_BYTES, ROW_BYTES);
-        UNROLL for (int part = 0; part < CHUNK / 16; ++part)
-            START_PRODUCT(TILE_FILTERS, sums, a + 2 * part, b + 2 * part, step + part);
-        COMMIT_PRODUCTS();
-        AWAIT_PRODUCTS(1);
-        if (step > 0 && id % 32 == 0) arrive(empty + 8 * finished_slot);
-        finished_slot = turn.slot;
-        advance(&turn);
+      start_sums(sums, TILE_FILTERS / 32, pixels_of(tile, t, live), TARGET);
+      SUMS_ARE_READY(TILE_FILTERS, sums);
+      uint in_use = 0;
+      ROLLED for (uint chunk = 0; chunk < t.chunks; chunk += advance(&turn, g, t)) {
+        const uint row = 64 * warpgroup +
+                         t.has_halo * (turn.tap_y * g.dilation_y * t.box_x.value + turn.tap_x * g.dilation_x);
+        uint a = ring + turn.box * t.box_pitch + row * ROW_BYTES, b = filters_at(ring, turn, t), taps = t.step_taps;
+        await(full + 8 * turn.stage, turn.parity, &expired);
+        ROLLED do {
+          BEGIN_PRODUCTS();
+          UNROLL for (int part = 0; part < CHUNK / 16; ++part)
+              START_PRODUCT(TILE_FILTERS, sums, matrix_at(a, ROW_BYTES) + 2 * part, matrix_at(b, ROW_BYTES) + 2 * part);
+          COMMIT_PRODUCTS();
+          AWAIT_PRODUCTS(1);
+          if (in_use && id % 32 == 0) arrive(in_use);
+          in_use = 0, a += g.dilation_x * ROW_BYTES, b += BLOCK_BYTES;
+        }
+        while (--taps > 0);
+        in_use = empty + 8 * turn.stage;
       }
       AWAIT_PRODUCTS(0);
       SUMS_ARE_READY(TILE_FILTERS, sums);
-      if (id % 32 == 0) arrive(empty + 8 * finished_slot);
-
-      // Both rows read their operands before either stores, so that those reads overlap.
-      UNROLL for (int block = 0; block < BLOCKS; ++block) {
-        Coord at[ROWS];
-        bool exists[ROWS];
-        float8 results[ROWS];
-        UNROLL for (int row = 0; row < ROWS; ++row) {
-          const float* s = sums + block * 16 + row * 2;
-          exists[row] = locate(at + row, corner, in_patch[row], block, t, live);
-          results[row] =
-              apply_steps((float8)(s[0], s[1], s[4], s[5], s[8], s[9], s[12], s[13]), at[row], TARGET);
-        }
-        UNROLL for (int row = 0; row < ROWS; ++row) if (exists[row])
-            store_result(results[row], at[row], TARGET);
-      }
+      if (id % 32 == 0) arrive(in_use);
+      // Working the pixels out again leaves their registers to the sums.
+      finish_sums(sums, TILE_FILTERS / 32, pixels_of(opaque(tile), t, live), TARGET);
     }
   }
   if (expired) REPORT(FAULT_EXPIRED_WAIT);

@@ -1,245 +1,195 @@
 #include <algorithm>
-#include <bit>
+#include <limits>
 
-#include "ops/dense/hopper_tiles.hpp"
-#include "ops/pad/pad.hpp"
+#include "ops/dense/tensor_cores.hpp"
 
-namespace clarinet::ops {
+namespace clarinet::ops::tensor_cores {
 namespace {
 
-using enum Convolution::FilterAxis;
-using hopper::Tile;
+constexpr int most_stages = 16;
+/// The copy engine's limits. Past the largest step, a patch is one pixel along that axis.
+constexpr std::int64_t largest_box = 256;
+constexpr std::int64_t largest_step = 8;
 
-/// The copy engine wants rows at multiples of 16 bytes, and the epilogue's vectors are as long.
-constexpr int lanes = 8;
-constexpr int filter_block = 32;
-constexpr std::int64_t most_merged_groups = 32;
+struct Tile {
+  int warpgroups;
+  int filters;
+  /// Work-groups that share a compute unit, so that one's epilogue overlaps another's products.
+  int resident;
 
-/// How a convolution is put to the tensor cores. It depends on no size that changes between runs.
-struct Form {
-  /// Small groups are merged, with zeros between them, until they fill whole blocks.
-  std::int64_t merged_groups = 1;
-  /// With few channels, a row of the window is read as one long pixel from a padded copy of the input.
-  /// This is that copy's channel count, or 0.
-  std::int64_t folded_channels = 0;
-  std::int64_t groups = 1;
-  std::int64_t group_filters = 0;
-  std::int64_t group_channels = 0;
-  std::int64_t taps_x = 1;
-  int chunk = 64;
+  int rows() const { return 64 * warpgroups; }
+  int group_size() const { return 128 * warpgroups + 32; }
 
-  explicit Form(const Convolution& problem) : taps_x{problem.count(TapX)} {
-    const auto fills_blocks = [&] {
-      return problem.count(Group) % merged_groups == 0 &&
-             merged_groups * problem.count(Filter) % filter_block == 0 &&
-             merged_groups * problem.count(Channel) % lanes == 0;
-    };
-    while (merged_groups < problem.count(Group) && !fills_blocks()) ++merged_groups;
-    groups = problem.count(Group) / merged_groups;
-    group_filters = merged_groups * problem.count(Filter);
-    group_channels = merged_groups * problem.count(Channel);
-    const WindowAxis& x = problem.window[1];
-    if (problem.count(Group) == 1 && group_channels <= lanes && x.taps > 1 && x.dilation == 1) {
-      folded_channels = group_channels <= lanes / 2 && x.stride % 2 == 0 ? lanes / 2 : lanes;
-      group_channels = folded_channels * std::exchange(taps_x, 1);
-    }
-    chunk = static_cast<int>(std::clamp<std::uint64_t>(std::bit_ceil<std::uint64_t>(group_channels), 16, 64));
+  int ring_bytes() const {
+    // Less the driver's own kilobyte, the barriers and alignment.
+    constexpr int kilobytes_per_unit = 228;
+    return (kilobytes_per_unit / resident - 3) * 1024;
   }
 
-  std::int64_t chunks() const { return ceil_div(group_channels, chunk).value(); }
-  std::int64_t packed_rows() const { return round_up(groups * group_filters, filter_block).value(); }
-  std::int64_t steps(const Convolution& problem) const { return problem.count(TapY) * taps_x * chunks(); }
+  int registers() const {
+    // A compute unit has four register files of 512 for each lane, and warps are dealt out among them.
+    const auto warps_per_file = static_cast<int>(pieces(std::int64_t{resident} * group_size() / 32, 4));
+    return std::min(248, 512 / warps_per_file / 8 * 8);
+  }
 };
 
-bool fits(const Convolution& problem, const ocl::DeviceInfo& /*device*/) {
-  return problem.in_half && problem.count(Channel) > 0 && !problem.repeats_input &&
-         Form{problem}.merged_groups <= most_merged_groups;
+constexpr std::array<Tile, 13> tiles{{{1, 32, 3}, {1, 64, 3}, {1, 128, 2}, {2, 64, 2}, {2, 256, 1}, {2, 128, 2}, {4, 128, 1}, {3, 192, 1}, {3, 64, 1}, {4, 64, 1}, {2, 128, 1}, {1, 64, 1}, {3, 128, 1}}};
+
+/// The output pixels of a tile: a box, since that is what the copy engine moves.
+struct Patch {
+  std::int64_t x = 1;
+  std::int64_t y = 1;
+  std::int64_t n = 1;
+  /// With the halo, if any.
+  std::int64_t box_x = 1;
+  std::int64_t box_y = 1;
+  /// How many cover the output, or 0 if none can.
+  std::int64_t count = 0;
+
+  std::int64_t box_rows() const { return box_x * box_y * n; }
+};
+
+/// The longest piece of at most `most` that cuts `size` evenly.
+std::int64_t even_piece(std::int64_t size, std::int64_t most) {
+  return most < 1 ? 0 : pieces(size, pieces(size, most));
 }
 
-std::optional<Need> need(const Convolution& problem) {
-  if (Form{problem}.folded_channels != 0) return std::nullopt;
-  return Need{.alignment = lanes, .dtype = DType::F16};
-}
-
-Job packing_job(const Convolution& problem) {
-  const Form form{problem};
-  const Dims& sets = problem.filters.shape();
-  return {.inputs = {{"SRC", problem.filters}},
-          .target =
-              PackedFilters::packed_target(problem, {sets[SetN], sets[SetY], problem.count(TapY), form.taps_x,
-                                                     form.chunks(), form.packed_rows(), form.chunk}),
-          .parameters = {form.merged_groups, form.folded_channels}};
-}
-
-/// Copies the input to channels-last halves, with the padding of its rows written out.
-Job staging_job(const Convolution& problem, const Form& form) {
-  const WindowAxis& x = problem.window[1];
-  const Dims& input = problem.input.shape();
-  const Dim width =
-      round_up((problem.target.shape()[3] - 1) * x.stride + x.taps, lanes / form.folded_channels);
-  const DeviceTensor staged{.dtype = DType::F16,
-                            .layout = Layout::dense({input[0], form.folded_channels, input[2], width},
-                                                    Arrangement::of(Format::Byxf, 4)),
-                            .narrowed = problem.input.dtype == DType::F32};
-  return {.inputs = {{"SRC", problem.input}},
-          .target = {.output = staged, .live = problem.target.live},
-          .parameters = {0, 0, 0, x.pad_start}};
-}
-
-/// The staged input as one pixel for each output column. Neighbouring pixels overlap.
-Convolution over_folded_rows(Convolution problem, const Form& form, const DeviceTensor& staged) {
-  problem.input =
-      staged.viewed(staged.layout.sliced(3, 0, problem.target.shape()[3], problem.window[1].stride));
-  problem.input.layout.shape[1] = form.group_channels;
-  problem.window[1] = {};
-  return problem;
-}
-
-/// A pointwise convolution with all its pixels in one row, which no patch fits badly. Empty if a layout
-/// forbids it.
-std::optional<Convolution> in_one_row(Convolution problem) {
-  const auto is_pointwise = [&](int axis) {
-    const WindowAxis& along = problem.window[axis];
-    return along.taps == 1 && along.stride == 1 && along.pad_start == 0 &&
-           problem.input.shape()[2 + axis] == problem.target.shape()[2 + axis];
+/// The patch within a tile's rows that covers the output in the fewest tiles, and then copies least.
+Patch best_patch(const Sized& sized, std::int64_t rows, bool has_halo) {
+  const auto& [down, across] = sized.problem.window;
+  const std::int64_t halo_x = has_halo ? across.span() - 1 : 0;
+  const std::int64_t halo_y = has_halo ? down.span() - 1 : 0;
+  const auto longest = [](const WindowAxis& axis, std::int64_t halo) {
+    return axis.stride > largest_step ? 1 : largest_box / axis.stride - halo;
   };
-  bool possible = is_pointwise(0) && is_pointwise(1) && problem.sets() == 1;
-  const Dim pixels = problem.pixels();
-  const auto flatten = [&](const Layout& layout) {
-    const std::optional<Layout> row = layout.picked({0, 2, 3}).reshaped({pixels});
-    possible = possible && row;
-    return row ? Layout{{1, layout.shape[1], 1, pixels},
-                        {0, layout.pitches[1], 0, row->pitches[0]},
-                        layout.offset}
-               : layout;
-  };
-  if (possible) {
-    if (auto& live = problem.target.live) {
-      for (int axis = std::max(live->axis, 1) + 1; axis < 4; ++axis)
-        live->scale = live->scale * problem.target.shape()[axis];
-      live->axis = 3;
+  const std::int64_t batch = sized.output[0];
+  const std::int64_t height = sized.output[2];
+  const std::int64_t width = sized.output[3];
+  // Pixels that use different sets of filters cannot share a tile.
+  const bool one_set = sized.sets == 1;
+  Patch best;
+  for (std::int64_t x = even_piece(width, std::min(longest(across, halo_x), rows)); x >= 1; x = even_piece(width, x - 1)) {
+    const std::int64_t lines = (rows - x) / (x + halo_x) + 1;
+    for (std::int64_t y = even_piece(height, std::min(longest(down, halo_y), one_set ? lines : 1)); y >= 1;
+         y = batch > 1 ? even_piece(height, y - 1) : 0) {
+      const std::int64_t n = even_piece(batch, one_set ? (lines - y) / (y + halo_y) + 1 : 1);
+      const Patch patch{x, y, n, x + halo_x, y + halo_y, pieces(width, x) * pieces(height, y) * pieces(batch, n)};
+      if (best.count == 0 || std::pair{patch.count, patch.box_rows()} < std::pair{best.count, best.box_rows()}) best = patch;
     }
-    problem.input.layout = flatten(problem.input.layout);
-    problem.target = problem.target.viewed(flatten);
   }
-  return possible ? std::optional{std::move(problem)} : std::nullopt;
+  return best;
 }
 
-std::vector<int> tiles_for(const Form& form, const Setup& setup) {
-  std::vector<int> allowed;
-  for (int i = 0; i < std::ssize(hopper::tiles()); ++i) {
-    const int filters = hopper::tiles()[i].filters;
-    const bool mostly_used = filters < 2 * form.packed_rows() || setup.forced_variant();
-    if (form.groups > 1 ? form.group_filters % filters == 0 : mostly_used) allowed.push_back(i);
-  }
-  return allowed;
-}
+/// How a work-group's local memory is shared out between the two rings.
+struct Tiling {
+  Patch patch;
+  bool has_halo = false;
+  std::int64_t step_taps = 1;
+  /// Fewer than 2 if they do not fit.
+  std::int64_t stages = 0;
+  std::int64_t boxes = 0;
+  std::int64_t box_pitch = 0;
 
-ProgramId program_for(const Tile& tile, const Form& form, const Target& target, Setup& setup) {
-  return Program{kernels::hopper, tile.group_size()}
-      .define("WARPGROUPS", tile.warpgroups)
-      .define("TILE_FILTERS", tile.filters)
-      .define("CHUNK", form.chunk)
-      .define("STAGES", tile.stages(form.chunk))
-      .option(fmt::format("-cl-nv-maxrregcount={}", tile.registers()))
-      .lanes({1, lanes})
-      .target(target)
-      .add_to(setup);
+  Tiling(const Sized& sized, const Tile& tile, bool with_halo)
+      : patch{best_patch(sized, tile.rows(), with_halo)}, has_halo{with_halo} {
+    const auto& [down, across] = sized.problem.window;
+    const std::int64_t row_bytes = std::int64_t{2} * sized.form.chunk;
+    const std::int64_t last_start = has_halo ? (down.span() - 1) * patch.box_x + across.span() - 1 : 0;
+    box_pitch = pieces(std::max(patch.box_rows(), last_start + tile.rows()) * row_bytes, 1024) * 1024;
+    constexpr std::int64_t longest_step = 24 << 10;
+    const std::int64_t block_bytes = tile.filters * row_bytes;
+    if (has_halo && across.taps * block_bytes <= std::min(longest_step, (tile.ring_bytes() - 2 * box_pitch) / 3))
+      step_taps = across.taps;
+    const std::int64_t box_steps = has_halo ? sized.taps() / step_taps : 1;
+    for (std::int64_t count = 2; count <= most_stages && patch.count > 0; ++count) {
+      const std::int64_t room = (tile.ring_bytes() - count * box_pitch) / (step_taps * block_bytes);
+      const auto possible = std::min<std::int64_t>({most_stages, box_steps * (count - 1) + 1, room});
+      if (possible > stages) std::tie(stages, boxes) = std::pair{possible, count};
+    }
+  }
+};
+
+double nanoseconds(const Sized& sized, const Tile& tile, bool has_halo) {
+  const Tiling tiling{sized, tile, has_halo};
+  if (tiling.stages < 2) return std::numeric_limits<double>::infinity();
+  const auto real = [](std::int64_t value) { return static_cast<double>(value); };
+  const std::int64_t count = tiling.patch.count * pieces(sized.output[1], tile.filters);
+  const std::int64_t per_unit = pieces(count, sized.compute_units);
+  const double taps = real(sized.taps() * sized.form.chunks());
+  const double terms = taps * sized.form.chunk;
+  const double results = real(element_count(sized.output));
+  const double bytes = 2 * terms * (real(std::min<std::int64_t>(tile.filters, sized.form.packed_rows())) + real(tiling.patch.box_rows()) / real(has_halo ? sized.taps() : 1));
+  // Narrow tiles wait for local memory.
+  const double multiplying = terms * tile.rows() * std::max<double>(tile.filters, 28.9 + 0.708 * tile.filters) / 3770;
+  const double main_loop = overlapped({multiplying, bytes / 239});
+  const double epilogue = 0.0229 * tile.rows() * tile.filters + 0.0094 * results / real(count) * sized.result_bytes();
+  // One tile from start to end, and its share of a compute unit that other tiles keep busy.
+  const double alone = 530 + std::max(main_loop, taps * (84.5 + 725 / real(tiling.step_taps * tiling.stages))) + 2.94 * tile.filters + epilogue;
+  const double shared = main_loop + 1.73 * epilogue;
+  return 6530 + overlapped({std::max(real(pieces(per_unit, tile.resident)) * alone, real(per_unit) * shared), sized.memory_bytes() / 3420, real(count) * bytes / 14300});
 }
 
 /// For the Boxes of hopper_describe.cl.
-Dims boxes_of(const Convolution& problem, const hopper::Patch& patch, int chunk) {
+Dims boxes_of(const Convolution& problem, const Patch& patch, int chunk) {
   const Layout input = problem.input.layout.picked({1, 3, 2, 0});
-  const auto step = [](const WindowAxis& axis) {
-    return axis.stride > hopper::largest_step ? 1 : axis.stride;
-  };
+  const auto step = [](const WindowAxis& axis) { return axis.stride > largest_step ? 1 : axis.stride; };
   const std::int64_t step_y = step(problem.window[0]);
   const std::int64_t step_x = step(problem.window[1]);
   Dims boxes = input.shape;
   for (int axis = 0; axis < 4; ++axis) boxes.push_back(input.shape[axis] == 1 ? lanes : input.pitches[axis]);
-  boxes.insert(boxes.end(), {chunk, patch.x * step_x, patch.y * step_y, patch.n, 1, step_x, step_y, 1});
+  boxes.insert(boxes.end(), {chunk, patch.box_x * step_x, patch.box_y * step_y, patch.n, 1, step_x, step_y, 1});
   return boxes;
 }
 
-class HopperKernel {
- public:
-  HopperKernel(const Convolution& original, Setup& setup)
-      : form_{original},
-        compute_units_{setup.device().compute_units},
-        packed_{original, setup, kernels::hopper_pack, {{6, 5, 4, 3, 2, 1, 0}, lanes}, packing_job},
-        describe_{Program{kernels::hopper_describe, 1}.add_to(setup)} {
-    Convolution problem = original;
-    if (form_.folded_channels != 0) {
-      const Job job = staging_job(problem, form_);
-      staging_.emplace(pad_program(setup, schema::PadMode::Constant, false), job,
-                       Walk{{1, 3, 2, 0}, static_cast<int>(form_.folded_channels)}, setup);
-      problem = over_folded_rows(problem, form_, job.target.output);
-    } else if (const std::optional<Convolution> row = in_one_row(problem)) {
-      problem = *row;
-      one_row_ = true;
-    }
-    variants_ = variants_to_build(tiles_for(form_, setup), problem, setup,
-                                  [&](const std::vector<int>& allowed) { return fastest(problem, allowed); });
-    for (const int variant : variants_) {
-      programs_[variant] = program_for(hopper::tiles()[variant], form_, problem.target, setup);
-    }
-  }
-
-  void operator()(const Convolution& original, PlanRecorder& recorder) const {
-    const DeviceTensor filters = packed_.get(original, recorder);
-    Convolution problem = one_row_ ? in_one_row(original).value_or(original) : original;
-    if (staging_) {
-      Job job = staging_job(problem, form_);
-      job.target.output.memory = recorder.scratch(DType::F16, job.target.shape()).memory;
-      staging_->record(job, recorder);
-      problem = over_folded_rows(problem, form_, job.target.output);
-    }
-    const int variant = fastest(problem, variants_);
-    const Tile& tile = hopper::tiles()[variant];
-    const hopper::Patch patch = hopper::best_patch(problem, tile.rows());
-
+Run prepare(const Tile& tile, bool wants_halo, const Convolution& example, const Form& form, Setup& setup) {
+  Program program{kernels::hopper, tile.group_size()};
+  program.define("WARPGROUPS", tile.warpgroups)
+      .define("TILE_FILTERS", tile.filters)
+      .define("RING_BYTES", tile.ring_bytes())
+      .define("MOST_STAGES", most_stages)
+      .option(fmt::format("-cl-nv-maxrregcount={}", tile.registers()));
+  return [tile, wants_halo, id = form.define(program, example.target, tile.filters).add_to(setup),
+          describing = Program{kernels::hopper_describe, 1}.add_to(setup)](const Sized& sized, const Filters& filters, PlanRecorder& recorder) {
+    Tiling tiling{sized, tile, wants_halo};
+    if (tiling.stages < 2) tiling = {sized, tile, false};
+    const Patch& patch = tiling.patch;
+    const Convolution& problem = sized.problem;
     const DeviceTensor descriptor = recorder.once().scratch(DType::I32, {32});
-    Launch describe{describe_, 1};
-    describe.write_flat(descriptor).read_flat(problem.input).integers(boxes_of(problem, patch, form_.chunk));
+    Launch describe{describing, 1};
+    describe.write_flat(descriptor).read_flat(problem.input).integers(boxes_of(problem, patch, sized.form.chunk));
     recorder.once().launch(std::move(describe));
 
-    const Dims& output = problem.target.shape();
-    const Dim filter_tiles = ceil_div(output[1], tile.filters);
-    const Dim tiles = filter_tiles * patch.count;
-    Dims geometry = problem.geometry();
-    std::ranges::copy(Dims{form_.groups, form_.group_filters, form_.group_channels}, geometry.end() - 3);
-    const Dim set_pitch = problem.sets() == 1 ? 0 : filters.layout.pitches[SetY];
-    Launch launch{programs_.at(variant), min(tiles, std::int64_t{compute_units_} * tile.resident).value()};
-    launch.read_flat(descriptor).read_flat(problem.input).read_flat(filters).integers(geometry);
-    launch.integers({patch.x, patch.y, patch.n, ceil_div(output[3], patch.x), ceil_div(output[2], patch.y),
-                     filter_tiles, tiles, form_.chunks(), form_.packed_rows(), set_pitch});
-    problem.target.pass_to(launch);
+    const std::int64_t filter_tiles = pieces(sized.output[1], tile.filters);
+    const std::int64_t count = filter_tiles * patch.count;
+    //FEAT
+    if (getenv("FEAT")) fmt::print("F H {} {} {} {} {} {} {} {} {} {} {} {} {} {} {}\n", tile.warpgroups, tile.filters, tile.resident, +tiling.has_halo, count, sized.taps(), sized.form.chunks(), sized.form.chunk, patch.box_rows(), tiling.stages, tiling.step_taps, sized.result_bytes(), element_count(sized.output), sized.form.group_channels, sized.output[1]);
+    Dims words{patch.x, patch.y, patch.n};
+    add_divisors(words, {patch.box_x, patch.box_y, filter_tiles, pieces(sized.output[3], patch.x), pieces(sized.output[2], patch.y)});
+    words.insert(words.end(), {count, sized.form.chunks(), sized.form.packed_rows(), filters.set_pitch, tiling.has_halo ? 1 : 0,
+                               tiling.step_taps, tiling.stages, tiling.boxes, tiling.box_pitch, patch.box_rows() * 2 * sized.form.chunk});
+    Launch launch{id, std::min(count, std::int64_t{sized.compute_units} * tile.resident)};
+    launch.read_flat(descriptor).read_flat(problem.input).read_flat(filters.packed);
+    problem.target.pass_to(launch.integers(sized.geometry()).integers(words));
     recorder.launch(std::move(launch));
-  }
-
- private:
-  int fastest(const Convolution& problem, const std::vector<int>& allowed) const {
-    if (allowed.size() == 1) return allowed[0];
-    return hopper::fastest_tile(problem, form_.steps(problem), form_.chunk, allowed, compute_units_);
-  }
-
-  Form form_;
-  int compute_units_;
-  PackedFilters packed_;
-  ProgramId describe_;
-  std::optional<JobKernel> staging_;
-  bool one_row_ = false;
-  std::vector<int> variants_;
-  std::map<int, ProgramId> programs_;
-};
+  };
+}
 
 }  // namespace
 
-Method hopper_method() {
-  const auto prepare = [](const Convolution& problem, Setup& setup) -> ConvolutionKernel {
-    return HopperKernel{problem, setup};
-  };
-  return {"hopper", Tier::Hopper, fits, need, prepare, static_cast<int>(hopper::tiles().size())};
+std::vector<Variant> hopper_variants() {
+  std::vector<Variant> variants;
+  for (const Tile& tile : tiles) {
+    for (const bool has_halo : {false, true}) {
+      const auto suits = [=](const Convolution& problem, const Form& form, bool is_forced) {
+        const auto& [down, across] = problem.window;
+        const bool taps_overlap = down.stride == 1 && across.stride == 1 && down.taps * across.taps > 1;
+        return !problem.depthwise && form.suits(tile.filters, is_forced) && (!has_halo || taps_overlap);
+      };
+      variants.push_back({suits, [=](const Sized& sized) { return nanoseconds(sized, tile, has_halo); },
+                          std::bind_front(prepare, tile, has_halo)});
+    }
+  }
+  return variants;
 }
 
-}  // namespace clarinet::ops
+}  // namespace clarinet::ops::tensor_cores

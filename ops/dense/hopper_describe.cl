@@ -32,7 +32,6 @@ KERNEL hopper_describe(global uint* map, long map_offset, global const ushort* d
   SET("elemtype", 6);  // f16
   SET("rank", 3);      // one less than the axes
   // A row of the box is swizzled as a whole.
-  if (boxes.box[0] == 16) SET("swizzle_mode", 1);
   if (boxes.box[0] == 32) SET("swizzle_mode", 2);
   if (boxes.box[0] == 64) SET("swizzle_mode", 3);
   SET_AXIS(0);

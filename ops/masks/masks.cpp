@@ -1,4 +1,4 @@
-// SelectMasks and PasteMasks.
+// SelectMasks, ProjectMasks and PasteMasks.
 #include "ops/boxes/boxes.hpp"
 
 namespace clarinet::ops {
@@ -16,12 +16,15 @@ std::vector<TensorType> infer_select(const NodeView& node) {
   return {result};
 }
 
+std::int64_t label_of(const NodeView& node, std::int64_t row, std::int64_t classes) {
+  const std::int64_t label = data_of(node, 1).integer(row);
+  require(label >= 0 && label < classes, "found the index {} as a label, expected 0 to {}", label, classes - 1);
+  return label;
+}
+
 void select_reference(const NodeView& node, std::span<Tensor> outputs) {
-  const std::int64_t classes = data_of(node, 0).shape()[1];
   copy_by_coordinate(data_of(node, 0), outputs[0], [&](Shape at) {
-    at[1] = data_of(node, 1).integer(at[0]);
-    require(at[1] >= 0 && at[1] < classes, "found the index {} as a label, expected 0 to {}", at[1],
-            classes - 1);
+    at[1] = label_of(node, at[0], data_of(node, 0).shape()[1]);
     return at;
   });
 }
@@ -33,6 +36,40 @@ Job select_job(const NodeView& node) {
 
 Kernel prepare_select(const NodeView& node, Setup& setup) {
   return single_job(node, setup, job_program(kernels::select_masks, setup), plain_walk(), select_job);
+}
+
+std::vector<TensorType> infer_project(const NodeView& node) {
+  const Dims expected{node.float_input(3, 1, 1).shape[0], node.float_input(0, 4, 4).shape[1], 1, 1};
+  node.expect(2, node.float_input(2).shape == expected, "{}", to_string(expected));
+  return infer_select(node);
+}
+
+void project_reference(const NodeView& node, std::span<Tensor> outputs) {
+  const Tensor& maps = data_of(node, 0);
+  for_each_coordinate(outputs[0].shape(), [&](Shape at, std::int64_t position) {
+    const std::int64_t label = label_of(node, at[0], data_of(node, 3).size());
+    double sum = data_of(node, 3).real(label);
+    for (; at[1] < maps.shape()[1]; ++at[1])
+      sum += maps.real(position_of(at, maps.shape())) * data_of(node, 2).real(label * maps.shape()[1] + at[1]);
+    outputs[0].set_real(position, sum);
+  });
+}
+
+Job project_job(const NodeView& node) {
+  constexpr int unit = Layout::unit_axis;
+  return {.inputs = {{"MAPS", node.input(0).device},
+                     {"LABELS", as_list(node.input(1).device)},
+                     {"FILTERS", node.input(2).device},
+                     {"BIAS", node.input(3).device.picked({0, unit, unit, unit})}},
+          .target = Target::of(node),
+          .team_work = node.input(0).shape[1],
+          .team_work_adjacent = true,
+          .team_size = 8};
+}
+
+Kernel prepare_project(const NodeView& node, Setup& setup, Program& program) {
+  const int lanes = lanes_for(node.input(0).shape[1], widest_lanes(setup.device(), DType::F16));
+  return single_job(node, setup, program, {{1, 3, 2, 0}, lanes}, project_job);
 }
 
 std::vector<TensorType> infer_paste(const NodeView& node) {
@@ -99,6 +136,25 @@ const OpDef& select_masks_op() {
       .reference = select_reference,
       .candidates = {{.name = "select_masks", .wishes = row_major_output, .prepare = prepare_select}},
       .rows_read = rows_read};
+  return op;
+}
+
+const OpDef& project_masks_op() {
+  static const OpDef op = [] {
+    OpDef projecting{.fewest_inputs = 4,
+                     .most_inputs = 4,
+                     .data_inputs = {0b1},
+                     .flow = Flow::Dense,
+                     .takes_epilogue = true,
+                     .infer = infer_project,
+                     .reference = project_reference,
+                     .candidates = team_candidates(prepare_project, kernels::project_masks),
+                     .rows_read = rows_read};
+    for (Candidate& candidate : projecting.candidates) {
+      candidate.wishes = [](const NodeView& /*node*/) { return Wishes{{channels_last(0)}, Arrangement::of(Format::Bfyx, 4)}; };
+    }
+    return projecting;
+  }();
   return op;
 }
 

@@ -79,8 +79,9 @@ Kernel prepare(const NodeView& node, Setup& setup) {
   for (std::size_t i = 0; i < pads.size(); ++i) {
     if (pads[i] != 0) padded[i % padded.size()] = true;
   }
-  const Program program = pad_program(setup, mode_of(node), node.has_input(2));
-  return single_job(node, setup, program, Walk::over_output(node, setup, padded), job);
+  Program program = pad_program(setup, mode_of(node), node.has_input(2));
+  const Walk walk = Walk::by_lane_along(padded, node, setup, program);
+  return single_job(node, setup, program, walk, job);
 }
 
 }  // namespace

@@ -1,35 +1,44 @@
 // A team takes one row along LANE_AXIS, in whole vectors. The variance is summed about the mean, so a large
-// mean costs no accuracy.
+// mean costs no accuracy. Defines: HELD, the vectors that a member keeps, or 0 to read them for each pass.
 #include "epilogue.clh"
 #include "team.clh"
 
-#define FOR_MY_PART_OF_ROW                                                    \
-  for (at.on[LANE_AXIS] = member_of(team) * LANES; at.on[LANE_AXIS] < length; \
-       at.on[LANE_AXIS] += team.size * LANES)
+#if HELD
+#define FOR_MY_VECTORS UNROLL for (int i = 0; i < HELD; ++i)
+#define VALUE held[i]
+#else
+#define FOR_MY_VECTORS for (int i = 0; EXISTS; ++i)
+#define VALUE LOAD(SRC, PLACE)
+#endif
+#define INDEX ((member_of(team) + i * team.size) * LANES)
+#define EXISTS (INDEX < length)
+#define PLACE along_row(at, EXISTS ? INDEX : 0)
 
-INLINE float sum_of_lanes(Vector vector) {
-  float lanes[LANES], sum = 0;
-  SCATTER_LANES(vector, lanes);
-  UNROLL for (int lane = 0; lane < LANES; ++lane) sum += lanes[lane];
-  return sum;
+INLINE Coord along_row(Coord at, int index) {
+  at.on[LANE_AXIS] = index;
+  return at;
 }
-
-#define ADD(a, b) ((a) + (b))
 
 KERNEL normalize_rows(INPUT(SRC), const float epsilon, const Domain domain, const Team team, TARGET_PARAMS) {
   TEAM_MEMORY(float);
-  Coord at = place_in(domain, place_of(team));
+  const Coord at = place_in(domain, min(place_of(team), domain.places - 1));
   const int length = place_of(team) < domain.places ? SRC.size[LANE_AXIS] : 0;
+#if HELD
+  Vector held[HELD];
+  FOR_MY_VECTORS held[i] = LOAD_IF(EXISTS, SRC, PLACE);
+#endif
   Vector sums = 0, squares = 0;
-  FOR_MY_PART_OF_ROW sums += LOAD(SRC, at);
+  FOR_MY_VECTORS sums += VALUE;
   float mean = sum_of_lanes(sums) / length;
-  COMBINE_IN_TEAM(team, mean, ADD);
-  FOR_MY_PART_OF_ROW {
-    const Vector apart = LOAD(SRC, at) - mean;
-    squares += apart * apart;
+  SUM_IN_TEAM(team, mean);
+  FOR_MY_VECTORS {
+    const Vector apart = VALUE - mean;
+    if (EXISTS) squares += apart * apart;
   }
   float variance = sum_of_lanes(squares) / length;
-  COMBINE_IN_TEAM(team, variance, ADD);
+  SUM_IN_TEAM(team, variance);
   const float scale = rsqrt(variance + epsilon);
-  FOR_MY_PART_OF_ROW FINISH(at, (LOAD(SRC, at) - mean) * scale);
+  bool overflows = false;
+  FOR_MY_VECTORS overflows |= store_result(EXISTS, apply_steps((VALUE - mean) * scale, PLACE, TARGET), PLACE, TARGET);
+  if (overflows) REPORT(FAULT_HALF_OVERFLOW);
 }

@@ -1,29 +1,36 @@
 // Each work-group takes one slice of one level of one image, and writes the keys of its best anchors.
-// Anchors are numbered by y, then x, then channel. Defines: MAPS(EACH), the levels' scores; LEVELS.
+// Anchors are numbered by y, then x, then channel.
+// Defines: MAPS(EACH), the levels' scores; LEVELS; HALF_LEVELS, a mask of those stored in half.
+#include "divisor.clh"
 #include "keys.clh"
 #include "tensor.clh"
 
-#define MAP_PARAM(T, number) INPUT(T),
-#define MAP_ARGUMENT(T, number) PASS(T),
-#define KEY_PARAMS MAPS(MAP_PARAM) int image, int level, int first
-#define KEY_ARGUMENTS MAPS(MAP_ARGUMENT) image, level, first
+typedef struct {
+  global const void* scores;
+  bool is_half;
+  View view;
+  Divisor channels, width;
+  int first;
+} Slice;
 
-#define READ_SCORE(T, number)                                                               \
-  if (level == number) {                                                                    \
-    const uint place = anchor / T.size[1];                                                  \
-    score = GET(T, coord(image, anchor % T.size[1], place / T.size[3], place % T.size[3])); \
-  }
-#define COUNT_ANCHORS(T, number) \
-  if (level == number) anchors = T.size[1] * T.size[2] * T.size[3];
+#define KEY_PARAMS const Slice slice
+#define KEY_ARGUMENTS slice
+#define MOSTLY_KEYS true
 
 INLINE ulong key_at(int index, KEY_PARAMS) {
-  const uint anchor = first + index;
-  float score = 0;
-  MAPS(READ_SCORE)
-  return key_of(score, anchor);
+  uint y = slice.first + index;
+  const uint channel = take_digit(&y, slice.channels), x = take_digit(&y, slice.width);
+  const int at = channel * slice.view.pitch[1] + y * slice.view.pitch[2] + x * slice.view.pitch[3];
+  const float score = HALF_LEVELS != 0 && slice.is_half ? vload_half(at, (global const half*)slice.scores)
+                                                        : ((global const float*)slice.scores)[at];
+  return key_of(score, slice.first + index);
 }
 
 #include "select.clh"
+
+#define MAP_PARAM(T, number) INPUT(T),
+#define TAKE_LEVEL(T, number) \
+  if (level == number) slice.scores = ADDRESS(T, coord(list / LEVELS, 0, 0, 0)), slice.view = T;
 
 typedef struct {
   int slices, length, wanted;
@@ -31,11 +38,11 @@ typedef struct {
 
 KERNEL best_anchors(MAPS(MAP_PARAM) global ulong* restrict best, long best_offset, const Slicing slicing) {
   local Selection selection;
-  const int list = get_group_id(0) / slicing.slices,
-            first = get_group_id(0) % slicing.slices * slicing.length;
-  const int image = list / LEVELS, level = list % LEVELS;
-  int anchors = 0;
-  MAPS(COUNT_ANCHORS)
-  write_best(&selection, min(slicing.length, anchors - first),
+  const int list = get_group_id(0) / slicing.slices, level = list % LEVELS;
+  Slice slice = {.is_half = HALF_LEVELS >> level & 1, .first = get_group_id(0) % slicing.slices * slicing.length};
+  MAPS(TAKE_LEVEL)
+  slice.channels = divisor_of(slice.view.size[1]), slice.width = divisor_of(slice.view.size[3]);
+  const int anchors = slice.view.size[1] * slice.view.size[2] * slice.view.size[3];
+  write_best(&selection, min(slicing.length, anchors - slice.first),
              best + best_offset + get_group_id(0) * slicing.wanted, slicing.wanted, KEY_ARGUMENTS);
 }

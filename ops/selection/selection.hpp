@@ -14,11 +14,15 @@ class Selector {
   Program program(const ocl::KernelSource& source) const;
   /// The `wanted` largest keys, in order, of each row of `keys` [lists, length].
   DeviceTensor best_of(const DeviceTensor& keys, const Dim& wanted, Recorder& recorder) const;
+  /// The same where `keys` is [lists, runs, length], and each run is in order already.
+  DeviceTensor merged(const DeviceTensor& keys, const Dim& wanted, Recorder& recorder) const;
+  bool works_together() const { return group_size_ > 1; }
 
  private:
   int group_size_;
   int batch_;
   ProgramId best_keys_;
+  std::optional<ProgramId> merge_keys_;
 };
 
 /// The two candidates of an operator that selects: "teams" for GPUs, and the general "serial".

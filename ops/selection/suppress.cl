@@ -1,34 +1,8 @@
 // Greedy suppression. Each work-group takes one group of one image, and writes the keys that it keeps.
 // Candidates come in sorted batches. CHUNK of them at a time are compared with all kept boxes and with each
-// other at once, which leaves only a few bit operations to do in order. Defines: PACKED, if IMAGES says which
-// image each row belongs to; CHUNK, which is 1 if the threshold adapts.
+// other at once, which leaves only a few bit operations to do in order. Defines: CHUNK, which is 1 if the threshold adapts.
+#include "candidates.clh"
 #include "fault.clh"
-#include "places.clh"
-
-typedef struct {
-  float score_threshold, iou_threshold, min_size, eta, offset;
-  int top_k, most_kept, background;
-} Rules;
-
-#if PACKED
-#define KEY_PARAMS INPUT(BOXES), INPUT(SCORES), INPUT(IMAGES), const Rules rules, int image, int group
-#define KEY_ARGUMENTS PASS(BOXES), PASS(SCORES), PASS(IMAGES), rules, image, group
-#else
-#define KEY_PARAMS INPUT(BOXES), INPUT(SCORES), const Rules rules, int image, int group
-#define KEY_ARGUMENTS PASS(BOXES), PASS(SCORES), rules, image, group
-#endif
-
-INLINE ulong key_at(int row, KEY_PARAMS) {
-#if PACKED
-  if (*ADDRESS(IMAGES, coord(0, 0, 0, row)) != image) return 0;
-#endif
-  const float score = GET(SCORES, coord(image, row, group, 0));
-  if (!(score > rules.score_threshold)) return 0;
-  if (rules.min_size > 0 && !all(sides_of(GET_BOX(BOXES, image, row, group), rules.offset) >= rules.min_size))
-    return 0;
-  return key_of(score, place_of_candidate(row, group, SCORES));
-}
-
 #include "select.clh"
 
 typedef struct {

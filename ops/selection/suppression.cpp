@@ -5,9 +5,20 @@
 namespace clarinet::ops {
 namespace {
 
-ProgramId suppressing_program(const SuppressionTensors& tensors, const SuppressionRules& rules,
-                              const Selector& selector, Setup& setup) {
-  Program program = selector.program(kernels::suppress).exact_division(setup.device()).lanes({});
+/// With a work-group for each of a few lists, most of a GPU would idle. Comparing all pairs uses all of it.
+std::optional<ProgramId> settling_program(const SuppressionTensors& tensors, const SuppressionRules& rules,
+                                          const Selector& selector, Setup& setup) {
+  constexpr std::int64_t most_rows = 1024;
+  constexpr std::int64_t most_groups = 8;
+  const Dims& shape = tensors.scores.shape();
+  if (!selector.works_together() || tensors.images || rules.eta < 1 || !below(shape[1], most_rows + 1) ||
+      shape[1] == 0 || !below(shape[2], most_groups + 1))
+    return std::nullopt;
+  return selector.program(kernels::settle).define("ROWS", shape[1].value()).add_to(setup);
+}
+
+ProgramId suppressing_program(const SuppressionTensors& tensors, const SuppressionRules& rules, Program program, Setup& setup) {
+  program.exact_division(setup.device()).lanes({});
   program.tensor("BOXES", tensors.boxes).tensor("SCORES", tensors.scores);
   if (tensors.images) program.tensor("IMAGES", *tensors.images);
   return program.define("PACKED", tensors.images.has_value())
@@ -86,7 +97,8 @@ std::vector<Detection> suppress(std::vector<Detection> candidates, const Suppres
 Suppression::Suppression(const SuppressionTensors& example, const SuppressionRules& rules,
                          const Selector& selector, Setup& setup)
     : selector_{selector},
-      suppress_{suppressing_program(example, rules, selector, setup)},
+      settle_{settling_program(example, rules, selector, setup)},
+      suppress_{suppressing_program(example, rules, settle_ ? job_program(kernels::compare_all, setup) : selector.program(kernels::suppress), setup)},
       write_{writing_program(example, rules, setup), writing_job(example, rules), plain_walk(), setup} {}
 
 void Suppression::record(const SuppressionTensors& tensors, const SuppressionRules& rules,
@@ -96,7 +108,7 @@ void Suppression::record(const SuppressionTensors& tensors, const SuppressionRul
   // One group's keys are its image's best already, if they have the room.
   const bool merges = shape[2] != 1 && !rules.per_group;
   const Dim most_kept = merges ? min(top_k, rules.most_kept) : rules.most_kept;
-  const DeviceTensor keys = recorder.scratch(DType::I64, {shape[0], shape[2] * most_kept});
+  const DeviceTensor keys = recorder.scratch(DType::I64, {shape[0], shape[2], most_kept});
 
   Launch launch{suppress_, (shape[0] * shape[2]).value()};
   launch.read(tensors.boxes).read(tensors.scores);
@@ -106,15 +118,23 @@ void Suppression::record(const SuppressionTensors& tensors, const SuppressionRul
         .read_flat(tensors.row_count ? *tensors.row_count
                                      : recorder.table(Tensor::of<std::int32_t>({1}, {all_rows})));
   }
-  launch.write_flat(keys).write_flat(recorder.scratch(DType::F32, {shape[0], shape[2], most_kept, 4}));
-  launch.integers({float_bits(rules.score_threshold), float_bits(rules.iou_threshold),
-                   float_bits(rules.min_size), float_bits(rules.eta), float_bits(rules.offset), top_k,
-                   most_kept, rules.background});
-  launch.arguments.emplace_back(Launch::Status{});
-  recorder.launch(std::move(launch));
+  const Dims rule_words{float_bits(rules.score_threshold), float_bits(rules.iou_threshold), float_bits(rules.min_size), float_bits(rules.eta), float_bits(rules.offset), top_k, most_kept, rules.background};
+  if (settle_) {
+    const std::int64_t words = ceil_div(shape[1], 32).value();
+    const DeviceTensor all_keys = recorder.scratch(DType::I64, {launch.groups, shape[1]});
+    const DeviceTensor masks = recorder.scratch(DType::I32, {launch.groups, words, shape[1], 2});
+    Launch settle{*settle_, launch.groups};
+    launch.groups *= words * ceil_div(shape[1], suppress_.group_size).value();
+    recorder.launch(launch.write_flat(all_keys).write_flat(masks).integers(rule_words));
+    recorder.launch(settle.read_flat(all_keys).read_flat(masks).write_flat(keys).integers({top_k, most_kept}));
+  } else {
+    launch.write_flat(keys).write_flat(recorder.scratch(DType::F32, {shape[0], shape[2], most_kept, 4}));
+    launch.integers(rule_words).arguments.emplace_back(Launch::Status{});
+    recorder.launch(std::move(launch));
+  }
 
   Job job = writing_job(tensors, rules);
-  job.flat_inputs = {merges ? selector_.best_of(keys, rules.most_kept, recorder) : keys};
+  job.flat_inputs = {merges ? selector_.merged(keys, rules.most_kept, recorder) : keys};
   write_.record(job, recorder);
 }
 

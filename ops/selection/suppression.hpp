@@ -64,6 +64,8 @@ class Suppression {
 
  private:
   Selector selector_;
+  /// If set, suppress_ compares all pairs, and this finishes the work.
+  std::optional<ProgramId> settle_;
   ProgramId suppress_;
   JobKernel write_;
 };

@@ -79,12 +79,14 @@ Kernel prepare(const NodeView& node, Setup& setup, const Selector& selector) {
   Program slicing = selector.program(kernels::best_anchors).lanes({}).define("LEVELS", levels);
   std::string score_maps;
   std::string both_maps;
+  std::int64_t half_levels = 0;
   for (int level = 0; level < levels; ++level) {
     slicing.tensor(fmt::format("SCORES{}", level), node.input(level).device);
+    half_levels |= node.input(level).device.dtype == DType::F16 ? 1 << level : 0;
     score_maps += fmt::format("EACH(SCORES{0},{0}) ", level);
     both_maps += fmt::format("EACH(SCORES{0},DELTAS{0},{0}) ", level);
   }
-  const ProgramId best_anchors = slicing.define("MAPS(EACH)", score_maps).add_to(setup);
+  const ProgramId best_anchors = slicing.define("MAPS(EACH)", score_maps).define("HALF_LEVELS", half_levels).add_to(setup);
   const JobKernel gather{
       job_program(kernels::gather_anchors, setup).define("MAPS(EACH)", both_maps).define("LEVELS", levels).define("CLASSES", classes_of(node)),
       gathering_job(node), plain_walk(), setup};
@@ -101,13 +103,13 @@ Kernel prepare(const NodeView& node, Setup& setup, const Selector& selector) {
                                                       static_cast<double>(std::max<std::int64_t>(k, 1024)))),
                                1);
     const Dim lists = planned.output().shape[0] * levels;
-    const DeviceTensor keys = recorder.scratch(DType::I64, {lists, slices * k});
+    const DeviceTensor keys = recorder.scratch(DType::I64, {lists, slices, k});
     Launch launch{best_anchors, (lists * slices).value()};
     for (int level = 0; level < levels; ++level) launch.read(planned.input(level).device);
     launch.write_flat(keys).integers({slices, ceil_div(most, slices), k});
     recorder.launch(std::move(launch));
     Job job = gathering_job(planned);
-    job.flat_inputs = {slices > 1 ? selector.best_of(keys, k, recorder) : keys};
+    job.flat_inputs = {slices > 1 ? selector.merged(keys, k, recorder) : keys};
     gather.record(job, recorder);
   };
 }

@@ -34,7 +34,7 @@ std::vector<NodeDescription> describe_graph(const runtime::Compiled& compiled) {
   const runtime::Graph& graph = compiled.prepared.graph;
   std::vector<NodeDescription> nodes;
   for (const runtime::Node& node : graph.nodes()) {
-    const char* launchless = node.is_view ? "view" : "host";
+    const char* launchless = node.is_view ? "view" : node.is_inlined ? "fused" : "host";
     NodeDescription& described = nodes.emplace_back(
         NodeDescription{.name = node.name,
                         .op = schema::EnumNameOp(node.op.type),

@@ -29,8 +29,10 @@ struct Node : ops::Node {
   std::vector<std::string> fused;
   /// The longest chain of nodes that leads here.
   int depth = 0;
-  /// Once kernels are chosen, a node is a view, has a candidate, or else is computed on the host.
+  /// Once kernels are chosen, a node is a view, is part of its reader's kernel, has a candidate, or else is
+  /// left to the host.
   bool is_view = false;
+  bool is_inlined = false;
   const ops::Candidate* candidate = nullptr;
   ops::Wishes wishes;
   /// How many waits for the host lie between the start of a run and this node.

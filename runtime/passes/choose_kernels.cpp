@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <ranges>
+#include <unordered_set>
 
 #include "runtime/passes/passes.hpp"
 
@@ -62,6 +63,22 @@ void choose_kernels(Graph& graph, const ocl::DeviceInfo& device, const std::stri
       node.candidate = &best_candidate(node, view, device, forced);
       if (node.candidate->wishes) node.wishes = node.candidate->wishes(view);
     });
+  }
+}
+
+void inline_producers(Graph& graph) {
+  std::unordered_set<const ops::Node*> inlined;
+  for (Node& node : std::views::reverse(graph.nodes())) {
+    if (inlined.contains(&node)) {
+      node.candidate = nullptr;
+      node.is_inlined = true;
+    }
+    const Node* producer = node.candidate != nullptr && node.candidate->takes_producer ? sole_producer(graph, node.inputs[0]) : nullptr;
+    if (producer != nullptr && producer->candidate != nullptr && producer->segment == node.segment &&
+        node.candidate->takes_producer(graph.view(node), graph.view(*producer))) {
+      inlined.insert(node.inlined = producer);
+      node.fused.push_back(producer->name);
+    }
   }
 }
 

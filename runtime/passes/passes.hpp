@@ -19,6 +19,18 @@ std::optional<Edit> join_gated_activation(const Graph& graph, const Node& node);
 std::optional<Edit> flatten_channels_last(const Graph& graph, const Node& node);
 /// An elementwise node broadcasts by itself, and needs no Expand before it.
 std::optional<Edit> drop_expand(const Graph& graph, const Node& node);
+/// A reshape of a reshape is one, which may be a view where the first is not.
+std::optional<Edit> join_reshapes(const Graph& graph, const Node& node);
+/// A reshape that only splits the axes of a transposed reshape comes first, so that the two can join.
+std::optional<Edit> split_before_transpose(const Graph& graph, const Node& node);
+/// The sum of two pointwise convolutions is one over their inputs, side by side.
+std::optional<Edit> merge_summed_layers(const Graph& graph, const Node& node);
+/// A mask head's last layer computes only each row's own class.
+std::optional<Edit> project_own_class(const Graph& graph, const Node& node);
+/// An elementwise node moves before a reshape or a transpose, if a kernel there can take it as a step.
+std::optional<Edit> step_before_view(const Graph& graph, const Node& node);
+/// Two narrow pointwise convolutions of one map are one, and two slices of its result.
+std::optional<Edit> merge_narrow_siblings(const Graph& graph, const Node& node);
 /// An elementwise node becomes a step in the epilogue of the kernel before it.
 std::optional<Edit> fuse_step(const Graph& graph, const Node& node);
 
@@ -44,6 +56,9 @@ void concatenate_in_place(Graph& graph);
 
 /// Finds the values of which only the first rows are ever read, so that kernels can skip the rest.
 void mark_live_rows(Graph& graph);
+
+/// Lets a kernel do the work of the node before it, where it can. That node then launches nothing.
+void inline_producers(Graph& graph);
 
 /// Works out the layouts of a node's outputs from the decisions above, for the shapes in `values`.
 void resolve_layouts(const Graph& graph, const Node& node, Values& values);

@@ -22,6 +22,7 @@ class Preparer final : public ops::Setup, ops::Recorder {
     prepared_.nodes.push_back({&node});
     prepared_.nodes.back().kernel = node.candidate->prepare(graph.view(node), *this);
     std::vector<ValueId> read_in_runs = node.reads();
+    if (node.inlined != nullptr) std::ranges::copy(graph.producer(node.inputs[0])->reads(), std::back_inserter(read_in_runs));
     const auto drop_one = [&](ValueId id) { read_in_runs.erase(std::ranges::find(read_in_runs, id)); };
     for (const ValueId id : read_at_load_) drop_one(id);
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
@@ -121,6 +122,7 @@ std::size_t bytes_for(const DeviceTensor& tensor) {
 
 Prepared prepare(Graph graph, ocl::DeviceInfo device, const Settings& settings, bool is_body) {
   if (settings.options.portable) device.nvidia_sm = 0;
+  if (!settings.options.hopper) device.nvidia_sm = std::min(device.nvidia_sm, 80);
   if (settings.adjust_device) settings.adjust_device(device);
   simplify(graph, settings.optimise);
   assign_storage_types(graph, settings.options.precision);
@@ -130,6 +132,7 @@ Prepared prepare(Graph graph, ocl::DeviceInfo device, const Settings& settings, 
   if (settings.optimise) {
     concatenate_in_place(graph);
     mark_live_rows(graph);
+    inline_producers(graph);
   }
 
   Prepared prepared{.graph = std::move(graph), .guard_bytes = settings.guard_bytes};

@@ -83,6 +83,9 @@ TEST_CASE("each box gets its class's mask") {
   const Operand labels = as_given(Tensor::of<std::int64_t>({3}, {4, 0, 2}));
   check_candidate("select_masks", float_types,
                   {{"ragged", SelectMasksDef{}, {fed({3, 5, 6, 7}), labels}, true}});
+  for (const char* candidate : {"teams", "serial"}) {
+    check_candidate(candidate, {DType::F16}, {{"of a convolution", ProjectMasksDef{}, {fed({3, 75, 6, 7}), labels, weights({5, 75, 1, 1}), weights({5})}, true}});
+  }
   Builder b;
   b.output("y", b.add(SelectMasksDef{},
                       {b.constant(seeded({3, 4, 2, 2})), b.input("labels", DType::I64, {3})}, "choose"));

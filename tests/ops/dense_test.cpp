@@ -84,6 +84,15 @@ void check_on_hopper(const std::vector<Case>& cases) {
   check_candidate("hopper", {DType::F16}, cases);
 }
 
+void check_on_mma(const std::vector<Case>& cases) {
+  if (!has_mma()) return report_skip("the device is no NVIDIA GPU from sm_80");
+  check_candidate("mma", {DType::F16}, cases);
+}
+
+int variants_of(const std::string& candidate) {
+  return std::ranges::find(ops::definition_of(Op::Conv).candidates, candidate, &ops::Candidate::name)->variants;
+}
+
 TEST_CASE("the dense references give values worked by hand") {
   const Operand map{Tensor::of<float>({1, 1, 2, 3}, {1, 2, 3, 4, 5, 6})};
   const Operand filter{Tensor::of<float>({1, 1, 1, 2}, {10, 1})};
@@ -97,6 +106,7 @@ TEST_CASE("the dense references give values worked by hand") {
 }
 
 TEST_CASE("convolution: hopper") { check_on_hopper(with(convolutions(), {ragged_groups()})); }
+TEST_CASE("convolution: mma") { check_on_mma(with(convolutions(), {ragged_groups()})); }
 TEST_CASE("convolution: tiled") { check_candidate("tiled", float_types, convolutions()); }
 TEST_CASE("convolution: blocked") {
   check_candidate("blocked", float_types, with(convolutions(), {ragged_groups()}));
@@ -123,6 +133,7 @@ TEST_CASE("convolution: depthwise") {
 }
 
 TEST_CASE("transposed convolution: hopper") { check_on_hopper(transposed_convolutions()); }
+TEST_CASE("transposed convolution: mma") { check_on_mma(transposed_convolutions()); }
 TEST_CASE("transposed convolution: tiled") {
   check_candidate("tiled", float_types, transposed_convolutions());
 }
@@ -134,6 +145,7 @@ TEST_CASE("transposed convolution: direct") {
 }
 
 TEST_CASE("matrix product: hopper") { check_on_hopper(products()); }
+TEST_CASE("matrix product: mma") { check_on_mma(products()); }
 TEST_CASE("matrix product: tiled") {
   check_candidate("tiled", float_types, with(products(), {broadcast_left()}));
 }
@@ -161,14 +173,31 @@ TEST_CASE("convolution: hopper's work-groups walk over many tiles") {
       builder.add(ConvDef{.pads = {1, 0, 1, 0}}, {x, builder.constant(seeded({264, 72, 3, 1}, DType::F16))}),
       Format::Byxf);
   const Model model = builder.build();
-  const auto& candidates = ops::definition_of(Op::Conv).candidates;
-  for (int variant = 0; variant < std::ranges::find(candidates, "hopper", &ops::Candidate::name)->variants;
-       ++variant) {
+  for (int variant = 0; variant < variants_of("hopper"); ++variant) {
     INFO("variant ", variant);
     const auto one_unit = [](ocl::DeviceInfo& info) { info.compute_units = 1; };
     check_against_reference(
         model, {{{"x", seeded({2, 72, 17, 23}, DType::F16)}}},
         {.settings = {.forced_variant = variant, .adjust_device = one_unit}, .tolerance = 4e-3});
+  }
+}
+
+TEST_CASE("convolution: a depthwise layer runs inside the pointwise one after it") {
+  if (!has_mma()) return report_skip("the device is no NVIDIA GPU from sm_80");
+  for (int variant = 0; variant < variants_of("mma"); ++variant) {
+    INFO("variant ", variant);
+    const int channels = variant % 3 == 0 ? 67 : 144;
+    const int stride = 1 + variant % 2;
+    const int taps = variant % 4 == 0 ? 5 : 3;
+    Builder b;
+    const auto weights_of = [&](const Shape& shape) { return b.constant(seeded(shape, DType::F16, 1, 0.25)); };
+    const Value x = b.input("x", DType::F16, {2, channels, 9, 13}, Format::Byxf);
+    const Value inner = b.add(ConvDef{.strides = {stride, stride}, .pads = {1, 2, 1, 0}, .groups = channels},
+                              {x, weights_of({channels, 1, taps, taps}), weights_of({channels})}, "inner");
+    b.output("y", b.add(ConvDef{}, {b.add(Function::HardSwish, {inner}), weights_of({72, channels, 1, 1}), weights_of({72})}), Format::Byxf);
+    const Trial trial{.settings = {.options = {.hopper = false}, .forced_variant = variant}, .tolerance = 4e-3};
+    const auto nodes = check_against_reference(b.build(), {{{"x", seeded({2, channels, 9, 13}, DType::F16)}}}, trial).describe();
+    CHECK(std::ranges::find(nodes, "inner", &NodeDescription::name)->kernel == "fused");
   }
 }
 

@@ -140,8 +140,8 @@ TEST_CASE("Hopper's kernels go only to Hopper, in half, and never under --portab
   };
   CHECK(kernel(in_half, 90) == "hopper");
   CHECK(kernel({}, 90) == "tiled");
-  CHECK(kernel(in_half, 89) == "tiled");
-  CHECK(kernel(in_half, 100) == "tiled");
+  CHECK(kernel(in_half, 89) == "mma");
+  CHECK(kernel(in_half, 100) == "mma");
   CHECK(kernel({{.precision = Precision::F16, .portable = true}}, 90) == "tiled");
 }
 

@@ -44,6 +44,7 @@ void declare_options(CLI::App& parser, Arguments& arguments) {
           "f16 keeps dense layers in half. Default: the model's types")
       ->check(CLI::IsMember({"f32", "f16"}));
   parser.add_flag("--portable", arguments.compile.portable, "Allow no vendor's kernel");
+  parser.add_flag("--no-hopper{false}", arguments.compile.hopper, "Give a Hopper GPU the kernels of other NVIDIA GPUs");
   parser
       .add_option_function<std::string>(
           "--cache-dir", [&](const std::string& text) { arguments.compile.cache_dir = text; },

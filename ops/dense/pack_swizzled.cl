@@ -1,28 +1,31 @@
 // Packs filters exactly as hopper.cl wants them in local memory, so that a tile is one plain copy.
-// SRC is by Convolution::FilterAxis. DST is [set_n, set_y, tap_y, tap_x, chunk, row, channel in chunk].
+// mma.cl reads the same rows.
+// SRC is by Convolution::FilterAxis. DST is [set_n, set_y, chunk, tap_y, tap_x, row, channel in chunk].
 #include "epilogue.clh"
 #include "walk.clh"
 
 typedef struct {
   int merged_groups;    // neighbouring groups that act as one, with zeros between them
   int folded_channels;  // if not 0, the taps of a row count as channels, this many apart
+  int result_lanes;
 } Packing;
 
-KERNEL hopper_pack(INPUT(SRC), const Packing packing, const Domain domain, TARGET_PARAMS) {
+KERNEL pack_swizzled(INPUT(SRC), const Packing packing, const Domain domain, TARGET_PARAMS) {
   TAKE_PLACE(at);
   const int chunk = DST.size[6], row = at.on[5];
   // The swizzle exchanges the 16-byte pieces of a row by the row's place in its 1024 bytes.
   const int unswizzled = at.on[6] ^ (row * chunk >> 3 & (chunk - 8));
-  // Rows are ordered so that a thread's sums in each block of 32 are 8 adjacent filters.
-  const int filter = (row & ~31) + (row & 6) * 4 + (row & 24) / 4 + (row & 1);
+  // Row 8j + 2t + e of a block gives thread t its sum number 2j + e, which fragments.clh takes in vectors.
+  const int sum = (row & 24) / 4 + (row & 1), lanes = packing.result_lanes;
+  const int filter = (row & ~31) + (sum / lanes * 4 + (row & 6) / 2) * lanes + sum % lanes;
   const int group = filter / SRC.size[3];
   float values[LANES];
   UNROLL for (int lane = 0; lane < LANES; ++lane) {
-    int channel = at.on[4] * chunk + unswizzled + lane - group % packing.merged_groups * SRC.size[4],
-        tap_x = at.on[3];
+    int channel = at.on[2] * chunk + unswizzled + lane - group % packing.merged_groups * SRC.size[4],
+        tap_x = at.on[4];
     if (packing.folded_channels)
       tap_x = channel / packing.folded_channels, channel %= packing.folded_channels;
-    const Coord from = {{at.on[0], at.on[1], group, filter % SRC.size[3], channel, at.on[2], tap_x}};
+    const Coord from = {{at.on[0], at.on[1], group, filter % SRC.size[3], channel, at.on[3], tap_x}};
     const bool exists = group < SRC.size[2] && channel >= 0 && channel < SRC.size[4] && tap_x < SRC.size[6];
     values[lane] = exists ? SCALAR_AT(SRC, ADDRESS(SRC, from)) : 0;
   }

@@ -1,0 +1,132 @@
+#include <algorithm>
+#include <cmath>
+
+#include "ops/dense/depthwise.hpp"
+#include "ops/dense/tensor_cores.hpp"
+
+namespace clarinet::ops::tensor_cores {
+namespace {
+
+constexpr int step_channels = 32;
+
+/// The defines of mma.cl.
+struct Tile {
+  int pixels;
+  int blocks;
+  int down;
+  int across;
+  int split;
+  int depth;
+  enum Use : std::uint8_t { Small, Large, AfterDepthwise } use;
+
+  int filters() const { return filter_block * blocks * across; }
+  int warps() const { return down * across * split; }
+};
+
+constexpr std::array<Tile, 22> tiles{{{2, 1, 1, 1, 8, 4, Tile::Small},
+                                     {4, 1, 1, 1, 8, 3, Tile::Small},
+                                     {4, 2, 1, 1, 4, 2, Tile::Small},
+                                     {2, 1, 2, 2, 1, 4, Tile::Small},
+                                     {2, 1, 2, 1, 4, 4, Tile::Small},
+                                     {2, 1, 1, 1, 16, 2, Tile::Small},
+                                     {4, 1, 2, 1, 4, 3, Tile::Small},
+                                     {4, 2, 4, 1, 1, 2, Tile::Small},
+                                     {4, 2, 4, 2, 1, 2, Tile::Small},
+                                     {4, 1, 4, 1, 1, 2, Tile::Small},
+                                     {8, 2, 2, 2, 1, 1, Tile::Small},
+                                     {4, 2, 2, 2, 1, 1, Tile::Small},
+                                     {4, 1, 4, 1, 1, 1, Tile::Small},
+                                     {2, 1, 1, 1, 8, 1, Tile::AfterDepthwise},
+                                     {2, 1, 1, 1, 12, 1, Tile::AfterDepthwise},
+                                     {2, 1, 4, 1, 1, 1, Tile::AfterDepthwise},
+                                     {4, 1, 4, 1, 1, 1, Tile::AfterDepthwise},
+                                     {2, 2, 1, 1, 4, 1, Tile::AfterDepthwise},
+                                     {4, 2, 1, 1, 4, 1, Tile::AfterDepthwise},
+                                     {2, 3, 1, 1, 6, 1, Tile::AfterDepthwise},
+                                     {2, 3, 2, 1, 2, 1, Tile::AfterDepthwise},
+                                     {2, 1, 2, 1, 2, 1, Tile::AfterDepthwise}}};
+
+struct Tiling {
+  std::int64_t line_runs;
+  std::int64_t set_runs;
+  std::int64_t set_tiles;
+  std::int64_t filter_tiles;
+  std::int64_t count;
+  std::int64_t steps;
+
+  Tiling(const Sized& sized, const Tile& tile)
+      : line_runs{pieces(sized.output[3], tile.pixels)},
+        set_runs{sized.output[0] * sized.output[2] * line_runs / sized.sets},
+        set_tiles{pieces(set_runs, std::int64_t{8} * tile.down)},
+        filter_tiles{pieces(sized.output[1], tile.filters())},
+        count{sized.sets * set_tiles * filter_tiles},
+        steps{sized.taps() * sized.form.chunks() * sized.form.chunk / step_channels} {}
+};
+
+double nanoseconds(const Sized& sized, const Tile& tile) {
+  const Tiling tiling{sized, tile};
+  const auto real = [](std::int64_t value) { return static_cast<double>(value); };
+  const Convolution* depthwise = sized.problem.depthwise.get();
+  const int vectors = tile.pixels * tile.blocks;
+  const int registers = 40 + 8 * vectors + 4 * tile.depth * (tile.pixels + 4 * tile.blocks) + (depthwise != nullptr ? 20 * tile.pixels : 0);
+  const int resident = std::max(1, 2048 / tile.warps() / registers);
+  const std::int64_t per_unit = pieces(tiling.count, sized.compute_units);
+  const double step = 4 * tile.blocks * (sized.form.chunk > step_channels ? 5.4 : 2) + 1.85 * vectors +
+                      tile.pixels * (depthwise != nullptr ? 59 * real(depthwise->window[1].stride) : 3);
+  // One tile from start to end, and its share of a compute unit that other tiles keep busy.
+  const double alone = 445 + real(pieces(tiling.steps, std::int64_t{tile.split} * tile.depth)) * (depthwise != nullptr ? 1640 : 976) + 122 * vectors;
+  const double shared = tile.down * tile.across * real(tiling.steps) * step + 55 * tile.warps();
+  return 5560 + overlapped({real(pieces(per_unit, resident)) * alone, real(per_unit) * shared, sized.memory_bytes() / 2490});
+}
+
+Run prepare(const Tile& tile, const Convolution& example, const Form& form, Setup& setup) {
+  Program program{kernels::mma, 32 * tile.warps()};
+  form.define(program, example.target, tile.filters())
+      .define("PIXELS", tile.pixels)
+      .define("BLOCKS", tile.blocks)
+      .define("DOWN", tile.down)
+      .define("ACROSS", tile.across)
+      .define("SPLIT", tile.split)
+      .define("DEPTH", tile.depth)
+      .define("RAGGED", form.group_channels % lanes != 0)
+      .define("AFTER_DEPTHWISE", example.depthwise != nullptr);
+  if (example.depthwise) {
+    Depthwise::define(program, *example.depthwise, tile.pixels).steps("INNER_", example.depthwise->target);
+  } else {
+    program.tensor("SRC", example.input);
+  }
+  return [tile, id = program.add_to(setup)](const Sized& sized, const Filters& filters, PlanRecorder& recorder) {
+    const Convolution& problem = sized.problem;
+    const Tiling tiling{sized, tile};
+    //FEAT
+    if (getenv("FEAT")) fmt::print("F M {} {} {} {} {} {} {} {} {} {} {} {} {} {} {}\n", tile.pixels, tile.blocks, tile.down, tile.across, tile.split, tile.depth, problem.depthwise ? problem.depthwise->window[1].stride : 0, tiling.count, tiling.steps, sized.taps(), sized.form.chunk, sized.result_bytes(), element_count(sized.output), sized.form.group_channels, sized.output[1]);
+    Launch launch{id, tiling.count};
+    if (problem.depthwise && filters.depthwise) {
+      launch.read(problem.depthwise->input).read(*filters.depthwise).integers(problem.depthwise->geometry());
+      problem.depthwise->target.pass_operands_to(launch);
+    } else {
+      launch.read(problem.input);
+    }
+    Dims words;
+    add_divisors(words, {tiling.filter_tiles, tiling.set_tiles, tiling.line_runs, sized.output[2], problem.window[1].taps, problem.window[0].taps});
+    words.insert(words.end(), {tiling.set_runs, tiling.steps, sized.form.packed_rows(), filters.set_pitch});
+    problem.target.pass_to(launch.read_flat(filters.packed).integers(sized.geometry()).integers(words));
+    recorder.launch(std::move(launch));
+  };
+}
+
+}  // namespace
+
+std::vector<Variant> mma_variants(bool beside_hopper) {
+  std::vector<Variant> variants;
+  for (const Tile& tile : tiles) {
+    if (beside_hopper && tile.use == Tile::Large) continue;
+    const auto suits = [=](const Convolution& problem, const Form& form, bool is_forced) {
+      return form.suits(tile.filters(), is_forced) && (tile.use == Tile::AfterDepthwise) == (problem.depthwise != nullptr);
+    };
+    variants.push_back({suits, [=](const Sized& sized) { return nanoseconds(sized, tile); }, std::bind_front(prepare, tile), step_channels});
+  }
+  return variants;
+}
+
+}  // namespace clarinet::ops::tensor_cores

@@ -1,0 +1,249 @@
+#include "ops/dense/tensor_cores.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/dense/depthwise.hpp"
+#include "ops/pad/pad.hpp"
+
+namespace clarinet::ops {
+namespace tensor_cores {
+namespace {
+
+using enum Convolution::FilterAxis;
+
+constexpr std::int64_t most_merged_groups = 32;
+
+bool is_pointwise(const Convolution& problem) {
+  return std::ranges::all_of(std::array{0, 1}, [&](int axis) {
+    const WindowAxis& along = problem.window[axis];
+    return along.taps == 1 && along.stride == 1 && along.pad_start == 0 &&
+           problem.input.shape()[2 + axis] == problem.target.shape()[2 + axis];
+  });
+}
+
+bool fits(const Convolution& problem, const ocl::DeviceInfo& /*device*/) {
+  return problem.in_half && problem.count(Channel) > 0 && !problem.repeats_input &&
+         Form{problem}.merged_groups <= most_merged_groups;
+}
+
+std::optional<Need> need(const Convolution& problem) {
+  if (Form{problem}.folded_channels != 0) return std::nullopt;
+  return Need{.alignment = lanes, .dtype = DType::F16};
+}
+
+/// A wide layer would compute its input again for each of its tiles of filters.
+bool takes_depthwise(const Convolution& problem, const Convolution& depthwise) {
+  constexpr std::int64_t most_filters = 320;
+  constexpr std::int64_t most_taps = 25;
+  return !getenv("NOFUSE") && is_pointwise(problem) && problem.count(Group) == 1 && problem.count(Filter) <= most_filters &&
+         Depthwise::fits(depthwise) && depthwise.count(TapY) * depthwise.count(TapX) <= most_taps &&
+         !problem.target.live && !depthwise.target.live;
+}
+
+Job packing_job(const Convolution& problem, const Form& form) {
+  const Dims& sets = problem.filters.shape();
+  return {.inputs = {{"SRC", problem.filters}},
+          .target =
+              PackedFilters::packed_target(problem, {sets[SetN], sets[SetY], form.chunks(), problem.count(TapY), form.taps_x, form.packed_rows(), form.chunk}),
+          .parameters = {form.merged_groups, form.folded_channels, form.result_lanes}};
+}
+
+/// Copies the input to channels-last halves, with the padding of its rows written out.
+Job staging_job(const Convolution& problem, const Form& form) {
+  const WindowAxis& x = problem.window[1];
+  const Dims& input = problem.input.shape();
+  const Dim width =
+      round_up((problem.target.shape()[3] - 1) * x.stride + x.taps, lanes / form.folded_channels);
+  const DeviceTensor staged{.dtype = DType::F16,
+                            .layout = Layout::dense({input[0], form.folded_channels, input[2], width},
+                                                    Arrangement::of(Format::Byxf, 4)),
+                            .narrowed = problem.input.dtype == DType::F32};
+  return {.inputs = {{"SRC", problem.input}},
+          .target = {.output = staged, .live = problem.target.live},
+          .parameters = {0, 0, 0, x.pad_start}};
+}
+
+/// The staged input as one pixel for each output column. Neighbouring pixels overlap.
+Convolution over_folded_rows(Convolution problem, const Form& form, const DeviceTensor& staged) {
+  problem.input =
+      staged.viewed(staged.layout.sliced(3, 0, problem.target.shape()[3], problem.window[1].stride));
+  problem.input.layout.shape[1] = form.group_channels;
+  problem.window[1] = {};
+  return problem;
+}
+
+/// A pointwise convolution with all its pixels in one row, which no patch fits badly. Empty if a layout
+/// forbids it.
+std::optional<Convolution> in_one_row(Convolution problem) {
+  bool possible = is_pointwise(problem) && problem.sets() == 1 && !problem.depthwise;
+  const Dim pixels = problem.pixels();
+  const auto flatten = [&](const Layout& layout) {
+    const std::optional<Layout> row = layout.picked({0, 2, 3}).reshaped({pixels});
+    possible = possible && row;
+    return row ? Layout{{1, layout.shape[1], 1, pixels},
+                        {0, layout.pitches[1], 0, row->pitches[0]},
+                        layout.offset}
+               : layout;
+  };
+  if (possible) {
+    if (auto& live = problem.target.live) {
+      for (int axis = std::max(live->axis, 1) + 1; axis < 4; ++axis)
+        live->scale = live->scale * problem.target.shape()[axis];
+      live->axis = 3;
+    }
+    problem.input.layout = flatten(problem.input.layout);
+    problem.target = problem.target.viewed(flatten);
+  }
+  return possible ? std::optional{std::move(problem)} : std::nullopt;
+}
+
+const std::vector<Variant>& variants_of(Tier tier) {
+  static const std::vector<Variant> mma = mma_variants(false);
+  static const std::vector<Variant> hopper = [] {
+    std::vector<Variant> all = hopper_variants();
+    std::ranges::move(mma_variants(true), std::back_inserter(all));
+    return all;
+  }();
+  return tier == Tier::Hopper ? hopper : mma;
+}
+
+class TensorCoreKernel {
+ public:
+  TensorCoreKernel(const Convolution& original, Setup& setup, Tier tier)
+      : variants_{variants_of(tier)},
+        form_{original},
+        compute_units_{setup.device().compute_units} {
+    Convolution problem = original;
+    if (problem.depthwise) depthwise_.emplace(*problem.depthwise, setup);
+    if (form_.folded_channels != 0) {
+      const Job job = staging_job(problem, form_);
+      staging_.emplace(pad_program(setup, schema::PadMode::Constant, false), job,
+                       Walk{{1, 3, 2, 0}, static_cast<int>(form_.folded_channels)}, setup);
+      problem = over_folded_rows(problem, form_, job.target.output);
+    } else if (const std::optional<Convolution> row = in_one_row(problem)) {
+      problem = *row;
+      one_row_ = true;
+    }
+    for (int i = 0; i < std::ssize(variants_); ++i) {
+      if (variants_[i].suits(problem, form_, setup.forced_variant() == i)) built_.push_back(i);
+    }
+    // Where one variant serves every run, the filters are packed as that one likes them.
+    built_ = variants_to_build(built_, problem, setup, [&](const std::vector<int>& allowed) {
+      return least(allowed, [&](const Variant& variant) {
+        return variant.nanoseconds({problem, Form{original, variant.longest_chunk}, compute_units_});
+      });
+    });
+    form_ = Form{original, variants_[built_[0]].longest_chunk};
+    packed_.emplace(original, setup, kernels::pack_swizzled, Walk{{6, 5, 4, 3, 2, 1, 0}, lanes},
+                    [form = form_](const Convolution& given) { return packing_job(given, form); });
+    for (const int variant : built_) runs_[variant] = variants_[variant].prepare(problem, form_, setup);
+  }
+
+  void operator()(const Convolution& original, PlanRecorder& recorder) const {
+    Filters filters{packed_->get(original, recorder)};
+    if (original.sets() != 1) filters.set_pitch = filters.packed.layout.pitches[SetY];
+    if (depthwise_) filters.depthwise = depthwise_->filters(*original.depthwise, recorder);
+    Convolution problem = one_row_ ? in_one_row(original).value_or(original) : original;
+    if (staging_) {
+      Job job = staging_job(problem, form_);
+      job.target.output.memory = recorder.scratch(DType::F16, job.target.shape()).memory;
+      staging_->record(job, recorder);
+      problem = over_folded_rows(problem, form_, job.target.output);
+    }
+    const Sized sized{problem, form_, compute_units_};
+    runs_.at(least(built_, [&](const Variant& variant) { return variant.nanoseconds(sized); }))(sized, filters, recorder);
+  }
+
+ private:
+  int least(const std::vector<int>& allowed, const std::function<double(const Variant&)>& cost) const {
+    if (allowed.size() == 1) return allowed[0];
+    std::vector<double> costs(allowed.size());
+    std::ranges::transform(allowed, costs.begin(), [&](int variant) { return cost(variants_[variant]); });
+    return allowed[std::ranges::min_element(costs) - costs.begin()];
+  }
+
+  std::span<const Variant> variants_;
+  Form form_;
+  int compute_units_;
+  std::optional<PackedFilters> packed_;
+  std::optional<Depthwise> depthwise_;
+  std::optional<JobKernel> staging_;
+  bool one_row_ = false;
+  std::vector<int> built_;
+  std::map<int, Run> runs_;
+};
+
+template <Tier tier>
+Method method(const char* name) {
+  const auto prepare = [](const Convolution& problem, Setup& setup) -> ConvolutionKernel {
+    return TensorCoreKernel{problem, setup, tier};
+  };
+  return {name, tier, fits, need, prepare, static_cast<int>(variants_of(tier).size()), takes_depthwise};
+}
+
+}  // namespace
+
+Form::Form(const Convolution& problem, int longest_chunk) : taps_x{problem.count(TapX)} {
+  const auto fills_blocks = [&] {
+    return problem.count(Group) % merged_groups == 0 &&
+           merged_groups * problem.count(Filter) % filter_block == 0 &&
+           merged_groups * problem.count(Channel) % lanes == 0;
+  };
+  while (merged_groups < problem.count(Group) && !fills_blocks()) ++merged_groups;
+  groups = problem.count(Group) / merged_groups;
+  group_filters = merged_groups * problem.count(Filter);
+  group_channels = merged_groups * problem.count(Channel);
+  const WindowAxis& x = problem.window[1];
+  if (problem.count(Group) == 1 && group_channels <= lanes && x.taps > 1 && x.dilation == 1) {
+    folded_channels = group_channels <= lanes / 2 && x.stride % 2 == 0 ? lanes / 2 : lanes;
+    group_channels = folded_channels * std::exchange(taps_x, 1);
+  }
+  chunk = group_channels <= 32 ? 32 : longest_chunk;
+  if (problem.depthwise) return;
+  const DeviceTensor& output = problem.target.output;
+  result_lanes = std::min(lanes, static_cast<int>(16 / size_of(output.dtype)));
+  while (result_lanes > 1 && !output.layout.has_rows_along(1, result_lanes)) result_lanes /= 2;
+}
+
+bool Form::suits(int tile_filters, bool is_forced) const {
+  return groups > 1 ? group_filters % tile_filters == 0 : tile_filters < 2 * packed_rows() || is_forced;
+}
+
+Program& Form::define(Program& program, const Target& target, int tile_filters) const {
+  return program.lanes({1, result_lanes})
+      .target(target)
+      .define("CHUNK", chunk)
+      .define("WHOLE_TILES", target.shape()[1].multiple_of(tile_filters));
+}
+
+Dims Sized::geometry() const {
+  Dims words = problem.geometry();
+  std::ranges::copy(Dims{form.groups, form.group_filters, form.group_channels}, words.end() - 3);
+  return words;
+}
+
+double Sized::result_bytes() const {
+  std::size_t bytes = size_of(problem.target.output.dtype);
+  for (const auto& [step, operand] : problem.target.steps) {
+    if (operand && operand->layout.pitches[3] != 0) bytes += size_of(operand->dtype);
+  }
+  return static_cast<double>(bytes);
+}
+
+double Sized::memory_bytes() const {
+  return static_cast<double>(element_count(output)) * (result_bytes() + 2 * static_cast<double>(form.group_channels) / static_cast<double>(form.group_filters));
+}
+
+double overlapped(std::initializer_list<double> times) {
+  double cubes = 0;
+  for (const double time : times) cubes += time * time * time;
+  return std::cbrt(cubes);
+}
+
+}  // namespace tensor_cores
+
+Method hopper_method() { return tensor_cores::method<Tier::Hopper>("hopper"); }
+Method mma_method() { return tensor_cores::method<Tier::Ampere>("mma"); }
+
+}  // namespace clarinet::ops
