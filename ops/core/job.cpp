@@ -25,23 +25,17 @@ Walk Walk::over_output(const NodeView& node, const Setup& setup, const std::vect
   if (output.rank() == 0) return {{0}, 1};
   std::vector<int> order{output.arrangement.order.rbegin(), output.arrangement.order.rend()};
   std::ranges::stable_partition(order, [&](int axis) { return output.shape[axis] != 1; });
-  const bool scalar = !scalar_axes.empty() && scalar_axes[order[0]];
-  return {order,
-          scalar ? 1 : lanes_for(output.shape[order[0]], widest_lanes(setup.device(), output.device.dtype))};
-}
-
-Walk Walk::by_lane_along(const std::vector<bool>& axes, const NodeView& node, const Setup& setup, Program& program) {
-  Walk walk = over_output(node, setup, axes);
-  if (setup.device().is_gpu && !axes.empty() && axes[walk.order[0]]) {
-    walk.lanes = lanes_for(node.output().shape[walk.order[0]], 4);
-    program.define("BY_LANE", 1);
-  }
-  return walk;
+  const auto takes_vectors = [&](int axis) { return scalar_axes.empty() || !scalar_axes[axis]; };
+  if (takes_vectors(order[0]))
+    return {order, lanes_for(output.shape[order[0]], widest_lanes(setup.device(), output.device.dtype))};
+  // A GPU's neighbouring work-items still move adjacent elements, and each has several loads in flight.
+  const auto other = std::ranges::find_if(order, [&](int axis) { return takes_vectors(axis) && output.shape[axis] != 1 && (axis != 0 || output.live_rows == no_value); });
+  return setup.device().is_gpu && other != order.end() ? Walk{order, 4, *other} : Walk{order, 1};
 }
 
 JobKernel::JobKernel(Program program, const Job& example, Walk walk, Setup& setup) : walk_{std::move(walk)} {
   const Job job = with_an_axis(example);
-  program.lanes({walk_.order[0], walk_.lanes})
+  program.lanes({walk_.lane_axis(), walk_.lanes})
       .define("WALK_ORDER", Shape{walk_.order.begin(), walk_.order.end()});
   for (const auto& [name, tensor] : job.inputs) program.tensor(name, tensor);
   for (const auto& [name, tensor] : job.other_outputs) program.tensor(name, tensor);
@@ -55,7 +49,7 @@ JobKernel::JobKernel(Program program, const Job& example, Walk walk, Setup& setu
 void JobKernel::record(const Job& any_job, Recorder& recorder) const {
   const Job job = with_an_axis(any_job);
   Dims domain = job.domain.empty() ? job.target.shape() : job.domain;
-  domain[walk_.order[0]] = ceil_div(domain[walk_.order[0]], walk_.lanes);
+  domain[walk_.lane_axis()] = ceil_div(domain[walk_.lane_axis()], walk_.lanes);
   const std::int64_t places = product(domain).value();
   Dims domain_words{places};
   add_divisors(domain_words, to_shape(domain));

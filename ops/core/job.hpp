@@ -29,17 +29,19 @@ struct Job {
 
 /// The order in which work-items take places.
 struct Walk {
-  /// From fastest to slowest. Vectors lie along the first.
+  /// From fastest to slowest.
   std::vector<int> order;
   int lanes = 1;
+  /// The axis that vectors lie along, if not the fastest.
+  std::optional<int> across = std::nullopt;
+
+  int lane_axis() const { return across.value_or(order[0]); }
 
   /// One element for each work-item, with the last axis fastest.
   static Walk in_logical_order(std::size_t rank);
-  /// Follows the memory of the node's output. Vectors are used unless their axis is among `scalar_axes`.
+  /// Follows the memory of the node's output. Vectors never lie along one of `scalar_axes`.
   static Walk over_output(const NodeView& node, const Setup& setup,
                           const std::vector<bool>& scalar_axes = {});
-  /// The same for a kernel that uses WORK_OUT. Along these axes a GPU still takes short vectors, lane by lane.
-  static Walk by_lane_along(const std::vector<bool>& axes, const NodeView& node, const Setup& setup, Program& program);
 };
 
 class JobKernel {

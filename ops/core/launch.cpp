@@ -29,6 +29,11 @@ Launch& Launch::integers(const Dims& values) {
   return *this;
 }
 
+Launch& Launch::read_weights(const DeviceTensor& tensor) {
+  read_flat(tensor).arguments.emplace_back(NextWeights{tensor.memory});
+  return *this;
+}
+
 Launch& Launch::add_view(const DeviceTensor& tensor, bool written) {
   const Layout& layout = tensor.layout;
   Words words;

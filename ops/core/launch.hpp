@@ -30,8 +30,12 @@ struct Launch {
   };
   /// The status word and the node's number.
   struct Status {};
+  /// Where in this memory's buffer the next layer's weights lie: a start and a length in bytes, or two zeros.
+  struct NextWeights {
+    MemoryId memory;
+  };
   using Words = std::vector<std::int32_t>;
-  using Argument = std::variant<Buffer, Placement, Status, Words>;
+  using Argument = std::variant<Buffer, Placement, Status, NextWeights, Words>;
 
   ProgramId program;
   std::int64_t groups = 0;
@@ -43,6 +47,8 @@ struct Launch {
   /// For a pointer and a `long` offset in elements.
   Launch& read_flat(const DeviceTensor& tensor) { return add_tensor(tensor, false, {}); }
   Launch& write_flat(const DeviceTensor& tensor) { return add_tensor(tensor, true, {}); }
+  /// As read_flat(), and then NextWeights.
+  Launch& read_weights(const DeviceTensor& tensor);
   /// For one int, or a struct of them.
   Launch& integers(const Dims& values);
 

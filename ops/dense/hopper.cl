@@ -48,6 +48,7 @@ INLINE Coord corner_of(uint tile, const Tiling t) {
 INLINE void copy_tiles(uint ring, uint full, uint empty, global const uint* descriptor,
                        global const ushort* packed, int sets_down, const Geometry g, const Tiling t,
                        uint* expired) {
+  acquire_descriptor(descriptor);
   Turn turn = {0, 1};
   for (uint tile = get_group_id(0); tile < t.tiles; tile += get_num_groups(0)) {
     const Coord corner = corner_of(tile, t);
@@ -85,7 +86,7 @@ INLINE Pixels pixels_of(uint tile, const Tiling t, const View live) {
 // `input` is read through the descriptor. As an argument it tells the driver that the buffer is in use.
 // The work-group's size is not declared, since that would override the option that limits registers.
 kernel void hopper(global const uint* descriptor, long descriptor_offset, global const ushort* input,
-                   long input_offset, global const ushort* packed, long packed_offset, const Geometry g,
+                   long input_offset, global const ushort* packed, long packed_offset, const Stretch next_weights, const Geometry g,
                    Tiling t, TARGET_PARAMS) {
   local uchar ring_memory[RING_BYTES] __attribute__((aligned(1024)));
   local ulong barriers[2 * MOST_STAGES];
@@ -97,7 +98,6 @@ kernel void hopper(global const uint* descriptor, long descriptor_offset, global
     init_barrier(empty + 8 * id, 4 * WARPGROUPS);
     publish_barriers();
   }
-  if (id == COPIER) acquire_descriptor(descriptor + descriptor_offset);
   barrier(CLK_LOCAL_MEM_FENCE);
 
   View live = DST;
@@ -114,6 +114,7 @@ kernel void hopper(global const uint* descriptor, long descriptor_offset, global
     if (is_elected())
       copy_tiles(ring, full, empty, descriptor + descriptor_offset, packed + packed_offset, DST.size[2], g, t, &expired);
   } else {
+    prefetch_stretch(packed, next_weights, COPIER);
     Turn turn = {0, 0};
     for (uint tile = get_group_id(0); tile < t.tiles; tile += get_num_groups(0)) {
       float sums[TILE_FILTERS / 2];

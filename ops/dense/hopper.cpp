@@ -26,11 +26,7 @@ struct Tile {
     return (kilobytes_per_unit / resident - 3) * 1024;
   }
 
-  int registers() const {
-    // A compute unit has four register files of 512 for each lane, and warps are dealt out among them.
-    const auto warps_per_file = static_cast<int>(pieces(std::int64_t{resident} * group_size() / 32, 4));
-    return std::min(248, 512 / warps_per_file / 8 * 8);
-  }
+  int registers() const { return registers_for(resident * group_size() / 32); }
 };
 
 constexpr std::array<Tile, 13> tiles{{{1, 32, 3}, {1, 64, 3}, {1, 128, 2}, {2, 64, 2}, {2, 256, 1}, {2, 128, 2}, {4, 128, 1}, {3, 192, 1}, {3, 64, 1}, {4, 64, 1}, {2, 128, 1}, {1, 64, 1}, {3, 128, 1}}};
@@ -168,7 +164,7 @@ Run prepare(const Tile& tile, bool wants_halo, const Convolution& example, const
     words.insert(words.end(), {count, sized.form.chunks(), sized.form.packed_rows(), filters.set_pitch, tiling.has_halo ? 1 : 0,
                                tiling.step_taps, tiling.stages, tiling.boxes, tiling.box_pitch, patch.box_rows() * 2 * sized.form.chunk});
     Launch launch{id, std::min(count, std::int64_t{sized.compute_units} * tile.resident)};
-    launch.read_flat(descriptor).read_flat(problem.input).read_flat(filters.packed);
+    launch.read_flat(descriptor).read_flat(problem.input).read_weights(filters.packed);
     problem.target.pass_to(launch.integers(sized.geometry()).integers(words));
     recorder.launch(std::move(launch));
   };

@@ -86,7 +86,8 @@ INLINE void multiply(float* sums, const Operands* operands) {
   }
 }
 
-KERNEL mma(SOURCE_PARAMS global const ushort* packed, long packed_offset, const Geometry g, const Tiling t, TARGET_PARAMS) {
+// The work-group's size is not declared, since that would override the option that grants registers.
+kernel void mma(SOURCE_PARAMS global const ushort* weights, long packed_offset, const Stretch next_weights, const Geometry g, const Tiling t, TARGET_PARAMS) {
   const uint lane = get_local_id(0) % 32, warp = get_local_id(0) / 32 % (DOWN * ACROSS);
   const uint share = get_local_id(0) / (32 * DOWN * ACROSS);
   uint set = get_group_id(0);
@@ -100,12 +101,11 @@ KERNEL mma(SOURCE_PARAMS global const ushort* packed, long packed_offset, const 
   uint n = min(run, end - 1);
   const uint x = take_digit(&n, t.line_runs) * PIXELS, y = take_digit(&n, t.lines);
   const Coord first = coord(n, filter, y, x);
-  packed += packed_offset + set * t.set_pitch;
+  global const ushort* packed = weights + packed_offset + set * t.set_pitch;
 
   Operands operands[DEPTH];
-#if DEPTH > 1
-  UNROLL for (int i = 0; i < DEPTH - 1; ++i) fetch(operands + i, share + i * SPLIT, first, packed, g, t, SOURCE TARGET);
-#endif
+  UNROLL for (int i = 0; i < DEPTH; ++i) fetch(operands + i, share + i * SPLIT, first, packed, g, t, SOURCE TARGET);
+  prefetch_stretch(weights, next_weights, GROUP);
   Pixels pixels[PIXELS / 2];
   UNROLL for (int i = 0; i < PIXELS; ++i)
       set_pixel(pixels + i / 2, i % 2, coord(n, 0, y, x + i), run < end && x + i < width, filter);
@@ -115,9 +115,9 @@ KERNEL mma(SOURCE_PARAMS global const ushort* packed, long packed_offset, const 
   }
   ROLLED for (uint step = share; step < t.steps; step += DEPTH * SPLIT) {
     UNROLL for (int i = 0; i < DEPTH; ++i) {
-      if (step + i * SPLIT >= t.steps) break;
-      fetch(operands + (i + DEPTH - 1) % DEPTH, step + (i + DEPTH - 1) * SPLIT, first, packed, g, t, SOURCE TARGET);
+      const uint next = step + (i + DEPTH) * SPLIT;
       multiply(sums, operands + i);
+      if (DEPTH > 1 || next < t.steps) fetch(operands + i, next, first, packed, g, t, SOURCE TARGET);
     }
   }
 

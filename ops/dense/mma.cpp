@@ -17,34 +17,37 @@ struct Tile {
   int across;
   int split;
   int depth;
+  /// Work-groups that share a compute unit.
+  int resident;
   enum Use : std::uint8_t { Small, Large, AfterDepthwise } use;
 
   int filters() const { return filter_block * blocks * across; }
   int warps() const { return down * across * split; }
+  int registers() const { return registers_for(warps() * resident); }
 };
 
-constexpr std::array<Tile, 22> tiles{{{2, 1, 1, 1, 8, 4, Tile::Small},
-                                     {4, 1, 1, 1, 8, 3, Tile::Small},
-                                     {4, 2, 1, 1, 4, 2, Tile::Small},
-                                     {2, 1, 2, 2, 1, 4, Tile::Small},
-                                     {2, 1, 2, 1, 4, 4, Tile::Small},
-                                     {2, 1, 1, 1, 16, 2, Tile::Small},
-                                     {4, 1, 2, 1, 4, 3, Tile::Small},
-                                     {4, 2, 4, 1, 1, 2, Tile::Small},
-                                     {4, 2, 4, 2, 1, 2, Tile::Small},
-                                     {4, 1, 4, 1, 1, 2, Tile::Small},
-                                     {8, 2, 2, 2, 1, 1, Tile::Small},
-                                     {4, 2, 2, 2, 1, 1, Tile::Small},
-                                     {4, 1, 4, 1, 1, 1, Tile::Small},
-                                     {2, 1, 1, 1, 8, 1, Tile::AfterDepthwise},
-                                     {2, 1, 1, 1, 12, 1, Tile::AfterDepthwise},
-                                     {2, 1, 4, 1, 1, 1, Tile::AfterDepthwise},
-                                     {4, 1, 4, 1, 1, 1, Tile::AfterDepthwise},
-                                     {2, 2, 1, 1, 4, 1, Tile::AfterDepthwise},
-                                     {4, 2, 1, 1, 4, 1, Tile::AfterDepthwise},
-                                     {2, 3, 1, 1, 6, 1, Tile::AfterDepthwise},
-                                     {2, 3, 2, 1, 2, 1, Tile::AfterDepthwise},
-                                     {2, 1, 2, 1, 2, 1, Tile::AfterDepthwise}}};
+constexpr std::array<Tile, 22> tiles{{{2, 1, 1, 1, 8, 4, 1, Tile::Small},
+                                     {4, 1, 1, 1, 8, 3, 1, Tile::Small},
+                                     {2, 1, 2, 2, 1, 2, 4, Tile::Small},
+                                     {2, 1, 2, 1, 4, 2, 2, Tile::Small},
+                                     {2, 1, 1, 1, 16, 2, 1, Tile::Small},
+                                     {4, 1, 2, 1, 4, 2, 1, Tile::Small},
+                                     {4, 2, 1, 1, 4, 2, 2, Tile::Small},
+                                     {4, 2, 4, 1, 1, 2, 2, Tile::Small},
+                                     {4, 2, 2, 2, 1, 1, 3, Tile::Small},
+                                     {8, 2, 2, 2, 1, 1, 2, Tile::Small},
+                                     {4, 4, 4, 1, 1, 1, 2, Tile::Small},
+                                     {4, 1, 4, 1, 1, 1, 5, Tile::Small},
+                                     {2, 4, 4, 1, 1, 1, 3, Tile::Small},
+                                     {2, 1, 1, 1, 8, 1, 1, Tile::AfterDepthwise},
+                                     {2, 1, 1, 1, 12, 1, 1, Tile::AfterDepthwise},
+                                     {2, 1, 4, 1, 1, 1, 4, Tile::AfterDepthwise},
+                                     {4, 1, 4, 1, 1, 1, 3, Tile::AfterDepthwise},
+                                     {2, 2, 1, 1, 4, 1, 3, Tile::AfterDepthwise},
+                                     {2, 1, 1, 1, 16, 1, 1, Tile::AfterDepthwise},
+                                     {2, 1, 1, 1, 3, 1, 5, Tile::AfterDepthwise},
+                                     {2, 1, 4, 1, 1, 1, 6, Tile::AfterDepthwise},
+                                     {2, 1, 1, 1, 6, 1, 2, Tile::AfterDepthwise}}};
 
 struct Tiling {
   std::int64_t line_runs;
@@ -68,15 +71,13 @@ double nanoseconds(const Sized& sized, const Tile& tile) {
   const auto real = [](std::int64_t value) { return static_cast<double>(value); };
   const Convolution* depthwise = sized.problem.depthwise.get();
   const int vectors = tile.pixels * tile.blocks;
-  const int registers = 40 + 8 * vectors + 4 * tile.depth * (tile.pixels + 4 * tile.blocks) + (depthwise != nullptr ? 20 * tile.pixels : 0);
-  const int resident = std::max(1, 2048 / tile.warps() / registers);
   const std::int64_t per_unit = pieces(tiling.count, sized.compute_units);
   const double step = 4 * tile.blocks * (sized.form.chunk > step_channels ? 5.4 : 2) + 1.85 * vectors +
                       tile.pixels * (depthwise != nullptr ? 59 * real(depthwise->window[1].stride) : 3);
   // One tile from start to end, and its share of a compute unit that other tiles keep busy.
   const double alone = 445 + real(pieces(tiling.steps, std::int64_t{tile.split} * tile.depth)) * (depthwise != nullptr ? 1640 : 976) + 122 * vectors;
   const double shared = tile.down * tile.across * real(tiling.steps) * step + 55 * tile.warps();
-  return 5560 + overlapped({real(pieces(per_unit, resident)) * alone, real(per_unit) * shared, sized.memory_bytes() / 2490});
+  return 5560 + overlapped({real(pieces(per_unit, tile.resident)) * alone, real(per_unit) * shared, sized.memory_bytes() / 2490});
 }
 
 Run prepare(const Tile& tile, const Convolution& example, const Form& form, Setup& setup) {
@@ -89,7 +90,8 @@ Run prepare(const Tile& tile, const Convolution& example, const Form& form, Setu
       .define("SPLIT", tile.split)
       .define("DEPTH", tile.depth)
       .define("RAGGED", form.group_channels % lanes != 0)
-      .define("AFTER_DEPTHWISE", example.depthwise != nullptr);
+      .define("AFTER_DEPTHWISE", example.depthwise != nullptr)
+      .option(fmt::format("-cl-nv-maxrregcount={}", tile.registers()));
   if (example.depthwise) {
     Depthwise::define(program, *example.depthwise, tile.pixels).steps("INNER_", example.depthwise->target);
   } else {
@@ -99,7 +101,7 @@ Run prepare(const Tile& tile, const Convolution& example, const Form& form, Setu
     const Convolution& problem = sized.problem;
     const Tiling tiling{sized, tile};
     //FEAT
-    if (getenv("FEAT")) fmt::print("F M {} {} {} {} {} {} {} {} {} {} {} {} {} {} {}\n", tile.pixels, tile.blocks, tile.down, tile.across, tile.split, tile.depth, problem.depthwise ? problem.depthwise->window[1].stride : 0, tiling.count, tiling.steps, sized.taps(), sized.form.chunk, sized.result_bytes(), element_count(sized.output), sized.form.group_channels, sized.output[1]);
+    if (getenv("FEAT")) fmt::print("F M {} {} {} {} {} {} {} {} {} {} {} {} {} {} {} {}\n", tile.pixels, tile.blocks, tile.down, tile.across, tile.split, tile.depth, problem.depthwise ? problem.depthwise->window[1].stride : 0, tiling.count, tiling.steps, sized.taps(), sized.form.chunk, sized.result_bytes(), element_count(sized.output), sized.form.group_channels, sized.output[1], tile.resident);
     Launch launch{id, tiling.count};
     if (problem.depthwise && filters.depthwise) {
       launch.read(problem.depthwise->input).read(*filters.depthwise).integers(problem.depthwise->geometry());
@@ -110,7 +112,7 @@ Run prepare(const Tile& tile, const Convolution& example, const Form& form, Setu
     Dims words;
     add_divisors(words, {tiling.filter_tiles, tiling.set_tiles, tiling.line_runs, sized.output[2], problem.window[1].taps, problem.window[0].taps});
     words.insert(words.end(), {tiling.set_runs, tiling.steps, sized.form.packed_rows(), filters.set_pitch});
-    problem.target.pass_to(launch.read_flat(filters.packed).integers(sized.geometry()).integers(words));
+    problem.target.pass_to(launch.read_weights(filters.packed).integers(sized.geometry()).integers(words));
     recorder.launch(std::move(launch));
   };
 }

@@ -7,6 +7,7 @@
 typedef struct {
   int merged_groups;    // neighbouring groups that act as one, with zeros between them
   int folded_channels;  // if not 0, the taps of a row count as channels, this many apart
+  int folded_rows;      // and so do those of this many rows
   int result_lanes;
 } Packing;
 
@@ -22,11 +23,14 @@ KERNEL pack_swizzled(INPUT(SRC), const Packing packing, const Domain domain, TAR
   float values[LANES];
   UNROLL for (int lane = 0; lane < LANES; ++lane) {
     int channel = at.on[2] * chunk + unswizzled + lane - group % packing.merged_groups * SRC.size[4],
-        tap_x = at.on[4];
-    if (packing.folded_channels)
-      tap_x = channel / packing.folded_channels, channel %= packing.folded_channels;
-    const Coord from = {{at.on[0], at.on[1], group, filter % SRC.size[3], channel, at.on[3], tap_x}};
-    const bool exists = group < SRC.size[2] && channel >= 0 && channel < SRC.size[4] && tap_x < SRC.size[6];
+        tap_y = at.on[3], tap_x = at.on[4];
+    if (packing.folded_channels) {
+      const int tap = channel / packing.folded_channels;
+      tap_y = tap_y * packing.folded_rows + tap % packing.folded_rows, tap_x = tap / packing.folded_rows;
+      channel %= packing.folded_channels;
+    }
+    const Coord from = {{at.on[0], at.on[1], group, filter % SRC.size[3], channel, tap_y, tap_x}};
+    const bool exists = group < SRC.size[2] && channel >= 0 && channel < SRC.size[4] && tap_y < SRC.size[5] && tap_x < SRC.size[6];
     values[lane] = exists ? SCALAR_AT(SRC, ADDRESS(SRC, from)) : 0;
   }
   FINISH(at, GATHER_LANES(values));

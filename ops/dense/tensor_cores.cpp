@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "ops/dense/depthwise.hpp"
-#include "ops/pad/pad.hpp"
 
 namespace clarinet::ops {
 namespace tensor_cores {
@@ -32,11 +31,12 @@ std::optional<Need> need(const Convolution& problem) {
   return Need{.alignment = lanes, .dtype = DType::F16};
 }
 
-/// A wide layer would compute its input again for each of its tiles of filters.
+/// A wide layer computes its input again for each of its tiles of filters, which only a saved launch repays.
 bool takes_depthwise(const Convolution& problem, const Convolution& depthwise) {
-  constexpr std::int64_t most_filters = 320;
+  constexpr std::int64_t few_pixels = 1024;
   constexpr std::int64_t most_taps = 25;
-  return !getenv("NOFUSE") && is_pointwise(problem) && problem.count(Group) == 1 && problem.count(Filter) <= most_filters &&
+  const std::int64_t most_filters = below(problem.pixels(), few_pixels) ? 320 : 64;
+  return is_pointwise(problem) && problem.count(Group) == 1 && problem.count(Filter) <= most_filters &&
          Depthwise::fits(depthwise) && depthwise.count(TapY) * depthwise.count(TapX) <= most_taps &&
          !problem.target.live && !depthwise.target.live;
 }
@@ -45,23 +45,25 @@ Job packing_job(const Convolution& problem, const Form& form) {
   const Dims& sets = problem.filters.shape();
   return {.inputs = {{"SRC", problem.filters}},
           .target =
-              PackedFilters::packed_target(problem, {sets[SetN], sets[SetY], form.chunks(), problem.count(TapY), form.taps_x, form.packed_rows(), form.chunk}),
-          .parameters = {form.merged_groups, form.folded_channels, form.result_lanes}};
+              PackedFilters::packed_target(problem, {sets[SetN], sets[SetY], form.chunks(), form.taps_y, form.taps_x, form.packed_rows(), form.chunk}),
+          .parameters = {form.merged_groups, form.folded_channels, form.folded_rows, form.result_lanes}};
 }
 
-/// Copies the input to channels-last halves, with the padding of its rows written out.
+/// For fold_rows.cl.
 Job staging_job(const Convolution& problem, const Form& form) {
-  const WindowAxis& x = problem.window[1];
+  const auto& [y, x] = problem.window;
   const Dims& input = problem.input.shape();
-  const Dim width =
-      round_up((problem.target.shape()[3] - 1) * x.stride + x.taps, lanes / form.folded_channels);
+  const Dims& output = problem.target.shape();
+  const std::int64_t channels = form.folded_channels * form.folded_rows;
+  const bool folds_rows = form.folded_rows > 1;
+  const Dims shape{input[0], channels, folds_rows ? output[2] + form.taps_y - 1 : input[2],
+                   round_up((output[3] - 1) * x.stride + x.taps, lanes / channels)};
   const DeviceTensor staged{.dtype = DType::F16,
-                            .layout = Layout::dense({input[0], form.folded_channels, input[2], width},
-                                                    Arrangement::of(Format::Byxf, 4)),
+                            .layout = Layout::dense(shape, Arrangement::of(Format::Byxf, 4)),
                             .narrowed = problem.input.dtype == DType::F32};
   return {.inputs = {{"SRC", problem.input}},
           .target = {.output = staged, .live = problem.target.live},
-          .parameters = {0, 0, 0, x.pad_start}};
+          .parameters = {x.pad_start, folds_rows ? y.pad_start : 0}};
 }
 
 /// The staged input as one pixel for each output column. Neighbouring pixels overlap.
@@ -70,6 +72,7 @@ Convolution over_folded_rows(Convolution problem, const Form& form, const Device
       staged.viewed(staged.layout.sliced(3, 0, problem.target.shape()[3], problem.window[1].stride));
   problem.input.layout.shape[1] = form.group_channels;
   problem.window[1] = {};
+  if (form.folded_rows > 1) problem.window[0] = {.taps = form.taps_y};
   return problem;
 }
 
@@ -118,8 +121,8 @@ class TensorCoreKernel {
     if (problem.depthwise) depthwise_.emplace(*problem.depthwise, setup);
     if (form_.folded_channels != 0) {
       const Job job = staging_job(problem, form_);
-      staging_.emplace(pad_program(setup, schema::PadMode::Constant, false), job,
-                       Walk{{1, 3, 2, 0}, static_cast<int>(form_.folded_channels)}, setup);
+      staging_.emplace(job_program(kernels::fold_rows, setup).define("CHANNELS", form_.folded_channels), job,
+                       Walk{{1, 3, 2, 0}, static_cast<int>(job.target.shape()[1].value())}, setup);
       problem = over_folded_rows(problem, form_, job.target.output);
     } else if (const std::optional<Convolution> row = in_one_row(problem)) {
       problem = *row;
@@ -184,7 +187,7 @@ Method method(const char* name) {
 
 }  // namespace
 
-Form::Form(const Convolution& problem, int longest_chunk) : taps_x{problem.count(TapX)} {
+Form::Form(const Convolution& problem, int longest_chunk) : taps_y{problem.count(TapY)}, taps_x{problem.count(TapX)} {
   const auto fills_blocks = [&] {
     return problem.count(Group) % merged_groups == 0 &&
            merged_groups * problem.count(Filter) % filter_block == 0 &&
@@ -194,10 +197,12 @@ Form::Form(const Convolution& problem, int longest_chunk) : taps_x{problem.count
   groups = problem.count(Group) / merged_groups;
   group_filters = merged_groups * problem.count(Filter);
   group_channels = merged_groups * problem.count(Channel);
-  const WindowAxis& x = problem.window[1];
+  const auto& [y, x] = problem.window;
   if (problem.count(Group) == 1 && group_channels <= lanes && x.taps > 1 && x.dilation == 1) {
     folded_channels = group_channels <= lanes / 2 && x.stride % 2 == 0 ? lanes / 2 : lanes;
-    group_channels = folded_channels * std::exchange(taps_x, 1);
+    if (folded_channels < lanes && y.stride == 2 && y.dilation == 1) folded_rows = 2;
+    taps_y = pieces(taps_y, folded_rows);
+    group_channels = folded_channels * folded_rows * std::exchange(taps_x, 1);
   }
   chunk = group_channels <= 32 ? 32 : longest_chunk;
   if (problem.depthwise) return;
@@ -233,6 +238,11 @@ double Sized::result_bytes() const {
 
 double Sized::memory_bytes() const {
   return static_cast<double>(element_count(output)) * (result_bytes() + 2 * static_cast<double>(form.group_channels) / static_cast<double>(form.group_filters));
+}
+
+int registers_for(int warps) {
+  // There are four register files of 512 for each lane, and warps are dealt out among them.
+  return std::min(248, 512 / static_cast<int>(pieces(warps, 4)) / 8 * 8);
 }
 
 double overlapped(std::initializer_list<double> times) {

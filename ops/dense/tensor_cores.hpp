@@ -16,9 +16,12 @@ struct Form {
   /// With few channels, a row of the window is read as one long pixel from a padded copy of the input.
   /// This is that copy's channel count, or 0.
   std::int64_t folded_channels = 0;
+  /// The rows that share a pixel of the copy. With a stride of 2, two leave a stride of 1 and half the taps.
+  std::int64_t folded_rows = 1;
   std::int64_t groups = 1;
   std::int64_t group_filters = 0;
   std::int64_t group_channels = 0;
+  std::int64_t taps_y = 1;
   std::int64_t taps_x = 1;
   /// The channels of a packed row.
   int chunk = 64;
@@ -52,6 +55,9 @@ struct Sized {
   /// The same for all results, with the input.
   double memory_bytes() const;
 };
+
+/// The most that a thread may have, if this many warps are to share a compute unit.
+int registers_for(int warps);
 
 /// How long stretches of work take that mostly run beside each other.
 double overlapped(std::initializer_list<double> times);

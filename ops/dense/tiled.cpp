@@ -17,13 +17,15 @@ struct Tile {
   int item_filters;
   /// Of a compute unit's peak, roughly, when it has tiles enough.
   double efficiency;
+  /// More than 1 only where the sums fit in the place of the tiles, and an item has one vector of filters.
+  int shares = 1;
 
-  int group_size() const { return pixels / item_pixels * (filters / item_filters); }
-  std::size_t local_bytes() const { return sizeof(float) * depth * (pixels + lanes + filters); }
+  int group_size() const { return shares * pixels / item_pixels * (filters / item_filters); }
+  std::size_t local_bytes() const { return sizeof(float) * shares * depth * (pixels + lanes + filters); }
 };
 
-constexpr std::array<Tile, 4> tiles{
-    {{128, 128, 8, 8, 0.6}, {128, 64, 8, 4, 0.5}, {64, 64, 4, 4, 0.4}, {32, 32, 4, 4, 0.3}}};
+constexpr std::array<Tile, 6> tiles{
+    {{128, 128, 8, 8, 0.6}, {128, 64, 8, 4, 0.5}, {64, 64, 4, 4, 0.4}, {32, 32, 4, 4, 0.3}, {32, 32, 4, 4, 0.3, 4}, {32, 32, 4, 4, 0.29, 8}}};
 
 std::vector<int> tiles_within(const ocl::DeviceInfo& device) {
   std::vector<int> allowed;
@@ -58,7 +60,11 @@ int fastest_tile(const Convolution& problem, const std::vector<int>& allowed, in
   return std::ranges::min(allowed, {}, [&](int variant) {
     const Tile& tile = tiles[variant];
     const auto rounds = static_cast<double>(ceil_div(Split{problem, tile}.groups, compute_units).value());
-    return rounds * tile.pixels * tile.filters / tile.efficiency;
+    // A compute unit with fewer work-items than this waits for memory.
+    const double busy = std::min(1.0, rounds * tile.group_size() / 256);
+    const std::int64_t terms = problem.count(Channel) * problem.count(TapY) * problem.count(TapX);
+    const auto turns = static_cast<double>((pieces(terms, std::int64_t{depth} * tile.shares) + 1) * tile.shares);
+    return rounds * turns * tile.pixels * tile.filters / (tile.efficiency * busy);
   });
 }
 
@@ -76,6 +82,7 @@ ConvolutionKernel prepare(const Convolution& problem, Setup& setup) {
                             .define("ITEM_PIXELS", tile.item_pixels)
                             .define("ITEM_FILTERS", tile.item_filters)
                             .define("DEPTH", depth)
+.define("SHARES", tile.shares)
                             .lanes({1, lanes})
                             .tensor("SRC", problem.input)
                             .type("FILTERS", PackedFilters::dtype_for(problem))

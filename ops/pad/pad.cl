@@ -11,26 +11,22 @@ INLINE int source_reflect(int index, int size) {
   return phase < size ? phase : period - phase;
 }
 
-INLINE Vector padded(INPUT(SRC), const Coord at, const Coord before, Vector fill) {
-  Coord from;
-  bool inside = true;
-  UNROLL for (int axis = 0; axis < RANK; ++axis) {
-    from.on[axis] = SOURCE_INDEX(at.on[axis] - before.on[axis], SRC.size[axis]);
-    inside &= (uint)from.on[axis] < (uint)SRC.size[axis];
-  }
-  return inside ? FETCH(SRC, from) : fill;
-}
-
 KERNEL pad(INPUT(SRC),
 #if HAS_FILL
            INPUT(FILL),
 #endif
            const Coord before, const Domain domain, TARGET_PARAMS) {
   TAKE_PLACE(at);
-  Vector value = 0, fill = 0;
+  Coord from;
+  bool inside = true;
+  UNROLL for (int axis = 0; axis < RANK; ++axis) {
+    from.on[axis] = SOURCE_INDEX(at.on[axis] - before.on[axis], SRC.size[axis]);
+    inside &= from.on[axis] >= 0 && from.on[axis] < SRC.size[axis];
+  }
+  Vector value = 0;
 #if HAS_FILL
-  fill = SCALAR_AT(FILL, FIRST(FILL));
+  value = SCALAR_AT(FILL, FIRST(FILL));
 #endif
-  WORK_OUT(value, at, padded(PASS(SRC), at, before, fill));
+  if (inside) value = LOAD(SRC, from);
   FINISH(at, value);
 }

@@ -1,8 +1,7 @@
-#include "ops/pad/pad.hpp"
-
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "ops/core/job.hpp"
 #include "ops/core/reference.hpp"
 
 namespace clarinet::ops {
@@ -79,18 +78,13 @@ Kernel prepare(const NodeView& node, Setup& setup) {
   for (std::size_t i = 0; i < pads.size(); ++i) {
     if (pads[i] != 0) padded[i % padded.size()] = true;
   }
-  Program program = pad_program(setup, mode_of(node), node.has_input(2));
-  const Walk walk = Walk::by_lane_along(padded, node, setup, program);
-  return single_job(node, setup, program, walk, job);
+  const Program program = job_program(kernels::pad, setup)
+      .define("SOURCE_INDEX", "source_" + snake_case(schema::EnumNamePadMode(mode_of(node))))
+      .define("HAS_FILL", node.has_input(2));
+  return single_job(node, setup, program, Walk::over_output(node, setup, padded), job);
 }
 
 }  // namespace
-
-Program pad_program(const Setup& setup, PadMode mode, bool has_fill) {
-  return job_program(kernels::pad, setup)
-      .define("SOURCE_INDEX", "source_" + snake_case(schema::EnumNamePadMode(mode)))
-      .define("HAS_FILL", has_fill);
-}
 
 const OpDef& pad_op() {
   static const OpDef op{.fewest_inputs = 2,

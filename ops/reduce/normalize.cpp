@@ -45,9 +45,8 @@ Job job(const NodeView& node, int team_size) {
 
 Kernel prepare(const NodeView& node, Setup& setup, Program& program) {
   const Value& input = node.input(0);
-  Walk walk{Arrangement::with_inner(axis_of(node), input.shape.size()).order,
-            widest_lanes(setup.device(), DType::F16)};
-  std::ranges::reverse(walk.order);
+  const std::vector<int> order = Arrangement::with_inner(axis_of(node), input.shape.size()).order;
+  Walk walk{{order.rbegin(), order.rend()}, widest_lanes(setup.device(), DType::F16)};
   const Dim& length = input.shape[axis_of(node)];
   while (!length.multiple_of(walk.lanes)) walk.lanes /= 2;
   // The smallest team whose registers hold a row reads it only once.

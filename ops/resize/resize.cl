@@ -9,7 +9,10 @@ typedef struct {
   float extrapolation;
 } Lists;
 
-INLINE Vector resized(INPUT(SRC), global const int2* restrict table, const Lists lists, const Coord at) {
+KERNEL resize(INPUT(SRC), global const int2* restrict table, long table_offset, const Lists lists,
+              const Domain domain, TARGET_PARAMS) {
+  TAKE_PLACE(at);
+  table += table_offset / 2;
   Vector result = 0;
   bool outside = false;
 #if TAPS
@@ -31,15 +34,7 @@ INLINE Vector resized(INPUT(SRC), global const int2* restrict table, const Lists
       from.on[axis] = max(tap.x, 0);
       weight *= as_float(tap.y);
     }
-    result = TAPS == 1 ? FETCH(SRC, from) : result + FETCH(SRC, from) * (Scalar)weight;
+    result = TAPS == 1 ? LOAD(SRC, from) : result + LOAD(SRC, from) * (Scalar)weight;
   }
-  return outside ? (Vector)((Scalar)lists.extrapolation) : result;
-}
-
-KERNEL resize(INPUT(SRC), global const int2* restrict table, long table_offset, const Lists lists,
-              const Domain domain, TARGET_PARAMS) {
-  TAKE_PLACE(at);
-  Vector value;
-  WORK_OUT(value, at, resized(PASS(SRC), table + table_offset / 2, lists, at));
-  FINISH(at, value);
+  FINISH(at, outside ? (Vector)((Scalar)lists.extrapolation) : result);
 }

@@ -190,14 +190,14 @@ Kernel prepare(const NodeView& node, Setup& setup) {
   // With more axes, unrolling every tap would make a huge program.
   const int taps =
       fixed_tap_count(resizing.op) > 1 && axis_count > most_blended_axes ? 0 : fixed_tap_count(resizing.op);
-  Program program =
+  const Program program =
       job_program(kernels::resize, setup)
           .define("RESIZED", mask)
           .define("TAPS", taps)
           .define("ALL_TAPS", element_count(Shape(axis_count, taps)))
           .define("EXTRAPOLATES", resizing.op.coordinates == schema::Coordinates::CropAndResize);
-  const Walk walk = Walk::by_lane_along(resized, node, setup, program);
-  const JobKernel kernel{program, job_without_lists(node, resizing), walk, setup};
+  const JobKernel kernel{program, job_without_lists(node, resizing), Walk::over_output(node, setup, resized),
+                         setup};
   return [kernel, resized](const NodeView& planned, PlanRecorder& recorder) {
     if (product(planned.output().shape) == 0) return;
     const Resizing sized = resizing_of(planned);

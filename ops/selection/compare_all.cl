@@ -1,9 +1,9 @@
 // Suppression among few long lists, first step: every pair of a list's rows, over the whole device. A work-item
 // takes one row and a word of 32 others, and writes which of those beat it, and which of them also overlap it.
-// `masks` is [list, word, row].
+// `masks` is [list, those two, word, row].
 #include "candidates.clh"
 
-KERNEL compare_all(INPUT(BOXES), INPUT(SCORES), global ulong* keys, long keys_offset, global uint2* masks,
+KERNEL compare_all(INPUT(BOXES), INPUT(SCORES), global ulong* keys, long keys_offset, global uint* masks,
                    long masks_offset, const Rules rules) {
   local ulong other_keys[32];
   local float4 other_boxes[32];
@@ -20,13 +20,14 @@ KERNEL compare_all(INPUT(BOXES), INPUT(SCORES), global ulong* keys, long keys_of
   }
   WAIT_FOR_GROUP();
   uint2 mask = 0;
-  for (int i = 0; i < 32; ++i) {
+  _Pragma("unroll 4") for (int i = 0; i < 32; ++i) {
     if (other_keys[i] <= key) continue;
     mask.x |= 1u << i;
-    if (overlap_of(other_boxes[i], box, rules.offset) > rules.iou_threshold) mask.y |= 1u << i;
+    if (overlaps(other_boxes[i], box, rules.offset, rules.iou_threshold)) mask.y |= 1u << i;
   }
   if (get_group_id(0) % blocks * GROUP + get_local_id(0) < rows) {
-    masks[masks_offset / 2 + (list * words + word) * rows + row] = mask;
+    masks += masks_offset + (2 * list * words + word) * rows + row;
+    masks[0] = mask.x, masks[words * rows] = mask.y;
     if (word == 0) keys[keys_offset + list * rows + row] = key;
   }
 }

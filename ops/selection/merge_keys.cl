@@ -1,26 +1,32 @@
-// Merges a few sorted runs of keys, and keeps the best. A work-item takes one key, and finds its rank by a
-// search of every run at once. Defines: MOST_RUNS.
-#include "base.clh"
+// Merges sorted runs of keys, and keeps the best. A team takes one key, and finds its rank by a search of every
+// run. KEYS is [list, run, place], and DST [list, 1, rank].
+#include "epilogue.clh"
+#include "team.clh"
 
-typedef struct {
-  int lists, runs, length, wanted;
-} Runs;
+// How many keys of a run are above a bound.
+INLINE int count_above(global const ulong* run, int length, ulong bound) {
+  int count = 0;
+  for (int step = 1 << (31 - clz(length)); step > 0; step /= 2)
+    count += count + step <= length && run[count + step - 1] > bound ? step : 0;
+  return count;
+}
 
-KERNEL merge_keys(global const ulong* restrict keys, long keys_offset, global ulong* restrict best,
-                  long best_offset, const Runs given) {
-  const int list = get_global_id(0) / (given.runs * given.length), place = get_global_id(0) % (given.runs * given.length);
-  if (list >= given.lists) return;
-  keys += keys_offset + (long)list * given.runs * given.length;
-  const ulong key = keys[place];
-  int before[MOST_RUNS] = {0}, rank = 0;
-  for (int step = 1 << (31 - clz(given.length)); step > 0 && rank < given.wanted; step /= 2) {
-    UNROLL for (int run = 0; run < MOST_RUNS; ++run) {
-      const bool exists = run < given.runs && before[run] + step <= given.length;
-      const int at = exists ? run * given.length + before[run] + step - 1 : place;
-      // Only zeros are equal, and their places order them.
-      const ulong other = keys[at];
-      if (other > key || (other == key && at < place)) before[run] += step, rank += step;
-    }
+KERNEL merge_keys(INPUT(KEYS), const Domain domain, const Team team, TARGET_PARAMS) {
+  TEAM_MEMORY(int);
+  Coord at = place_in(domain, min(place_of(team), domain.places - 1)), run = {{at.on[0], 0, 0}};
+  const int length = KEYS.size[2], number = at.on[1] * length + at.on[2], wanted = DST.size[2];
+  const ulong key = *ADDRESS(KEYS, at);
+  // The first teams count all the keys too, to write the zeros after them.
+  int rank = 0, total = 0;
+  for (run.on[1] = member_of(team); run.on[1] < KEYS.size[1]; run.on[1] += team.size) {
+    global const ulong* keys = (global const ulong*)ADDRESS(KEYS, run);
+    if (key != 0) rank += count_above(keys, length, key);
+    if (number < wanted) total += count_above(keys, length, 0);
   }
-  if (rank < given.wanted) best[best_offset + (long)list * given.wanted + rank] = key;
+  COMBINE_IN_TEAM(team, rank, ADD);
+  COMBINE_IN_TEAM(team, total, ADD);
+  if (place_of(team) >= domain.places || member_of(team) > 0) return;
+  global long* best = FIRST(DST) + at.on[0] * wanted;
+  if (key != 0 && rank < wanted) best[rank] = key;
+  if (number >= total && number < wanted) best[number] = 0;
 }

@@ -3,8 +3,9 @@
 namespace clarinet::ops {
 namespace {
 
-/// A merge by searching costs the square of this.
-constexpr int most_merged_runs = 16;
+Job merging_job(const DeviceTensor& keys, const DeviceTensor& best) {
+  return {.inputs = {{"KEYS", keys}}, .target = {best.picked({0, Layout::unit_axis, 1})}, .domain = keys.shape(), .team_work = keys.shape()[1], .team_size = 8};
+}
 
 }  // namespace
 
@@ -13,7 +14,9 @@ Selector::Selector(Setup& setup, bool together)
     : group_size_{together ? group_size_for(setup.device(), setup.device().nvidia_sm > 0 ? 1024 : 128) : 1},
       batch_{setup.device().local_bytes >= std::size_t{32} << 10 ? 2048 : 512},
       best_keys_{program(kernels::best_keys).add_to(setup)} {
-  if (together) merge_keys_ = job_program(kernels::merge_keys, setup).define("MOST_RUNS", most_merged_runs).add_to(setup);
+  if (!together) return;
+  const Job example = merging_job({.dtype = DType::I64, .layout = Layout::unknown(3)}, {.dtype = DType::I64, .layout = Layout::unknown(2)});
+  merge_keys_.emplace(job_program(kernels::merge_keys, setup).define("COOPERATE", 1), example, Walk::in_logical_order(3), setup);
 }
 
 Program Selector::program(const ocl::KernelSource& source) const {
@@ -30,12 +33,12 @@ DeviceTensor Selector::best_of(const DeviceTensor& keys, const Dim& wanted, Reco
 
 DeviceTensor Selector::merged(const DeviceTensor& keys, const Dim& wanted, Recorder& recorder) const {
   const Shape shape = to_shape(keys.shape());
-  if (!merge_keys_ || shape[1] > most_merged_runs || shape[1] * shape[2] < wanted.value())
+  // Each key searches each run.
+  constexpr std::int64_t most_searches = 2 << 20;
+  if (!merge_keys_ || element_count(shape) * shape[1] > most_searches || shape[1] * shape[2] < wanted.value())
     return best_of(keys.viewed(Layout::row_major({shape[0], shape[1] * shape[2]})), wanted, recorder);
   DeviceTensor best = recorder.scratch(DType::I64, {shape[0], wanted});
-  Launch launch{*merge_keys_, pieces(element_count(shape), merge_keys_->group_size)};
-  launch.read_flat(keys).write_flat(best).integers({shape[0], shape[1], shape[2], wanted});
-  recorder.launch(std::move(launch));
+  merge_keys_->record(merging_job(keys, best), recorder);
   return best;
 }
 

@@ -22,7 +22,7 @@ class Selector {
   int group_size_;
   int batch_;
   ProgramId best_keys_;
-  std::optional<ProgramId> merge_keys_;
+  std::optional<JobKernel> merge_keys_;
 };
 
 /// The two candidates of an operator that selects: "teams" for GPUs, and the general "serial".

@@ -9,22 +9,20 @@ typedef struct {
   int top_k, most_kept;
 } Limits;
 
-KERNEL settle(global const ulong* restrict keys, long keys_offset, global const uint2* restrict masks,
+KERNEL settle(global const ulong* restrict keys, long keys_offset, global const uint* restrict masks,
               long masks_offset, global ulong* restrict kept_keys, long kept_offset, const Limits limits) {
   local uint candidates[WORDS], kept[WORDS], next[WORDS], changes;
   // For each row, the words that hold a row which overlaps it.
   local uint threats[ROWS];
   keys += keys_offset + get_group_id(0) * ROWS;
-  masks += masks_offset / 2 + get_group_id(0) * WORDS * ROWS;
+  global const uint *beating = masks + masks_offset + get_group_id(0) * 2 * WORDS * ROWS, *overlapping = beating + WORDS * ROWS;
   kept_keys += kept_offset + get_group_id(0) * limits.most_kept;
   FOR_MY_SHARE(word, WORDS) candidates[word] = 0;
   WAIT_FOR_GROUP();
   FOR_MY_SHARE(row, ROWS) {
     uint rank = 0, words = 0;
-    UNROLL for (int word = 0; word < WORDS; ++word) {
-      const uint2 mask = masks[word * ROWS + row];
-      rank += popcount(mask.x), words |= (uint)(mask.y != 0) << word;
-    }
+    UNROLL for (int word = 0; word < WORDS; ++word) words |= (uint)(overlapping[word * ROWS + row] != 0) << word;
+    for (int word = 0; limits.top_k < ROWS && word < WORDS; ++word) rank += popcount(beating[word * ROWS + row]);
     threats[row] = words;
     if (keys[row] != 0 && rank < limits.top_k) atomic_or(candidates + row / 32, 1u << row % 32);
   }
@@ -36,7 +34,7 @@ KERNEL settle(global const ulong* restrict keys, long keys_offset, global const 
     FOR_MY_SHARE(row, ROWS) {
       uint suppressors = 0;
       for (uint words = threats[row]; words != 0 && suppressors == 0; words ^= 1u << (31 - clz(words)))
-        suppressors = masks[(31 - clz(words)) * ROWS + row].y & kept[31 - clz(words)];
+        suppressors = overlapping[(31 - clz(words)) * ROWS + row] & kept[31 - clz(words)];
       if (suppressors != 0) atomic_and(next + row / 32, ~(1u << row % 32));
     }
     WAIT_FOR_GROUP();
@@ -50,7 +48,7 @@ KERNEL settle(global const ulong* restrict keys, long keys_offset, global const 
   for (int word = 0; word < WORDS; ++word) count += popcount(kept[word]);
   FOR_MY_SHARE(row, ROWS) {
     int rank = 0;
-    UNROLL for (int word = 0; word < WORDS; ++word) rank += popcount(masks[word * ROWS + row].x & kept[word]);
+    UNROLL for (int word = 0; word < WORDS; ++word) rank += popcount(beating[word * ROWS + row] & kept[word]);
     if ((kept[row / 32] >> row % 32 & 1) && rank < limits.most_kept) kept_keys[rank] = keys[row];
   }
   FOR_MY_SHARE(i, limits.most_kept - count) kept_keys[count + i] = 0;

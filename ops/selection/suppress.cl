@@ -9,6 +9,7 @@ typedef struct {
   float4 boxes[CHUNK];
   uint suppresses[CHUNK];  // for each box, a mask of the later ones that it overlaps too much
   uint suppressed;         // by the boxes kept before this chunk
+  uint kept;
 } Chunk;
 
 INLINE void compare(local Chunk* chunk, int size, global const float4* kept_boxes, int kept, float threshold,
@@ -16,12 +17,12 @@ INLINE void compare(local Chunk* chunk, int size, global const float4* kept_boxe
   uint suppressed = 0;
   FOR_MY_SHARE(pair, kept * CHUNK) {
     const int i = pair % CHUNK;
-    if (overlap_of(kept_boxes[pair / CHUNK], chunk->boxes[i], offset) > threshold) suppressed |= 1u << i;
+    if (overlaps(kept_boxes[pair / CHUNK], chunk->boxes[i], offset, threshold)) suppressed |= 1u << i;
   }
   if (suppressed) atomic_or(&chunk->suppressed, suppressed);
   FOR_MY_SHARE(pair, size * CHUNK) {
     const int earlier = pair / CHUNK, i = pair % CHUNK;
-    if (earlier < i && overlap_of(chunk->boxes[earlier], chunk->boxes[i], offset) > threshold) {
+    if (earlier < i && overlaps(chunk->boxes[earlier], chunk->boxes[i], offset, threshold)) {
       atomic_or(&chunk->suppresses[earlier], 1u << i);
     }
   }
@@ -64,16 +65,19 @@ KERNEL suppress(INPUT(BOXES), INPUT(SCORES),
       WAIT_FOR_GROUP();
       compare(&chunk, size, kept_boxes, kept, threshold, rules.offset);
       WAIT_FOR_GROUP();
-      uint alive = ~chunk.suppressed & (0xffffffffu >> (32 - size));
-      UNROLL for (int i = 0; i < CHUNK; ++i) alive &= alive >> i & 1 ? ~chunk.suppresses[i] : ~0u;
-      FOR_MY_SHARE(i, size) {
-        const int slot = kept + popcount(alive & ((1u << i) - 1));
-        if ((alive >> i & 1) && slot < rules.most_kept)
-          kept_keys[slot] = selection.keys[first + i], kept_boxes[slot] = chunk.boxes[i];
+      if (get_local_id(0) < size) {
+        uint alive = ~chunk.suppressed & (0xffffffffu >> (32 - size));
+        UNROLL for (int i = 0; i < CHUNK; ++i) alive &= alive >> i & 1 ? ~chunk.suppresses[i] : ~0u;
+        FOR_MY_SHARE(i, size) {
+          const int slot = kept + popcount(alive & ((1u << i) - 1));
+          if ((alive >> i & 1) && slot < rules.most_kept)
+            kept_keys[slot] = selection.keys[first + i], kept_boxes[slot] = chunk.boxes[i];
+          if (i == 0) chunk.kept = popcount(alive);
+        }
       }
-      kept = min(kept + (int)popcount(alive), rules.most_kept);
-      if (CHUNK == 1 && alive && threshold > 0.5f) threshold *= rules.eta;
       barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+      kept = min(kept + (int)chunk.kept, rules.most_kept);
+      if (CHUNK == 1 && chunk.kept && threshold > 0.5f) threshold *= rules.eta;
     }
   }
   FOR_MY_SHARE(i, rules.most_kept - kept) kept_keys[kept + i] = 0;

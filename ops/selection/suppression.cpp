@@ -122,7 +122,7 @@ void Suppression::record(const SuppressionTensors& tensors, const SuppressionRul
   if (settle_) {
     const std::int64_t words = ceil_div(shape[1], 32).value();
     const DeviceTensor all_keys = recorder.scratch(DType::I64, {launch.groups, shape[1]});
-    const DeviceTensor masks = recorder.scratch(DType::I32, {launch.groups, words, shape[1], 2});
+    const DeviceTensor masks = recorder.scratch(DType::I32, {launch.groups, 2, words, shape[1]});
     Launch settle{*settle_, launch.groups};
     launch.groups *= words * ceil_div(shape[1], suppress_.group_size).value();
     recorder.launch(launch.write_flat(all_keys).write_flat(masks).integers(rule_words));

@@ -31,6 +31,9 @@ BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Compiled& model,
         std::memcpy(words.data(), &offset, sizeof(offset));
         words.insert(words.end(), placement->words.begin(), placement->words.end());
         set_words(words);
+      } else if (const auto* following = std::get_if<Launch::NextWeights>(&argument)) {
+        const auto [start, length] = model.weights.after(node_launch.node, locate(following->memory).buffer);
+        set_words({static_cast<std::int32_t>(start), static_cast<std::int32_t>(length)});
       } else if (const auto* words = std::get_if<Launch::Words>(&argument)) {
         set_words(*words);
       } else {

@@ -71,25 +71,14 @@ void Compiled::build_programs(const CompileOptions& options) {
 void Compiled::load_weights() {
   const cl::CommandQueue queue = device->make_queue();
   const auto contents_of = [&](ValueId id) { return prepared.graph.value(id).data.value_or(Tensor{}); };
-  for (const Prepared::Block& block : prepared.blocks) {
-    with_node_context(*prepared.nodes[block.node].node, [&] {
-      blocks.push_back(block.contents ? upload(*device, queue, *block.contents)
-                                      : device->allocate(block.bytes, queue));
-    });
-    device_bytes += block.bytes;
-  }
-  for (const auto& [id, node] : prepared.resident_constants) {
-    const Tensor contents = contents_of(id);
-    constants[id] =
-        with_node_context(*prepared.nodes[node].node, [&] { return upload(*device, queue, contents); });
-    device_bytes += contents.byte_size();
-  }
+  weights = {prepared, *device, queue};
+  device_bytes += weights.bytes();
 
   const Status status{*device, queue};
   std::map<ValueId, cl::Buffer> unpacked;
   int unpacked_for = -1;
   const auto locate = [&](ops::MemoryId memory) {
-    if (memory.kind == ops::MemoryId::Kind::Model) return Address{blocks[memory.index]};
+    if (memory.kind == ops::MemoryId::Kind::Model) return weights.block(memory.index);
     if (!unpacked.contains(memory.index))
       unpacked[memory.index] = upload(*device, queue, contents_of(memory.index));
     return Address{unpacked[memory.index]};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/exec/binding.hpp"
+#include "runtime/exec/weights.hpp"
 
 namespace clarinet::runtime {
 
@@ -22,8 +22,7 @@ class Compiled {
   int first_number;
   Prepared prepared;
   std::vector<cl::Program> programs;
-  std::vector<cl::Buffer> blocks;
-  std::map<ValueId, cl::Buffer> constants;
+  Weights weights;
   int programs_built = 0;
   std::size_t device_bytes = 0;
 

@@ -121,8 +121,8 @@ Address GraphRunner::address_of(const BoundPlan& bound, ops::MemoryId memory) co
   switch (space) {
     case Location::Space::Plan: return {bound.own_memory, place};
     case Location::Space::Kept: return {kept_.at(static_cast<ValueId>(place)).buffer};
-    case Location::Space::Block: return {model_.blocks[place]};
-    case Location::Space::Constant: return {model_.constants.at(static_cast<ValueId>(place))};
+    case Location::Space::Block: return model_.weights.block(place);
+    case Location::Space::Constant: return model_.weights.constant(static_cast<ValueId>(place));
     default: return {arena_.buffer, place};
   }
 }
