@@ -30,7 +30,7 @@ struct Launch {
   };
   /// The status word and the node's number.
   struct Status {};
-  /// Where in this memory's buffer the next layer's weights lie: a start and a length in bytes, or two zeros.
+  /// Where in this memory's buffer the next layer's weights lie: a `long` start and a length in bytes, maybe 0.
   struct NextWeights {
     MemoryId memory;
   };

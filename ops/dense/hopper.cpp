@@ -29,7 +29,7 @@ struct Tile {
   int registers() const { return registers_for(resident * group_size() / 32); }
 };
 
-constexpr std::array<Tile, 13> tiles{{{1, 32, 3}, {1, 64, 3}, {1, 128, 2}, {2, 64, 2}, {2, 256, 1}, {2, 128, 2}, {4, 128, 1}, {3, 192, 1}, {3, 64, 1}, {4, 64, 1}, {2, 128, 1}, {1, 64, 1}, {3, 128, 1}}};
+constexpr std::array<Tile, 7> tiles{{{1, 32, 3}, {2, 64, 2}, {2, 128, 1}, {3, 128, 1}, {4, 128, 1}, {3, 192, 1}, {2, 256, 1}}};
 
 /// The output pixels of a tile: a box, since that is what the copy engine moves.
 struct Patch {
@@ -106,9 +106,22 @@ struct Tiling {
 };
 
 double nanoseconds(const Sized& sized, const Tile& tile, bool has_halo) {
+  constexpr double launch = 6410;
+  constexpr double tile_start = 476;
+  constexpr double copy_latency = 632;
+  constexpr double per_tap = 92.8;
+  constexpr double per_filter = 2.95;
+  constexpr double per_sum = 0.0267;
+  constexpr double per_result_byte = 0.006;
+  constexpr double shared_epilogue = 1.82;
+  constexpr double narrow_cost = 28.5;
+  constexpr double narrow_slope = 0.721;
+  constexpr double products_per_ns = 3690;
+  constexpr double unit_bytes_per_ns = 244;
+  constexpr double cache_bytes_per_ns = 13500;
+  constexpr double memory_bytes_per_ns = 3350;
   const Tiling tiling{sized, tile, has_halo};
   if (tiling.stages < 2) return std::numeric_limits<double>::infinity();
-  const auto real = [](std::int64_t value) { return static_cast<double>(value); };
   const std::int64_t count = tiling.patch.count * pieces(sized.output[1], tile.filters);
   const std::int64_t per_unit = pieces(count, sized.compute_units);
   const double taps = real(sized.taps() * sized.form.chunks());
@@ -116,13 +129,14 @@ double nanoseconds(const Sized& sized, const Tile& tile, bool has_halo) {
   const double results = real(element_count(sized.output));
   const double bytes = 2 * terms * (real(std::min<std::int64_t>(tile.filters, sized.form.packed_rows())) + real(tiling.patch.box_rows()) / real(has_halo ? sized.taps() : 1));
   // Narrow tiles wait for local memory.
-  const double multiplying = terms * tile.rows() * std::max<double>(tile.filters, 28.9 + 0.708 * tile.filters) / 3770;
-  const double main_loop = overlapped({multiplying, bytes / 239});
-  const double epilogue = 0.0229 * tile.rows() * tile.filters + 0.0094 * results / real(count) * sized.result_bytes();
+  const double multiplying = terms * tile.rows() * std::max<double>(tile.filters, narrow_cost + narrow_slope * tile.filters) / products_per_ns;
+  const double main_loop = overlapped({multiplying, bytes / unit_bytes_per_ns});
+  const double epilogue = per_sum * tile.rows() * tile.filters + per_result_byte * results / real(count) * sized.result_bytes();
+  const double issuing = taps * (per_tap + copy_latency / real(tiling.step_taps * tiling.stages));
   // One tile from start to end, and its share of a compute unit that other tiles keep busy.
-  const double alone = 530 + std::max(main_loop, taps * (84.5 + 725 / real(tiling.step_taps * tiling.stages))) + 2.94 * tile.filters + epilogue;
-  const double shared = main_loop + 1.73 * epilogue;
-  return 6530 + overlapped({std::max(real(pieces(per_unit, tile.resident)) * alone, real(per_unit) * shared), sized.memory_bytes() / 3420, real(count) * bytes / 14300});
+  const double alone = tile_start + std::max(main_loop, issuing) + per_filter * tile.filters + epilogue;
+  const double shared = main_loop + shared_epilogue * epilogue;
+  return launch + overlapped({std::max(real(pieces(per_unit, tile.resident)) * alone, real(per_unit) * shared), sized.memory_bytes() / memory_bytes_per_ns, real(count) * bytes / cache_bytes_per_ns});
 }
 
 /// For the Boxes of hopper_describe.cl.
@@ -157,8 +171,6 @@ Run prepare(const Tile& tile, bool wants_halo, const Convolution& example, const
 
     const std::int64_t filter_tiles = pieces(sized.output[1], tile.filters);
     const std::int64_t count = filter_tiles * patch.count;
-    //FEAT
-    if (getenv("FEAT")) fmt::print("F H {} {} {} {} {} {} {} {} {} {} {} {} {} {} {}\n", tile.warpgroups, tile.filters, tile.resident, +tiling.has_halo, count, sized.taps(), sized.form.chunks(), sized.form.chunk, patch.box_rows(), tiling.stages, tiling.step_taps, sized.result_bytes(), element_count(sized.output), sized.form.group_channels, sized.output[1]);
     Dims words{patch.x, patch.y, patch.n};
     add_divisors(words, {patch.box_x, patch.box_y, filter_tiles, pieces(sized.output[3], patch.x), pieces(sized.output[2], patch.y)});
     words.insert(words.end(), {count, sized.form.chunks(), sized.form.packed_rows(), filters.set_pitch, tiling.has_halo ? 1 : 0,

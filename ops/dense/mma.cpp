@@ -26,28 +26,17 @@ struct Tile {
   int registers() const { return registers_for(warps() * resident); }
 };
 
-constexpr std::array<Tile, 22> tiles{{{2, 1, 1, 1, 8, 4, 1, Tile::Small},
-                                     {4, 1, 1, 1, 8, 3, 1, Tile::Small},
-                                     {2, 1, 2, 2, 1, 2, 4, Tile::Small},
+constexpr std::array<Tile, 11> tiles{{{2, 1, 1, 1, 16, 2, 1, Tile::Small},
                                      {2, 1, 2, 1, 4, 2, 2, Tile::Small},
-                                     {2, 1, 1, 1, 16, 2, 1, Tile::Small},
+                                     {2, 1, 2, 2, 1, 2, 4, Tile::Small},
                                      {4, 1, 2, 1, 4, 2, 1, Tile::Small},
-                                     {4, 2, 1, 1, 4, 2, 2, Tile::Small},
-                                     {4, 2, 4, 1, 1, 2, 2, Tile::Small},
-                                     {4, 2, 2, 2, 1, 1, 3, Tile::Small},
-                                     {8, 2, 2, 2, 1, 1, 2, Tile::Small},
-                                     {4, 4, 4, 1, 1, 1, 2, Tile::Small},
                                      {4, 1, 4, 1, 1, 1, 5, Tile::Small},
-                                     {2, 4, 4, 1, 1, 1, 3, Tile::Small},
-                                     {2, 1, 1, 1, 8, 1, 1, Tile::AfterDepthwise},
+                                     {4, 2, 1, 1, 4, 2, 2, Tile::Large},
+                                     {4, 2, 4, 1, 1, 2, 2, Tile::Large},
+                                     {2, 4, 4, 1, 1, 1, 3, Tile::Large},
                                      {2, 1, 1, 1, 12, 1, 1, Tile::AfterDepthwise},
-                                     {2, 1, 4, 1, 1, 1, 4, Tile::AfterDepthwise},
-                                     {4, 1, 4, 1, 1, 1, 3, Tile::AfterDepthwise},
                                      {2, 2, 1, 1, 4, 1, 3, Tile::AfterDepthwise},
-                                     {2, 1, 1, 1, 16, 1, 1, Tile::AfterDepthwise},
-                                     {2, 1, 1, 1, 3, 1, 5, Tile::AfterDepthwise},
-                                     {2, 1, 4, 1, 1, 1, 6, Tile::AfterDepthwise},
-                                     {2, 1, 1, 1, 6, 1, 2, Tile::AfterDepthwise}}};
+                                     {2, 1, 4, 1, 1, 1, 4, Tile::AfterDepthwise}}};
 
 struct Tiling {
   std::int64_t line_runs;
@@ -67,17 +56,32 @@ struct Tiling {
 };
 
 double nanoseconds(const Sized& sized, const Tile& tile) {
+  constexpr double launch = 4770;
+  constexpr double tile_start = 1510;
+  constexpr double load_latency = 298;
+  constexpr double depthwise_latency = 1280;
+  constexpr double per_warp = 24.8;
+  constexpr double per_pixel = 0.95;
+  constexpr double per_depthwise_pixel = 50.7;
+  constexpr double per_product = 2.57;
+  constexpr double product_latency = 26.3;
+  constexpr double result_latency = 62.2;
+  constexpr double reuse_among_taps = 2.13;
+  constexpr double unit_bytes_per_ns = 86.1;
+  constexpr double memory_bytes_per_ns = 2620;
   const Tiling tiling{sized, tile};
-  const auto real = [](std::int64_t value) { return static_cast<double>(value); };
   const Convolution* depthwise = sized.problem.depthwise.get();
-  const int vectors = tile.pixels * tile.blocks;
+  const int products = tile.pixels * tile.blocks;
   const std::int64_t per_unit = pieces(tiling.count, sized.compute_units);
-  const double step = 4 * tile.blocks * (sized.form.chunk > step_channels ? 5.4 : 2) + 1.85 * vectors +
-                      tile.pixels * (depthwise != nullptr ? 59 * real(depthwise->window[1].stride) : 3);
+  const std::int64_t own_steps = pieces(tiling.steps, tile.split);
+  const double step = per_product * products + tile.pixels * (depthwise != nullptr ? per_depthwise_pixel * real(depthwise->window[1].stride) : per_pixel);
+  const double rows = 8 * tile.pixels * tile.down / (sized.taps() > 1 ? reuse_among_taps : 1);
+  const double bytes = real(tiling.steps) * 2 * step_channels * (rows + tile.filters());
   // One tile from start to end, and its share of a compute unit that other tiles keep busy.
-  const double alone = 445 + real(pieces(tiling.steps, std::int64_t{tile.split} * tile.depth)) * (depthwise != nullptr ? 1640 : 976) + 122 * vectors;
-  const double shared = tile.down * tile.across * real(tiling.steps) * step + 55 * tile.warps();
-  return 5560 + overlapped({real(pieces(per_unit, tile.resident)) * alone, real(per_unit) * shared, sized.memory_bytes() / 2490});
+  const double alone = tile_start + real(pieces(own_steps, tile.depth)) * (depthwise != nullptr ? depthwise_latency : load_latency) +
+                       products * (result_latency + product_latency * real(own_steps));
+  const double shared = tile.down * tile.across * real(tiling.steps) * step + per_warp * tile.warps() + bytes / unit_bytes_per_ns;
+  return launch + overlapped({real(pieces(per_unit, tile.resident)) * alone, real(per_unit) * shared, sized.memory_bytes() / memory_bytes_per_ns});
 }
 
 Run prepare(const Tile& tile, const Convolution& example, const Form& form, Setup& setup) {
@@ -100,8 +104,6 @@ Run prepare(const Tile& tile, const Convolution& example, const Form& form, Setu
   return [tile, id = program.add_to(setup)](const Sized& sized, const Filters& filters, PlanRecorder& recorder) {
     const Convolution& problem = sized.problem;
     const Tiling tiling{sized, tile};
-    //FEAT
-    if (getenv("FEAT")) fmt::print("F M {} {} {} {} {} {} {} {} {} {} {} {} {} {} {} {}\n", tile.pixels, tile.blocks, tile.down, tile.across, tile.split, tile.depth, problem.depthwise ? problem.depthwise->window[1].stride : 0, tiling.count, tiling.steps, sized.taps(), sized.form.chunk, sized.result_bytes(), element_count(sized.output), sized.form.group_channels, sized.output[1], tile.resident);
     Launch launch{id, tiling.count};
     if (problem.depthwise && filters.depthwise) {
       launch.read(problem.depthwise->input).read(*filters.depthwise).integers(problem.depthwise->geometry());

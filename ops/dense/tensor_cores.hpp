@@ -59,6 +59,8 @@ struct Sized {
 /// The most that a thread may have, if this many warps are to share a compute unit.
 int registers_for(int warps);
 
+inline double real(std::int64_t value) { return static_cast<double>(value); }
+
 /// How long stretches of work take that mostly run beside each other.
 double overlapped(std::initializer_list<double> times);
 

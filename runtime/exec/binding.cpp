@@ -1,13 +1,38 @@
 #include "runtime/exec/binding.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 #include "runtime/exec/compiled.hpp"
 
 namespace clarinet::runtime {
+namespace {
+
+ops::Launch::Words after_long(cl_long first, const ops::Launch::Words& others) {
+  ops::Launch::Words words(2);
+  std::memcpy(words.data(), &first, sizeof(first));
+  words.insert(words.end(), others.begin(), others.end());
+  return words;
+}
+
+}  // namespace
+
+cl_long AddressFinder::address_of(const cl::Buffer& buffer) {
+  const auto [entry, is_new] = found_.try_emplace(buffer());
+  if (is_new) {
+    const cl::Buffer answer = model_.device->allocate(sizeof(cl_long), queue_);
+    cl::Kernel kernel{model_.programs.at(model_.prepared.find_address.value_or(-1)), "find_address"};
+    kernel.setArg(0, buffer);
+    kernel.setArg(1, answer);
+    std::vector<cl::Event> written(1);
+    queue_.enqueueNDRangeKernel(kernel, {}, {1}, {1}, nullptr, written.data());
+    queue_.enqueueReadBuffer(answer, CL_TRUE, 0, sizeof(cl_long), &entry->second, &written);
+  }
+  return entry->second;
+}
 
 BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Compiled& model,
-                         const std::function<Address(ops::MemoryId)>& locate, const cl::Buffer& status)
+                         const std::function<Address(ops::MemoryId)>& locate, const cl::Buffer& status, AddressFinder* addresses)
     : node_{model.prepared.nodes[node_launch.node].node},
       items_{static_cast<std::size_t>(node_launch.launch.groups) * node_launch.launch.program.group_size},
       group_size_{static_cast<std::size_t>(node_launch.launch.program.group_size)} {
@@ -20,20 +45,23 @@ BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Compiled& model,
   const auto bind = [&] {
     const std::string name{model.prepared.programs[launch.program.index].spec.source->name};
     kernel_ = cl::Kernel{model.programs[launch.program.index], name.c_str()};
+    std::vector<cl_mem> passed;
+    // What the last buffer's offsets start from.
+    cl_long base = 0;
     for (const Launch::Argument& argument : launch.arguments) {
       if (const auto* buffer = std::get_if<Launch::Buffer>(&argument)) {
-        kernel_.setArg(next++, locate(buffer->tensor.memory).buffer);
+        const cl::Buffer memory = locate(buffer->tensor.memory).buffer;
+        const bool is_repeat = addresses != nullptr && std::ranges::count(passed, memory()) > 0;
+        base = is_repeat ? addresses->address_of(memory) : 0;
+        kernel_.setArg(next++, is_repeat ? cl::Buffer{} : memory);
+        passed.push_back(memory());
       } else if (const auto* placement = std::get_if<Launch::Placement>(&argument)) {
         const ops::DeviceTensor& tensor = placement->tensor;
-        const cl_long offset = static_cast<cl_long>(locate(tensor.memory).bytes / size_of(tensor.dtype)) +
-                               tensor.layout.offset.value();
-        Launch::Words words(2);
-        std::memcpy(words.data(), &offset, sizeof(offset));
-        words.insert(words.end(), placement->words.begin(), placement->words.end());
-        set_words(words);
+        const auto start = static_cast<cl_long>((base + locate(tensor.memory).bytes) / size_of(tensor.dtype));
+        set_words(after_long(start + tensor.layout.offset.value(), placement->words));
       } else if (const auto* following = std::get_if<Launch::NextWeights>(&argument)) {
         const auto [start, length] = model.weights.after(node_launch.node, locate(following->memory).buffer);
-        set_words({static_cast<std::int32_t>(start), static_cast<std::int32_t>(length)});
+        set_words(after_long(base + static_cast<cl_long>(start), {static_cast<std::int32_t>(length), 0}));
       } else if (const auto* words = std::get_if<Launch::Words>(&argument)) {
         set_words(*words);
       } else {

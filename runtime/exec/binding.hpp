@@ -14,11 +14,26 @@ struct Address {
   std::size_t bytes = 0;
 };
 
+/// Asks the device where buffers lie, each once.
+class AddressFinder {
+ public:
+  AddressFinder(const Compiled& model, const cl::CommandQueue& queue) : model_{model}, queue_{queue} {}
+
+  cl_long address_of(const cl::Buffer& buffer);
+
+ private:
+  const Compiled& model_;
+  const cl::CommandQueue& queue_;
+  std::map<cl_mem, cl_long> found_;
+};
+
 /// A launch with its arguments set, so that running it is one call.
 class BoundLaunch {
  public:
+  /// NVIDIA's driver spends time on each buffer argument, even a repeated one. Given `addresses`, a repeat
+  /// becomes a null pointer with the buffer's address in its offset.
   BoundLaunch(const NodeLaunch& launch, const Compiled& model,
-              const std::function<Address(ops::MemoryId)>& locate, const cl::Buffer& status);
+              const std::function<Address(ops::MemoryId)>& locate, const cl::Buffer& status, AddressFinder* addresses = nullptr);
 
   void enqueue(const cl::CommandQueue& queue, std::span<const cl_event> waits = {},
                cl_event* event = nullptr) const;

@@ -129,9 +129,11 @@ Address GraphRunner::address_of(const BoundPlan& bound, ops::MemoryId memory) co
 
 void GraphRunner::bind(BoundPlan& bound) {
   const Plan& plan = bound.plan;
+  AddressFinder finder{model_, queues_.main()};
+  AddressFinder* addresses = prepared_.find_address ? &finder : nullptr;
   const auto bind_launch = [&](const NodeLaunch& launch) {
     return BoundLaunch{launch, model_, [&](ops::MemoryId memory) { return address_of(bound, memory); },
-                       queues_.status().buffer()};
+                       queues_.status().buffer(), addresses};
   };
   if (!plan.uploads.empty() || !plan.own_offsets.empty())
     bound.own_memory = model_.device->allocate(plan.own_bytes, queues_.main());

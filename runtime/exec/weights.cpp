@@ -6,8 +6,6 @@ namespace clarinet::runtime {
 namespace {
 
 constexpr std::size_t alignment = 256;
-/// So that an int can name any byte.
-constexpr std::size_t largest_pool = std::size_t{1} << 30;
 
 struct Piece {
   int node;
@@ -31,7 +29,7 @@ Weights::Weights(const Prepared& model, ocl::Device& device, const cl::CommandQu
   }
   std::ranges::stable_sort(pieces, {}, &Piece::node);
 
-  const std::size_t most = std::min(largest_pool, device.info().max_buffer_bytes);
+  const std::size_t most = device.info().max_buffer_bytes;
   for (auto piece = pieces.begin(); piece != pieces.end();) {
     std::size_t size = piece->room();
     auto end = piece + 1;
@@ -57,7 +55,6 @@ std::pair<std::size_t, std::size_t> Weights::after(int node, const cl::Buffer& b
   std::size_t length = 0;
   for (auto next = first; next != of_nodes_.end() && length < fewest && next->second.start.buffer() == buffer(); ++next)
     length += next->second.bytes;
-  if (getenv("NOPREFETCH")) return {};
   return {length == 0 ? 0 : first->second.start.bytes, std::min(length, most)};
 }
 

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "ops/core/program.hpp"
 #include "runtime/graph/inference.hpp"
 #include "runtime/passes/passes.hpp"
 
@@ -149,6 +150,9 @@ Prepared prepare(Graph graph, ocl::DeviceInfo device, const Settings& settings, 
     if (node.candidate != nullptr) with_node_context(node, [&] { preparer.set_up(node); });
     segment.end_running = static_cast<int>(prepared.nodes.size());
   }
+  // Where plans are made in mid-run, asking for addresses would cost more than it saves.
+  if (device.nvidia_sm > 0 && !is_body && prepared.segments.size() == 1 && !prepared.nodes.empty())
+    prepared.find_address = ops::Program{kernels::find_address, 1}.add_to(preparer).index;
   find_exports(prepared, is_body);
   return prepared;
 }

@@ -57,6 +57,8 @@ struct Prepared {
   std::vector<Segment> segments;
   std::vector<RunningNode> nodes;
   std::vector<Program> programs;
+  /// Its place among the programs, if launches are to pass each buffer only once.
+  std::optional<int> find_address;
   std::vector<Block> blocks;
   std::vector<NodeLaunch> at_load;
   /// The constants that runs read, each with a node that does.

@@ -8,8 +8,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 import torch
+import torchvision
 from classifiers import CLASSIFIERS, measure_classifier
 from detectors import DETECTORS, measure_detector
+from layers import measure_copies, measure_layers
 from results import Row, Settings, table
 from roi_align import measure_roi_align
 from runner import Runner
@@ -19,8 +21,9 @@ MEASURES = (
     dict.fromkeys(CLASSIFIERS, measure_classifier)
     | dict.fromkeys(DETECTORS, measure_detector)
     | {f"{name}.onnx": measure_stock_export for name in STOCK_DETECTORS}
-    | {"pyramid_roi_align": measure_roi_align}
+    | {"pyramid_roi_align": measure_roi_align, "layers": measure_layers, "copies": measure_copies}
 )
+OTHER_CLASSIFIERS = torchvision.models.list_models(torchvision.models)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -31,13 +34,15 @@ def parse_arguments() -> argparse.Namespace:
         nargs="*",
         default=["resnet50"],
         metavar="MODEL",
-        help=f"all, or any of {', '.join(MEASURES)}",
+        help=f"all, or any of {', '.join(MEASURES)}, or another of torchvision's classifiers",
     )
     add("--batches", type=int, nargs="+", default=[1, 32], metavar="N", help="for the classifiers")
     add("--size", type=int, nargs=2, metavar=("HEIGHT", "WIDTH"), help="default: each model's usual size")
     add("--precisions", nargs="+", choices=["f16", "f32"], help="default: f16 on a CUDA GPU, else f32")
     add("--exporters", nargs="+", choices=["torchscript", "dynamo"], default=["torchscript"])
     add("--portable", action="store_true", help="allow clarinet no vendor's kernel")
+    add("--no-hopper", action="store_true", help="give clarinet the kernels of other NVIDIA GPUs")
+    add("--seed", type=int, default=0, help="draws another set of layers")
     add("--compiled", action="store_true", help="time torch.compile too, which takes minutes")
     add("--check-only", action="store_true", help="compare the outputs and time nothing")
     add("--device", help="clarinet's device, as for run_model")
@@ -46,7 +51,7 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.models == ["all"]:
         arguments.models = list(MEASURES)
-    if unknown := [name for name in arguments.models if name not in MEASURES]:
+    if unknown := [name for name in arguments.models if name not in [*MEASURES, *OTHER_CLASSIFIERS]]:
         parser.error(f"found {', '.join(unknown)}, expected any of {', '.join(MEASURES)}")
     if not arguments.run_model.is_file():
         parser.error(f"{arguments.run_model} does not exist: build it with scripts/build")
@@ -63,13 +68,15 @@ def main() -> int:
         exporters=arguments.exporters,
         timed=not arguments.check_only,
         compiled=arguments.compiled,
+        seed=arguments.seed,
     )
-    flags = ["--portable"] * arguments.portable + (["--device", arguments.device] if arguments.device else [])
+    flags = ["--portable"] * arguments.portable + ["--no-hopper"] * arguments.no_hopper
+    flags += ["--device", arguments.device] if arguments.device else []
     rows: list[Row] = []
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         runner = Runner(arguments.run_model, Path(folder), flags)
         for name in arguments.models:
-            rows += MEASURES[name](name, settings, runner)
+            rows += MEASURES.get(name, measure_classifier)(name, settings, runner)
     devices = {"clarinet": runner.device, "pytorch": torch.cuda.get_device_name() if has_gpu else "CPU"}
     print(
         f"clarinet on {devices['clarinet']}; PyTorch {torch.__version__} on {devices['pytorch']}",

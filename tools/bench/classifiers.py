@@ -69,7 +69,7 @@ def export(net: torch.nn.Module, example: torch.Tensor, exporter: str, path: Pat
 
 
 def measure_classifier(name: str, settings: Settings, runner: Runner) -> list[Row]:
-    size = settings.size or [CLASSIFIERS[name]] * 2
+    size = settings.size or [CLASSIFIERS.get(name, 224)] * 2
     net = seeded_classifier(name, size)
     model = runner.folder / "classifier.onnx"
     rows = []

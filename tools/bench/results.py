@@ -14,6 +14,7 @@ class Settings:
     exporters: list[str]
     timed: bool
     compiled: bool
+    seed: int = 0
 
 
 @dataclass
