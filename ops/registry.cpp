@@ -53,9 +53,9 @@ namespace clarinet::ops {
   EACH(ClassNms, class_nms_op)                \
   EACH(Readback, readback_op)                 \
   EACH(If, if_op)                             \
-  EACH(Loop, loop_op) \
-  EACH(Attention, attention_op) \
-  EACH(Keypoints, keypoints_op) \
+  EACH(Loop, loop_op)                         \
+  EACH(Attention, attention_op)               \
+  EACH(Keypoints, keypoints_op)               \
   EACH(ProjectMasks, project_masks_op)
 
 #define CLARINET_DECLARE(type, definition) const OpDef& definition();

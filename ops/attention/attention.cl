@@ -1,6 +1,5 @@
-// Attention on any device, with a running softmax so that no score is stored. A work-item takes LANES queries,
-// and reads the keys KEYS at a time.
-// Defines: KEY_DEPTH; VALUE_DEPTH.
+// Attention on any device, with a running softmax so that no score is stored. A work-item takes LANES
+// queries, and reads the keys KEYS at a time. Defines: KEY_DEPTH; VALUE_DEPTH.
 #include "attention.clh"
 #include "walk.clh"
 
@@ -47,5 +46,6 @@ KERNEL attention(ATTENTION_PARAMS, const Domain domain, TARGET_PARAMS) {
       sums[i] = sum;
     }
   }
-  OVER_DEPTH for (int i = 0; i < VALUE_DEPTH; ++i) FINISH(entry(at, at.on[3], i), normalised(sums[i], total, keys));
+  OVER_DEPTH for (int i = 0; i < VALUE_DEPTH; ++i)
+      FINISH(entry(at, at.on[3], i), normalised(sums[i], total, keys));
 }

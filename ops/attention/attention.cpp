@@ -32,7 +32,8 @@ std::vector<TensorType> infer(const NodeView& node) {
     const Dim& depth = node.float_input(input, 2, kernel_rank).shape.back();
     node.expect(input, below(depth, deepest + 1) && depth != 0, "a last axis of 1 to {}", deepest);
   }
-  node.expect(1, depth_of(node, 1) == depth_of(node, 0), "a last axis of {}, as the queries have", depth_of(node, 0));
+  node.expect(1, depth_of(node, 1) == depth_of(node, 0), "a last axis of {}, as the queries have",
+              depth_of(node, 0));
   node.expect(2, !differ(rows_of(node, 2), rows_of(node, 1)), "a row for each key");
   if (node.has_input(bias_input)) {
     const Dims pairs = batched(node, rows_of(node, 0), rows_of(node, 1));
@@ -78,8 +79,10 @@ Job job(const NodeView& node) {
   };
   Job job{.target = Target::of(node).picked(axes), .parameters = {float_bits(scale_of(node))}};
   for (const int input : {0, 1, 2})
-    job.inputs.emplace_back(std::array{"Q", "K", "V"}[input], whole(input, rows_of(node, input), depth_of(node, input)));
-  if (node.has_input(bias_input)) job.inputs.emplace_back("BIAS", whole(bias_input, rows_of(node, 0), rows_of(node, 1)));
+    job.inputs.emplace_back(std::array{"Q", "K", "V"}[input],
+                            whole(input, rows_of(node, input), depth_of(node, input)));
+  if (node.has_input(bias_input))
+    job.inputs.emplace_back("BIAS", whole(bias_input, rows_of(node, 0), rows_of(node, 1)));
   job.domain = job.target.shape();
   job.domain.back() = 1;
   return job;
@@ -88,7 +91,8 @@ Job job(const NodeView& node) {
 Program with_depths(Program program, const NodeView& node) {
   return program.define("KEY_DEPTH", depth_of(node, 0))
       .define("VALUE_DEPTH", depth_of(node, 2))
-      .define("HAS_BIAS", node.has_input(bias_input)).define("ZERO_FOR_NAN", node.attributes<schema::AttentionDef>().zero_for_nan);
+      .define("HAS_BIAS", node.has_input(bias_input))
+      .define("ZERO_FOR_NAN", node.attributes<schema::AttentionDef>().zero_for_nan);
 }
 
 Kernel prepare_general(const NodeView& node, Setup& setup) {
@@ -100,14 +104,17 @@ Kernel prepare_general(const NodeView& node, Setup& setup) {
 
 /// Rows are copied 16 bytes at a time, and a warp's sums must fit its registers.
 bool fits_mma(const NodeView& node, const ocl::DeviceInfo& /*device*/) {
-  const auto suits = [&](int input) { return depth_of(node, input) % 8 == 0 && depth_of(node, input) <= 128; };
+  const auto suits = [&](int input) {
+    return depth_of(node, input) % 8 == 0 && depth_of(node, input) <= 128;
+  };
   return node.node().in_half && suits(0) && suits(2);
 }
 
 Wishes mma_wishes(const NodeView& node) {
   const int columns = node.output().rank() - 1;
   Wishes wishes{.output = Arrangement::with_inner(columns, columns + 1)};
-  for (const int input : {0, 1, 2}) wishes.inputs.push_back({input, node.input(input).rank() - 1, 8, DType::F16});
+  for (const int input : {0, 1, 2})
+    wishes.inputs.push_back({input, node.input(input).rank() - 1, 8, DType::F16});
   return wishes;
 }
 
@@ -118,14 +125,15 @@ Kernel prepare_mma(const NodeView& node, Setup& setup) {
   // Two stages stay within the 48 KB that every one of these GPUs allows.
   program.define("KEYS", depth_of(node, 0) + depth_of(node, 2) <= 128 ? 64 : 32).lanes({kernel_rank - 1, 2});
   for (const auto& [name, tensor] : example.inputs) program.tensor(name, tensor);
-  return [id = program.target(example.target).add_to(setup)](const NodeView& planned, PlanRecorder& recorder) {
-    const Job work = job(planned);
-    const Dims& shape = work.domain;
-    Launch launch{id, (shape[0] * shape[1] * shape[2] * ceil_div(shape[3], queries)).value()};
-    for (const auto& [name, tensor] : work.inputs) launch.read(tensor);
-    work.target.pass_to(launch.integers(work.parameters));
-    recorder.launch(std::move(launch));
-  };
+  return
+      [id = program.target(example.target).add_to(setup)](const NodeView& planned, PlanRecorder& recorder) {
+        const Job work = job(planned);
+        const Dims& shape = work.domain;
+        Launch launch{id, (shape[0] * shape[1] * shape[2] * ceil_div(shape[3], queries)).value()};
+        for (const auto& [name, tensor] : work.inputs) launch.read(tensor);
+        work.target.pass_to(launch.integers(work.parameters));
+        recorder.launch(std::move(launch));
+      };
 }
 
 }  // namespace

@@ -20,7 +20,8 @@ INLINE void copy_rows(uint to, int pitch, global const ushort* rows, int row_pit
   UNROLL for (int first = 0; first < KEYS * pieces; first += GROUP) {
     const int row = (first + get_local_id(0)) / pieces, piece = (first + get_local_id(0)) % pieces;
     const bool exists = row < count && 8 * piece < depth;
-    if (row < KEYS) start_copy(to + row * pitch + 16 * piece, rows + (exists ? row * row_pitch + 8 * piece : 0), exists);
+    if (row < KEYS)
+      start_copy(to + row * pitch + 16 * piece, rows + (exists ? row * row_pitch + 8 * piece : 0), exists);
   }
 }
 
@@ -28,7 +29,8 @@ INLINE void copy_stage(uint stage, int first, const Coord at, INPUT(K), INPUT(V)
   const int count = K.size[3] - first;
   if (count > 0) {
     copy_rows(stage, KEY_PITCH, ADDRESS(K, entry(at, first, 0)), K.pitch[3], count, KEY_DEPTH);
-    copy_rows(stage + KEYS * KEY_PITCH, VALUE_PITCH, ADDRESS(V, entry(at, first, 0)), V.pitch[3], count, VALUE_DEPTH);
+    copy_rows(stage + KEYS * KEY_PITCH, VALUE_PITCH, ADDRESS(V, entry(at, first, 0)), V.pitch[3], count,
+              VALUE_DEPTH);
   }
   COMMIT_COPIES();
 }
@@ -41,13 +43,16 @@ typedef struct {
 } State;
 
 // Takes in `blocks` times 16 keys, from a row of a stage on.
-INLINE void attend(State* state, int blocks, bool may_end, uint stage, int first_row, int first_key, const Coord at, ATTENTION_PARAMS) {
+INLINE void attend(State* state, int blocks, bool may_end, uint stage, int first_row, int first_key,
+                   const Coord at, ATTENTION_PARAMS) {
   const int lane = get_local_id(0) % 32, keys = may_end ? K.size[3] : INT_MAX;
   float scores[KEYS / 8][4] = {};
   UNROLL for (int i = 0; i < blocks * KEY_STEPS; ++i) {
     const int block = i % blocks, step = i / blocks;
     uint b[4];
-    LOAD_MATRICES("", b, stage + (first_row + block * 16 + lane / 16 * 8 + lane % 8) * KEY_PITCH + step * 32 + lane / 8 % 2 * 16);
+    LOAD_MATRICES("", b,
+                  stage + (first_row + block * 16 + lane / 16 * 8 + lane % 8) * KEY_PITCH + step * 32 +
+                      lane / 8 % 2 * 16);
     multiply_add(scores[2 * block], state->query[step], b);
     multiply_add(scores[2 * block + 1], state->query[step], b + 2);
   }
@@ -57,11 +62,13 @@ INLINE void attend(State* state, int blocks, bool may_end, uint stage, int first
       float* own = scores[block] + 2 * row;
       const int key = first_key + block * 8 + lane % 4 * 2;
 #if HAS_BIAS
-      const float2 both = (float2)(own[0], own[1]) * scale + LOAD_IF(!may_end || key < keys, BIAS, entry(at, state->rows[row], key));
+      const float2 both = (float2)(own[0], own[1]) * scale +
+                          LOAD_IF(!may_end || key < keys, BIAS, entry(at, state->rows[row], key));
 #else
       const float2 both = (float2)(own[0], own[1]) * (scale * M_LOG2E_F);
 #endif
-      own[0] = !may_end || key < keys ? both.x : -INFINITY, own[1] = !may_end || key + 1 < keys ? both.y : -INFINITY;
+      own[0] = !may_end || key < keys ? both.x : -INFINITY,
+      own[1] = !may_end || key + 1 < keys ? both.y : -INFINITY;
       largest = fmax(largest, fmax(own[0], own[1]));
     }
     UNROLL for (int apart = 1; apart < 4; apart *= 2) largest = fmax(largest, from_lane(largest, apart));
@@ -71,7 +78,7 @@ INLINE void attend(State* state, int blocks, bool may_end, uint stage, int first
     state->totals[row] *= fading;
     UNROLL for (int i = 0; i < 4 * blocks; ++i) {
       float* score = scores[i / 2] + 2 * row + i % 2;
-      state->totals[row] += *score = POWER(*score - shift);
+      state->totals[row] += * score = POWER(*score - shift);
     }
     UNROLL for (int i = 0; i < 4 * VALUE_STEPS; ++i) state->sums[i / 2][2 * row + i % 2] *= fading;
   }
@@ -83,7 +90,9 @@ INLINE void attend(State* state, int blocks, bool may_end, uint stage, int first
     }
     UNROLL for (int step = 0; step < VALUE_STEPS; ++step) {
       uint b[4];
-      LOAD_MATRICES(".trans", b, stage + KEYS * KEY_PITCH + (first_row + block * 16 + lane % 16) * VALUE_PITCH + step * 32 + lane / 16 * 16);
+      LOAD_MATRICES(".trans", b,
+                    stage + KEYS * KEY_PITCH + (first_row + block * 16 + lane % 16) * VALUE_PITCH +
+                        step * 32 + lane / 16 * 16);
       multiply_add(state->sums[2 * step], weights, b);
       multiply_add(state->sums[2 * step + 1], weights, b + 2);
     }
@@ -94,34 +103,43 @@ KERNEL attention_mma(ATTENTION_PARAMS, TARGET_PARAMS) {
   local uchar stage_memory[2 * STAGE_BYTES] __attribute__((aligned(16)));
   const int lane = get_local_id(0) % 32, pair = lane % 4 * 2, queries = Q.size[3], keys = K.size[3];
   const uint blocks = (queries + QUERIES - 1) / QUERIES, batch = get_group_id(0) / blocks;
-  const Coord at = {{batch / DST.size[2] / DST.size[1], batch / DST.size[2] % DST.size[1], batch % DST.size[2]}};
+  const Coord at = {
+      {batch / DST.size[2] / DST.size[1], batch / DST.size[2] % DST.size[1], batch % DST.size[2]}};
   const int first_query = get_group_id(0) % blocks * QUERIES + get_local_id(0) / 32 * 16;
-  State state = {.rows = {min(first_query + lane / 4, queries - 1), min(first_query + lane / 4 + 8, queries - 1)}, .largest = {-INFINITY, -INFINITY}};
+  State state = {
+      .rows = {min(first_query + lane / 4, queries - 1), min(first_query + lane / 4 + 8, queries - 1)},
+      .largest = {-INFINITY, -INFINITY}};
   copy_stage(SHARED(stage_memory), 0, at, PASS(K), PASS(V));
 
   UNROLL for (int i = 0; i < 4 * KEY_STEPS; ++i) {
-    state.query[i / 4][i % 4] =
-        i / 2 * 8 < KEY_DEPTH ? *(global const uint*)ADDRESS(Q, entry(at, state.rows[i % 2], i / 2 * 8 + pair)) : 0;
+    state.query[i / 4][i % 4] = i / 2 * 8 < KEY_DEPTH ? *(global const uint*)ADDRESS(
+                                                            Q, entry(at, state.rows[i % 2], i / 2 * 8 + pair))
+                                                      : 0;
   }
   ROLLED for (int first = 0; first < keys; first += KEYS) {
     const uint stage = SHARED(stage_memory) + first / KEYS % 2 * STAGE_BYTES;
     AWAIT_COPIES(0);
     barrier(CLK_LOCAL_MEM_FENCE);
-    copy_stage(SHARED(stage_memory) + (first / KEYS + 1) % 2 * STAGE_BYTES, first + KEYS, at, PASS(K), PASS(V));
+    copy_stage(SHARED(stage_memory) + (first / KEYS + 1) % 2 * STAGE_BYTES, first + KEYS, at, PASS(K),
+               PASS(V));
     if (first_query >= queries) continue;
 
     if (first + KEYS <= keys) {
       attend(&state, KEYS / 16, false, stage, 0, first, at, ATTENTION_ARGUMENTS);
     } else {
-      ROLLED for (int row = 0; first + row < keys; row += 16) attend(&state, 1, true, stage, row, first + row, at, ATTENTION_ARGUMENTS);
+      ROLLED for (int row = 0; first + row < keys; row += 16)
+          attend(&state, 1, true, stage, row, first + row, at, ATTENTION_ARGUMENTS);
     }
   }
 
   UNROLL for (int row = 0; row < 2; ++row) {
-    UNROLL for (int apart = 1; apart < 4; apart *= 2) state.totals[row] += from_lane(state.totals[row], apart);
+    UNROLL for (int apart = 1; apart < 4; apart *= 2) state.totals[row] +=
+        from_lane(state.totals[row], apart);
     UNROLL for (int block = 0; block < VALUE_DEPTH / 8; ++block) {
       if (first_query + lane / 4 + 8 * row < queries)
-        FINISH(entry(at, state.rows[row], block * 8 + pair), normalised((float2)(state.sums[block][2 * row], state.sums[block][2 * row + 1]), state.totals[row], keys));
+        FINISH(entry(at, state.rows[row], block * 8 + pair),
+               normalised((float2)(state.sums[block][2 * row], state.sums[block][2 * row + 1]),
+                          state.totals[row], keys));
     }
   }
 }

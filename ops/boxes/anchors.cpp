@@ -45,7 +45,8 @@ std::int64_t stride_of(const NodeView& node, int level, int axis) {
 
 std::vector<TensorType> infer(const NodeView& node) {
   const auto& op = node.attributes<AnchorsDef>();
-  require(op.cells.empty() || (op.sizes.empty() && std::ssize(op.cells) == 4 * cell_size(node) * level_count(node)),
+  require(op.cells.empty() ||
+              (op.sizes.empty() && std::ssize(op.cells) == 4 * cell_size(node) * level_count(node)),
           "found {} corners and {} sizes, expected no size, and equally many boxes for the {} levels",
           op.cells.size(), op.sizes.size(), level_count(node));
   require(cell_size(node) > 0 && op.sizes.size() % level_count(node) == 0,

@@ -40,7 +40,8 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
     Box deltas = box_of(1);
     for (int i = 0; i < 4; ++i) deltas[i] /= weights[i];
     const auto& op = node.attributes<DecodeBoxesDef>();
-    const Box box = op.distances ? decode_distances(box_of(0), deltas) : decode_center_size(box_of(0), deltas, op.max_log_size, 0);
+    const Box box = op.distances ? decode_distances(box_of(0), deltas)
+                                 : decode_center_size(box_of(0), deltas, op.max_log_size, 0);
     set_box(outputs[0], position,
             node.has_input(2) ? clip_box(box, float_at(data_of(node, 2), 1), float_at(data_of(node, 2), 0))
                               : box);

@@ -76,7 +76,8 @@ const OpDef& concat_op() {
                         .infer = infer,
                         .reference = reference,
                         .candidates = {{.name = "copy", .prepare = prepare}},
-                        .place_input = place_input, .rows_read = rows_read};
+                        .place_input = place_input,
+                        .rows_read = rows_read};
   return op;
 }
 

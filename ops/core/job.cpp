@@ -29,7 +29,9 @@ Walk Walk::over_output(const NodeView& node, const Setup& setup, const std::vect
   if (takes_vectors(order[0]))
     return {order, lanes_for(output.shape[order[0]], widest_lanes(setup.device(), output.device.dtype))};
   // A GPU's neighbouring work-items still move adjacent elements, and each has several loads in flight.
-  const auto other = std::ranges::find_if(order, [&](int axis) { return takes_vectors(axis) && output.shape[axis] != 1 && (axis != 0 || output.live_rows == no_value); });
+  const auto other = std::ranges::find_if(order, [&](int axis) {
+    return takes_vectors(axis) && output.shape[axis] != 1 && (axis != 0 || output.live_rows == no_value);
+  });
   return setup.device().is_gpu && other != order.end() ? Walk{order, 4, *other} : Walk{order, 1};
 }
 
@@ -81,7 +83,7 @@ Program job_program(const ocl::KernelSource& source, const Setup& setup) {
 }
 
 Kernel single_job(const NodeView& node, Setup& setup, const Program& program, const Walk& walk,
-                  Job (*describe)(const NodeView&)) {
+                  const std::function<Job(const NodeView&)>& describe) {
   return [kernel = JobKernel{program, describe(node), walk, setup}, describe](
              const NodeView& planned, PlanRecorder& recorder) { kernel.record(describe(planned), recorder); };
 }

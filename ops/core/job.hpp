@@ -63,7 +63,7 @@ Program job_program(const ocl::KernelSource& source, const Setup& setup);
 
 /// The kernel of an operator that is one job.
 Kernel single_job(const NodeView& node, Setup& setup, const Program& program, const Walk& walk,
-                  Job (*describe)(const NodeView&));
+                  const std::function<Job(const NodeView&)>& describe);
 
 /// The two candidates of a kernel that uses team.clh: "teams" for GPUs, and the general "serial".
 std::vector<Candidate> team_candidates(Kernel (*prepare)(const NodeView&, Setup&, Program&),

@@ -17,7 +17,8 @@ void add_divisors(Dims& words, const Shape& sizes) {
   for (const std::int64_t size : sizes) {
     const auto value = static_cast<std::uint64_t>(std::max<std::int64_t>(size, 1));
     const auto shift = static_cast<int>(std::bit_width(value - 1));
-    const auto multiplier = static_cast<std::uint32_t>((((std::uint64_t{1} << shift) - value) << 32) / value + 1);
+    const auto multiplier =
+        static_cast<std::uint32_t>((((std::uint64_t{1} << shift) - value) << 32) / value + 1);
     words.insert(words.end(), {size, std::bit_cast<std::int32_t>(multiplier), shift});
   }
 }

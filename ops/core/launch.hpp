@@ -30,7 +30,8 @@ struct Launch {
   };
   /// The status word and the node's number.
   struct Status {};
-  /// Where in this memory's buffer the next layer's weights lie: a `long` start and a length in bytes, maybe 0.
+  /// Where in this memory's buffer the next layer's weights lie: a `long` start and a length in bytes, maybe
+  /// 0.
   struct NextWeights {
     MemoryId memory;
   };

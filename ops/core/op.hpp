@@ -24,7 +24,8 @@ struct Wishes {
   std::optional<Arrangement> output;
 };
 
-/// The devices that a candidate is offered to: Ampere is every NVIDIA GPU from sm_80. Those tuned for GPUs or CPUs still run on either.
+/// The devices that a candidate is offered to: Ampere is every NVIDIA GPU from sm_80. Those tuned for GPUs or
+/// CPUs still run on either.
 enum class Tier : std::uint8_t { Hopper, Ampere, Gpu, Cpu, Any };
 
 /// One way to run an operator.

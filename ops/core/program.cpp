@@ -83,7 +83,9 @@ Program& Program::steps(const std::string& prefix, const Target& target) {
 }
 
 Program& Program::target(const Target& target) {
-  return steps("", target).tensor("DST", target.output).define("LIVE_AXIS", target.live ? target.live->axis : -1);
+  return steps("", target)
+      .tensor("DST", target.output)
+      .define("LIVE_AXIS", target.live ? target.live->axis : -1);
 }
 
 ProgramId Program::add_to(Setup& setup) {

@@ -35,7 +35,8 @@ Candidate candidate_for(const Method& method, Lowering lowering) {
     };
   };
   const auto takes_producer = [method, lowering](const NodeView& node, const NodeView& producer) {
-    return method.takes_depthwise != nullptr && node.node().op.AsConv() != nullptr && producer.node().op.AsConv() != nullptr &&
+    return method.takes_depthwise != nullptr && node.node().op.AsConv() != nullptr &&
+           producer.node().op.AsConv() != nullptr &&
            method.takes_depthwise(lowering.convolutions(node)[0], lowering.convolutions(producer)[0]);
   };
   return {method.name, method.tier, fits, wishes, prepare, method.variants, takes_producer};
@@ -51,8 +52,8 @@ Dims Convolution::geometry() const {
 
 std::vector<Candidate> dense_candidates(Lowering lowering) {
   std::vector<Candidate> candidates;
-  for (const Method& method :
-       {depthwise_method(), hopper_method(), mma_method(), tiled_method(), blocked_method(), direct_method()}) {
+  for (const Method& method : {depthwise_method(), hopper_method(), mma_method(), tiled_method(),
+                               blocked_method(), direct_method()}) {
     candidates.push_back(candidate_for(method, lowering));
   }
   return candidates;

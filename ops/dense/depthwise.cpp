@@ -43,12 +43,14 @@ ConvolutionKernel prepare(const Convolution& problem, Setup& setup) {
   for (const int variant : variants) {
     Program program = job_program(kernels::depthwise, setup);
     const Job example = job(problem, as_map(packing_job(problem).target.output), item_pixels[variant]);
-    kernels.try_emplace(variant, Depthwise::define(program, problem, item_pixels[variant]), example, Walk{{1, 3, 2, 0}, lanes}, setup);
+    kernels.try_emplace(variant, Depthwise::define(program, problem, item_pixels[variant]), example,
+                        Walk{{1, 3, 2, 0}, lanes}, setup);
   }
   const Depthwise depthwise{problem, setup};
   return [=](const Convolution& planned, PlanRecorder& recorder) {
     const int variant = choose(planned, variants);
-    kernels.at(variant).record(job(planned, depthwise.filters(planned, recorder), item_pixels[variant]), recorder);
+    kernels.at(variant).record(job(planned, depthwise.filters(planned, recorder), item_pixels[variant]),
+                               recorder);
   };
 }
 

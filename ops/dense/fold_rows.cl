@@ -7,7 +7,9 @@ KERNEL fold_rows(INPUT(SRC), const int2 padding, const Domain domain, TARGET_PAR
   TAKE_PLACE(at);
   float values[LANES];
   UNROLL for (int lane = 0; lane < LANES; ++lane) {
-    const Coord from = coord(at.on[0], lane % CHANNELS, at.on[2] * (LANES / CHANNELS) + lane / CHANNELS - padding.y, at.on[3] - padding.x);
+    const Coord from =
+        coord(at.on[0], lane % CHANNELS, at.on[2] * (LANES / CHANNELS) + lane / CHANNELS - padding.y,
+              at.on[3] - padding.x);
     values[lane] = from.on[1] < SRC.size[1] && on_map(from, SRC) ? GET(SRC, from) : 0;
   }
   FINISH(at, GATHER_LANES(values));

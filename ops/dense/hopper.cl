@@ -1,8 +1,9 @@
 // The convolution for Hopper's tensor cores: an implicit matrix product of halves with f32 sums.
 // Work-groups are persistent and walk over tiles. The last warp copies boxes of pixels and blocks of filters
 // into two rings, and the warpgroups multiply. The copy engine supplies the padding and the stride.
-// A box is either what one tap reads or, with its halo, what all do: each tap then starts some rows further in.
-// Defines: WARPGROUPS, each with 64 rows; TILE_FILTERS; CHUNK, the channels of a box; RING_BYTES; MOST_STAGES.
+// A box is either what one tap reads or, with its halo, what all do: each tap then starts some rows further
+// in. Defines: WARPGROUPS, each with 64 rows; TILE_FILTERS; CHUNK, the channels of a box; RING_BYTES;
+// MOST_STAGES.
 #include "fragments.clh"
 #include "hopper.clh"
 
@@ -11,10 +12,10 @@
 #define COPIER (128 * WARPGROUPS)
 
 typedef struct {
-  uint patch_x, patch_y, patch_n;  // a tile's pixels
-  Divisor box_x, box_y;            // the pitches of its rows, which are wider with a halo
-  Divisor filter_tiles, across, down;
-  uint tiles, chunks, packed_rows, set_pitch;
+  uint patch_x, patch_y, patch_n;             // a tile's pixels
+  Divisor box_x, box_y;                       // the pitches of its rows, which are wider with a halo
+  Divisor parts, filter_tiles, across, down;  // where tiles are few, each is cut into parts along the sum
+  uint tiles, chunks, part_chunks, packed_rows, set_pitch;
   uint has_halo, step_taps;  // one barrier serves a step
   uint stages, boxes, box_pitch, box_bytes;
 } Tiling;
@@ -38,7 +39,10 @@ INLINE uint filters_at(uint ring, const Turn turn, const Tiling t) {
   return ring + t.boxes * t.box_pitch + turn.stage * t.step_taps * BLOCK_BYTES;
 }
 
+INLINE uint first_chunk_of(uint tile, const Tiling t) { return take_digit(&tile, t.parts) * t.part_chunks; }
+
 INLINE Coord corner_of(uint tile, const Tiling t) {
+  take_digit(&tile, t.parts);
   const uint filter = take_digit(&tile, t.filter_tiles) * TILE_FILTERS, x = take_digit(&tile, t.across);
   const uint y = take_digit(&tile, t.down);
   return coord(tile * t.patch_n, filter, y * t.patch_y, x * t.patch_x);
@@ -54,9 +58,10 @@ INLINE void copy_tiles(uint ring, uint full, uint empty, global const uint* desc
     const Coord corner = corner_of(tile, t);
     const int first_channel = g.groups > 1 ? corner.on[1] / g.filters * g.channels : 0;
     const uint filter_bytes = min((uint)TILE_FILTERS, t.packed_rows - corner.on[1]) * ROW_BYTES;
-    global const ushort* filters =
-        packed + (corner.on[0] * sets_down + corner.on[2]) * t.set_pitch + corner.on[1] * CHUNK;
-    ROLLED for (uint chunk = 0; chunk < t.chunks; chunk += advance(&turn, g, t)) {
+    const uint first = first_chunk_of(tile, t), end = min(first + t.part_chunks, t.chunks);
+    global const ushort* filters = packed + (corner.on[0] * sets_down + corner.on[2]) * t.set_pitch +
+                                   (first * g.taps_y * g.taps_x * t.packed_rows + corner.on[1]) * CHUNK;
+    ROLLED for (uint chunk = first; chunk < end; chunk += advance(&turn, g, t)) {
       const uint landed = full + 8 * turn.stage;
       const bool needs_box = !t.has_halo || turn.tap_y + turn.tap_x == 0;
       const Coord from = under_tap(corner, first_channel + chunk * CHUNK, turn.tap_y, turn.tap_x, g);
@@ -65,7 +70,8 @@ INLINE void copy_tiles(uint ring, uint full, uint empty, global const uint* desc
       ROLLED for (uint tap = 0; tap < t.step_taps; ++tap, filters += t.packed_rows * CHUNK)
           copy_bytes(filters_at(ring, turn, t) + tap * BLOCK_BYTES, filters, filter_bytes, landed);
       if (needs_box)
-        copy_box(ring + turn.box * t.box_pitch, descriptor, from.on[1], from.on[3], from.on[2], from.on[0], landed);
+        copy_box(ring + turn.box * t.box_pitch, descriptor, from.on[1], from.on[3], from.on[2], from.on[0],
+                 landed);
     }
   }
 }
@@ -83,11 +89,29 @@ INLINE Pixels pixels_of(uint tile, const Tiling t, const View live) {
   return pixels;
 }
 
+// Each warp leaves its sums for the same warp of the tile's other parts. The last to arrive adds them all, in
+// one order, and alone goes on. So none waits for another.
+INLINE bool join_parts(float* sums, uint tile, global float4* shared_sums, global uint* arrivals,
+                       const Tiling t) {
+  const uint part = take_digit(&tile, t.parts), vectors = TILE_FILTERS / 8;
+  shared_sums += tile * t.parts.value * vectors * COPIER + get_local_id(0);
+  arrivals += tile * 4 * WARPGROUPS + get_local_id(0) / 32;
+  UNROLL for (int i = 0; i < vectors; ++i) shared_sums[(part * vectors + i) * COPIER] = vload4(i, sums);
+  if (!is_last_to_arrive(arrivals, t.parts.value)) return false;
+  UNROLL for (int i = 0; i < TILE_FILTERS / 2; ++i) sums[i] = -0.0f;
+  ROLLED for (uint other = 0; other < t.parts.value; ++other, shared_sums += vectors * COPIER) {
+    UNROLL for (int i = 0; i < vectors; ++i)
+        vstore4(vload4(i, sums) + load_fresh(shared_sums + i * COPIER), i, sums);
+  }
+  return true;
+}
+
 // `input` is read through the descriptor. As an argument it tells the driver that the buffer is in use.
 // The work-group's size is not declared, since that would override the option that limits registers.
 kernel void hopper(global const uint* descriptor, long descriptor_offset, global const ushort* input,
-                   long input_offset, global const ushort* packed, long packed_offset, const Stretch next_weights, const Geometry g,
-                   Tiling t, TARGET_PARAMS) {
+                   long input_offset, global const ushort* packed, long packed_offset,
+                   const Stretch next_weights, global float4* shared_sums, long sums_offset,
+                   global uint* arrivals, long arrivals_offset, const Geometry g, Tiling t, TARGET_PARAMS) {
   local uchar ring_memory[RING_BYTES] __attribute__((aligned(1024)));
   local ulong barriers[2 * MOST_STAGES];
   USE_HOPPER();
@@ -104,7 +128,7 @@ kernel void hopper(global const uint* descriptor, long descriptor_offset, global
 #if LIVE_AXIS >= 0
   // The counted axis is the slowest that is not 1, so the live tiles come first.
   live.size[LIVE_AXIS] = LIVE_SIZE(LIVE_AXIS);
-  t.tiles = t.filter_tiles.value * ((live.size[0] + t.patch_n - 1) / t.patch_n) *
+  t.tiles = t.parts.value * t.filter_tiles.value * ((live.size[0] + t.patch_n - 1) / t.patch_n) *
             ((live.size[2] + t.patch_y - 1) / t.patch_y) * ((live.size[3] + t.patch_x - 1) / t.patch_x);
 #endif
   uint expired = 0;
@@ -112,24 +136,29 @@ kernel void hopper(global const uint* descriptor, long descriptor_offset, global
   const uint warpgroup = from_first_lane(id / 128);
   if (warpgroup == WARPGROUPS) {
     if (is_elected())
-      copy_tiles(ring, full, empty, descriptor + descriptor_offset, packed + packed_offset, DST.size[2], g, t, &expired);
+      copy_tiles(ring, full, empty, descriptor + descriptor_offset, packed + packed_offset, DST.size[2], g, t,
+                 &expired);
   } else {
     prefetch_stretch(packed, next_weights, COPIER);
     Turn turn = {0, 0};
     for (uint tile = get_group_id(0); tile < t.tiles; tile += get_num_groups(0)) {
+      const uint first = first_chunk_of(tile, t), end = min(first + t.part_chunks, t.chunks);
       float sums[TILE_FILTERS / 2];
       start_sums(sums, TILE_FILTERS / 32, pixels_of(tile, t, live), TARGET);
+      // A branch here would make the compiler wait for each product.
+      UNROLL for (int i = 0; i < TILE_FILTERS / 2; ++i) sums[i] = first == 0 ? sums[i] : 0;
       SUMS_ARE_READY(TILE_FILTERS, sums);
       uint in_use = 0;
-      ROLLED for (uint chunk = 0; chunk < t.chunks; chunk += advance(&turn, g, t)) {
+      ROLLED for (uint chunk = first; chunk < end; chunk += advance(&turn, g, t)) {
         const uint row = 64 * warpgroup +
                          t.has_halo * (turn.tap_y * g.dilation_y * t.box_x.value + turn.tap_x * g.dilation_x);
-        uint a = ring + turn.box * t.box_pitch + row * ROW_BYTES, b = filters_at(ring, turn, t), taps = t.step_taps;
+        uint a = ring + turn.box * t.box_pitch + row * ROW_BYTES, b = filters_at(ring, turn, t),
+             taps = t.step_taps;
         await(full + 8 * turn.stage, turn.parity, &expired);
         ROLLED do {
           BEGIN_PRODUCTS();
-          UNROLL for (int part = 0; part < CHUNK / 16; ++part)
-              START_PRODUCT(TILE_FILTERS, sums, matrix_at(a, ROW_BYTES) + 2 * part, matrix_at(b, ROW_BYTES) + 2 * part);
+          UNROLL for (int part = 0; part < CHUNK / 16; ++part) START_PRODUCT(
+              TILE_FILTERS, sums, matrix_at(a, ROW_BYTES) + 2 * part, matrix_at(b, ROW_BYTES) + 2 * part);
           COMMIT_PRODUCTS();
           AWAIT_PRODUCTS(1);
           if (in_use && id % 32 == 0) arrive(in_use);
@@ -141,8 +170,10 @@ kernel void hopper(global const uint* descriptor, long descriptor_offset, global
       AWAIT_PRODUCTS(0);
       SUMS_ARE_READY(TILE_FILTERS, sums);
       if (id % 32 == 0) arrive(in_use);
-      // Working the pixels out again leaves their registers to the sums.
-      finish_sums(sums, TILE_FILTERS / 32, pixels_of(opaque(tile), t, live), TARGET);
+      if (t.parts.value > 1 &&
+          !join_parts(sums, tile, shared_sums + sums_offset / 4, arrivals + arrivals_offset, t))
+        continue;
+      finish_sums(sums, TILE_FILTERS / 32, pixels_of(tile, t, live), TARGET);
     }
   }
   if (expired) REPORT(FAULT_EXPIRED_WAIT);

@@ -29,7 +29,8 @@ struct Tile {
   int registers() const { return registers_for(resident * group_size() / 32); }
 };
 
-constexpr std::array<Tile, 7> tiles{{{1, 32, 3}, {2, 64, 2}, {2, 128, 1}, {3, 128, 1}, {4, 128, 1}, {3, 192, 1}, {2, 256, 1}}};
+constexpr std::array<Tile, 8> tiles{
+    {{1, 32, 3}, {2, 64, 2}, {3, 64, 1}, {2, 128, 1}, {3, 128, 1}, {4, 128, 1}, {3, 192, 1}, {2, 256, 1}}};
 
 /// The output pixels of a tile: a box, since that is what the copy engine moves.
 struct Patch {
@@ -64,13 +65,17 @@ Patch best_patch(const Sized& sized, std::int64_t rows, bool has_halo) {
   // Pixels that use different sets of filters cannot share a tile.
   const bool one_set = sized.sets == 1;
   Patch best;
-  for (std::int64_t x = even_piece(width, std::min(longest(across, halo_x), rows)); x >= 1; x = even_piece(width, x - 1)) {
+  for (std::int64_t x = even_piece(width, std::min(longest(across, halo_x), rows)); x >= 1;
+       x = even_piece(width, x - 1)) {
     const std::int64_t lines = (rows - x) / (x + halo_x) + 1;
     for (std::int64_t y = even_piece(height, std::min(longest(down, halo_y), one_set ? lines : 1)); y >= 1;
          y = batch > 1 ? even_piece(height, y - 1) : 0) {
       const std::int64_t n = even_piece(batch, one_set ? (lines - y) / (y + halo_y) + 1 : 1);
-      const Patch patch{x, y, n, x + halo_x, y + halo_y, pieces(width, x) * pieces(height, y) * pieces(batch, n)};
-      if (best.count == 0 || std::pair{patch.count, patch.box_rows()} < std::pair{best.count, best.box_rows()}) best = patch;
+      const Patch patch{x,          y,          n,
+                        x + halo_x, y + halo_y, pieces(width, x) * pieces(height, y) * pieces(batch, n)};
+      if (best.count == 0 ||
+          std::pair{patch.count, patch.box_rows()} < std::pair{best.count, best.box_rows()})
+        best = patch;
     }
   }
   return best;
@@ -94,7 +99,8 @@ struct Tiling {
     box_pitch = pieces(std::max(patch.box_rows(), last_start + tile.rows()) * row_bytes, 1024) * 1024;
     constexpr std::int64_t longest_step = 24 << 10;
     const std::int64_t block_bytes = tile.filters * row_bytes;
-    if (has_halo && across.taps * block_bytes <= std::min(longest_step, (tile.ring_bytes() - 2 * box_pitch) / 3))
+    if (has_halo &&
+        across.taps * block_bytes <= std::min(longest_step, (tile.ring_bytes() - 2 * box_pitch) / 3))
       step_taps = across.taps;
     const std::int64_t box_steps = has_halo ? sized.taps() / step_taps : 1;
     for (std::int64_t count = 2; count <= most_stages && patch.count > 0; ++count) {
@@ -105,7 +111,7 @@ struct Tiling {
   }
 };
 
-double nanoseconds(const Sized& sized, const Tile& tile, bool has_halo) {
+double nanoseconds(const Sized& sized, const Tile& tile, const Tiling& tiling, std::int64_t parts) {
   constexpr double launch = 6410;
   constexpr double tile_start = 476;
   constexpr double copy_latency = 632;
@@ -120,23 +126,49 @@ double nanoseconds(const Sized& sized, const Tile& tile, bool has_halo) {
   constexpr double unit_bytes_per_ns = 244;
   constexpr double cache_bytes_per_ns = 13500;
   constexpr double memory_bytes_per_ns = 3350;
-  const Tiling tiling{sized, tile, has_halo};
+  constexpr double join_latency = 1800;
+  constexpr double join_bytes_per_ns = 70;
   if (tiling.stages < 2) return std::numeric_limits<double>::infinity();
-  const std::int64_t count = tiling.patch.count * pieces(sized.output[1], tile.filters);
+  const std::int64_t count = tiling.patch.count * pieces(sized.output[1], tile.filters) * parts;
   const std::int64_t per_unit = pieces(count, sized.compute_units);
-  const double taps = real(sized.taps() * sized.form.chunks());
+  const double taps = real(sized.taps() * pieces(sized.form.chunks(), parts));
   const double terms = taps * sized.form.chunk;
   const double results = real(element_count(sized.output));
-  const double bytes = 2 * terms * (real(std::min<std::int64_t>(tile.filters, sized.form.packed_rows())) + real(tiling.patch.box_rows()) / real(has_halo ? sized.taps() : 1));
+  const double bytes = 2 * terms *
+                       (real(std::min<std::int64_t>(tile.filters, sized.form.packed_rows())) +
+                        real(tiling.patch.box_rows()) / real(tiling.has_halo ? sized.taps() : 1));
   // Narrow tiles wait for local memory.
-  const double multiplying = terms * tile.rows() * std::max<double>(tile.filters, narrow_cost + narrow_slope * tile.filters) / products_per_ns;
+  const double multiplying = terms * tile.rows() *
+                             std::max<double>(tile.filters, narrow_cost + narrow_slope * tile.filters) /
+                             products_per_ns;
   const double main_loop = overlapped({multiplying, bytes / unit_bytes_per_ns});
-  const double epilogue = per_sum * tile.rows() * tile.filters + per_result_byte * results / real(count) * sized.result_bytes();
+  const double epilogue =
+      per_sum * tile.rows() * tile.filters + per_result_byte * results / real(count) * sized.result_bytes();
   const double issuing = taps * (per_tap + copy_latency / real(tiling.step_taps * tiling.stages));
   // One tile from start to end, and its share of a compute unit that other tiles keep busy.
   const double alone = tile_start + std::max(main_loop, issuing) + per_filter * tile.filters + epilogue;
   const double shared = main_loop + shared_epilogue * epilogue;
-  return launch + overlapped({std::max(real(pieces(per_unit, tile.resident)) * alone, real(per_unit) * shared), sized.memory_bytes() / memory_bytes_per_ns, real(count) * bytes / cache_bytes_per_ns});
+  const double joining =
+      parts == 1 ? 0 : join_latency + real((parts + 1) * 4 * tile.rows() * tile.filters) / join_bytes_per_ns;
+  return launch + joining +
+         overlapped({std::max(real(pieces(per_unit, tile.resident)) * alone, real(per_unit) * shared),
+                     sized.memory_bytes() / memory_bytes_per_ns, real(count) * bytes / cache_bytes_per_ns});
+}
+
+/// Into how many parts to cut each tile's sum. Only compute units that would idle take them.
+std::int64_t best_parts(const Sized& sized, const Tile& tile, const Tiling& tiling) {
+  constexpr std::int64_t most_parts = 8;
+  const std::int64_t count =
+      std::max<std::int64_t>(tiling.patch.count, 1) * pieces(sized.output[1], tile.filters);
+  const std::int64_t chunks = sized.form.chunks();
+  std::int64_t best = 1;
+  for (std::int64_t parts = 2; parts <= std::min({most_parts, chunks, sized.compute_units / count});
+       ++parts) {
+    const bool leaves_none_empty = pieces(chunks, pieces(chunks, parts)) == parts;
+    if (leaves_none_empty && nanoseconds(sized, tile, tiling, parts) < nanoseconds(sized, tile, tiling, best))
+      best = parts;
+  }
+  return best;
 }
 
 /// For the Boxes of hopper_describe.cl.
@@ -147,7 +179,8 @@ Dims boxes_of(const Convolution& problem, const Patch& patch, int chunk) {
   const std::int64_t step_x = step(problem.window[1]);
   Dims boxes = input.shape;
   for (int axis = 0; axis < 4; ++axis) boxes.push_back(input.shape[axis] == 1 ? lanes : input.pitches[axis]);
-  boxes.insert(boxes.end(), {chunk, patch.box_x * step_x, patch.box_y * step_y, patch.n, 1, step_x, step_y, 1});
+  boxes.insert(boxes.end(),
+               {chunk, patch.box_x * step_x, patch.box_y * step_y, patch.n, 1, step_x, step_y, 1});
   return boxes;
 }
 
@@ -159,24 +192,34 @@ Run prepare(const Tile& tile, bool wants_halo, const Convolution& example, const
       .define("MOST_STAGES", most_stages)
       .option(fmt::format("-cl-nv-maxrregcount={}", tile.registers()));
   return [tile, wants_halo, id = form.define(program, example.target, tile.filters).add_to(setup),
-          describing = Program{kernels::hopper_describe, 1}.add_to(setup)](const Sized& sized, const Filters& filters, PlanRecorder& recorder) {
+          describing = Program{kernels::hopper_describe, 1}.add_to(setup)](
+             const Sized& sized, const Filters& filters, PlanRecorder& recorder) {
     Tiling tiling{sized, tile, wants_halo};
     if (tiling.stages < 2) tiling = {sized, tile, false};
     const Patch& patch = tiling.patch;
     const Convolution& problem = sized.problem;
     const DeviceTensor descriptor = recorder.once().scratch(DType::I32, {32});
     Launch describe{describing, 1};
-    describe.write_flat(descriptor).read_flat(problem.input).integers(boxes_of(problem, patch, sized.form.chunk));
+    describe.write_flat(descriptor)
+        .read_flat(problem.input)
+        .integers(boxes_of(problem, patch, sized.form.chunk));
     recorder.once().launch(std::move(describe));
 
     const std::int64_t filter_tiles = pieces(sized.output[1], tile.filters);
-    const std::int64_t count = filter_tiles * patch.count;
+    const std::int64_t parts = best_parts(sized, tile, tiling);
+    const std::int64_t count = parts * filter_tiles * patch.count;
     Dims words{patch.x, patch.y, patch.n};
-    add_divisors(words, {patch.box_x, patch.box_y, filter_tiles, pieces(sized.output[3], patch.x), pieces(sized.output[2], patch.y)});
-    words.insert(words.end(), {count, sized.form.chunks(), sized.form.packed_rows(), filters.set_pitch, tiling.has_halo ? 1 : 0,
-                               tiling.step_taps, tiling.stages, tiling.boxes, tiling.box_pitch, patch.box_rows() * 2 * sized.form.chunk});
+    add_divisors(words, {patch.box_x, patch.box_y, parts, filter_tiles, pieces(sized.output[3], patch.x),
+                         pieces(sized.output[2], patch.y)});
+    words.insert(words.end(),
+                 {count, sized.form.chunks(), pieces(sized.form.chunks(), parts), sized.form.packed_rows(),
+                  filters.set_pitch, tiling.has_halo ? 1 : 0, tiling.step_taps, tiling.stages, tiling.boxes,
+                  tiling.box_pitch, patch.box_rows() * 2 * sized.form.chunk});
     Launch launch{id, std::min(count, std::int64_t{sized.compute_units} * tile.resident)};
     launch.read_flat(descriptor).read_flat(problem.input).read_weights(filters.packed);
+    const std::int64_t joined = parts > 1 ? count : 0;
+    launch.write_flat(recorder.scratch(DType::F32, {joined, tile.rows(), tile.filters}));
+    launch.read_flat(recorder.table({DType::I32, {joined / parts, std::int64_t{4} * tile.warpgroups}}));
     problem.target.pass_to(launch.integers(sized.geometry()).integers(words));
     recorder.launch(std::move(launch));
   };
@@ -193,7 +236,11 @@ std::vector<Variant> hopper_variants() {
         const bool taps_overlap = down.stride == 1 && across.stride == 1 && down.taps * across.taps > 1;
         return !problem.depthwise && form.suits(tile.filters, is_forced) && (!has_halo || taps_overlap);
       };
-      variants.push_back({suits, [=](const Sized& sized) { return nanoseconds(sized, tile, has_halo); },
+      variants.push_back({suits,
+                          [=](const Sized& sized) {
+                            const Tiling tiling{sized, tile, has_halo};
+                            return nanoseconds(sized, tile, tiling, best_parts(sized, tile, tiling));
+                          },
                           std::bind_front(prepare, tile, has_halo)});
     }
   }

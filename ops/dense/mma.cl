@@ -1,8 +1,8 @@
 // The convolution for the tensor cores of any NVIDIA GPU from sm_80. Operands go from the cache straight into
 // registers, so nothing has to be set up, and a small layer ends sooner than with Hopper's copy engine.
 // A warp takes 8 runs of PIXELS neighbours in a row by BLOCKS blocks of 32 filters, in steps of 32 channels.
-// Defines: PIXELS; BLOCKS; DOWN, ACROSS and SPLIT, the warps along pixels, filters and steps; DEPTH, the steps
-// whose loads are in flight; CHUNK, the channels of a packed row; RAGGED; AFTER_DEPTHWISE.
+// Defines: PIXELS; BLOCKS; DOWN, ACROSS and SPLIT, the warps along pixels, filters and steps; DEPTH, the
+// steps whose loads are in flight; CHUNK, the channels of a packed row; RAGGED; AFTER_DEPTHWISE.
 #include "fragments.clh"
 #include "mma.clh"
 
@@ -29,8 +29,7 @@ INLINE void fetch_pixels(uint4* words, Coord at, int channels, SOURCE_PARAMS TAR
   UNROLL for (int pixel = 0; pixel < PIXELS; ++pixel) {
     at.on[3] = min(first + pixel, DST.size[3] - 1);
     Vector value = sums[pixel];
-    INNER_SUMMANDS INNER_STEPS
-    overflows |= (first + pixel < DST.size[3]) & overflows_half(value, LANES);
+    INNER_SUMMANDS INNER_STEPS overflows |= (first + pixel < DST.size[3]) & overflows_half(value, LANES);
     words[pixel] = channels > 0 ? narrow_f16(value) : 0;
   }
   if (INNER_CHECK_OVERFLOW && overflows) REPORT(FAULT_HALF_OVERFLOW);
@@ -43,7 +42,9 @@ INLINE void fetch_pixels(uint4* words, Coord from, int channels, int stride, INP
   UNROLL for (int pixel = 0; pixel < PIXELS; ++pixel, from.on[3] += stride) {
     words[pixel] = load_words_if(channels > 0 && on_map(from, SRC), ADDRESS(SRC, from));
     // A row's padding may hold anything.
-    if (RAGGED) words[pixel] = as_uint4(as_short8(words[pixel]) & ((short8)(0, 1, 2, 3, 4, 5, 6, 7) < (short)min(channels, 8)));
+    if (RAGGED)
+      words[pixel] =
+          as_uint4(as_short8(words[pixel]) & ((short8)(0, 1, 2, 3, 4, 5, 6, 7) < (short)min(channels, 8)));
   }
 }
 #endif
@@ -53,23 +54,27 @@ typedef struct {
 } Operands;
 
 // `first` is the run's first pixel, with the warp's first filter. Past the last step nothing is read.
-INLINE void fetch(Operands* operands, uint step, const Coord first, global const ushort* packed, const Geometry g,
-                  const Tiling t, SOURCE_PARAMS TARGET_PARAMS) {
+INLINE void fetch(Operands* operands, uint step, const Coord first, global const ushort* packed,
+                  const Geometry g, const Tiling t, SOURCE_PARAMS TARGET_PARAMS) {
   const int lane = get_local_id(0) % 32, piece = step % (CHUNK / 32) * 32 + lane % 4 * 8;
   const bool exists = step < t.steps;
   uint chunk = step / (CHUNK / 32);
-  packed += (chunk * t.packed_rows + first.on[1] + lane / 4) * CHUNK + (piece ^ (lane / 4 * CHUNK >> 3 & (CHUNK - 8)));
+  packed += (chunk * t.packed_rows + first.on[1] + lane / 4) * CHUNK +
+            (piece ^ (lane / 4 * CHUNK >> 3 & (CHUNK - 8)));
   UNROLL for (int i = 0; i < 4 * BLOCKS; ++i) {
     const bool has_rows = WHOLE_TILES || first.on[1] + i / 4 * 32 < t.packed_rows;
     operands->filters[i] = load_words_if(exists && has_rows, packed + i * 8 * CHUNK);
   }
 #if AFTER_DEPTHWISE
   const int channel = chunk * CHUNK + piece;
-  fetch_pixels(operands->pixels, coord(first.on[0], channel, first.on[2], first.on[3]), g.channels - channel, SOURCE TARGET);
+  fetch_pixels(operands->pixels, coord(first.on[0], channel, first.on[2], first.on[3]), g.channels - channel,
+               SOURCE TARGET);
 #else
-  const int tap_x = take_digit(&chunk, t.taps_x), tap_y = take_digit(&chunk, t.taps_y), channel = chunk * CHUNK + piece;
+  const int tap_x = take_digit(&chunk, t.taps_x), tap_y = take_digit(&chunk, t.taps_y),
+            channel = chunk * CHUNK + piece;
   const int first_channel = g.groups > 1 ? first.on[1] / g.filters * g.channels : 0;
-  fetch_pixels(operands->pixels, under_tap(first, first_channel + channel, tap_y, tap_x, g), g.channels - channel, g.stride_x, PASS(SRC));
+  fetch_pixels(operands->pixels, under_tap(first, first_channel + channel, tap_y, tap_x, g),
+               g.channels - channel, g.stride_x, PASS(SRC));
 #endif
 }
 
@@ -80,14 +85,16 @@ INLINE void multiply(float* sums, const Operands* operands) {
     const uint4 upper = operands->pixels[2 * pair], lower = operands->pixels[2 * pair + 1];
     const uint4 weights = operands->filters[i % (4 * BLOCKS)];
     const bool later = i >= SUMS / 4;
-    const uint a[4] = {later ? upper.z : upper.x, later ? lower.z : lower.x, later ? upper.w : upper.y, later ? lower.w : lower.y};
+    const uint a[4] = {later ? upper.z : upper.x, later ? lower.z : lower.x, later ? upper.w : upper.y,
+                       later ? lower.w : lower.y};
     const uint b[2] = {later ? weights.z : weights.x, later ? weights.w : weights.y};
     multiply_add(sums + 4 * (i % (SUMS / 4)), a, b);
   }
 }
 
 // The work-group's size is not declared, since that would override the option that grants registers.
-kernel void mma(SOURCE_PARAMS global const ushort* weights, long packed_offset, const Stretch next_weights, const Geometry g, const Tiling t, TARGET_PARAMS) {
+kernel void mma(SOURCE_PARAMS global const ushort* weights, long packed_offset, const Stretch next_weights,
+                const Geometry g, const Tiling t, TARGET_PARAMS) {
   const uint lane = get_local_id(0) % 32, warp = get_local_id(0) / 32 % (DOWN * ACROSS);
   const uint share = get_local_id(0) / (32 * DOWN * ACROSS);
   uint set = get_group_id(0);
@@ -95,7 +102,8 @@ kernel void mma(SOURCE_PARAMS global const ushort* weights, long packed_offset, 
   const uint tile = take_digit(&set, t.set_tiles), first_run = set * t.set_runs + tile * DOWN * 8;
   // The counted axis is the slowest that is not 1, so the live runs come first.
   const int width = LIVE_SIZE(3);
-  const uint end = min((set + 1) * t.set_runs, (uint)(LIVE_SIZE(0) * LIVE_SIZE(2) * ((width + PIXELS - 1) / PIXELS)));
+  const uint end =
+      min((set + 1) * t.set_runs, (uint)(LIVE_SIZE(0) * LIVE_SIZE(2) * ((width + PIXELS - 1) / PIXELS)));
   if (first_run >= end) return;
   const uint run = first_run + warp / ACROSS * 8 + lane / 4;
   uint n = min(run, end - 1);
@@ -104,14 +112,16 @@ kernel void mma(SOURCE_PARAMS global const ushort* weights, long packed_offset, 
   global const ushort* packed = weights + packed_offset + set * t.set_pitch;
 
   Operands operands[DEPTH];
-  UNROLL for (int i = 0; i < DEPTH; ++i) fetch(operands + i, share + i * SPLIT, first, packed, g, t, SOURCE TARGET);
+  UNROLL for (int i = 0; i < DEPTH; ++i)
+      fetch(operands + i, share + i * SPLIT, first, packed, g, t, SOURCE TARGET);
   prefetch_stretch(weights, next_weights, GROUP);
   Pixels pixels[PIXELS / 2];
   UNROLL for (int i = 0; i < PIXELS; ++i)
       set_pixel(pixels + i / 2, i % 2, coord(n, 0, y, x + i), run < end && x + i < width, filter);
   float sums[SUMS] = {};
   if (share == 0) {
-    UNROLL for (int i = 0; i < PIXELS / 2; ++i) start_sums(sums + i * BLOCKS * BLOCK_SUMS, BLOCKS, pixels[i], TARGET);
+    UNROLL for (int i = 0; i < PIXELS / 2; ++i)
+        start_sums(sums + i * BLOCKS * BLOCK_SUMS, BLOCKS, pixels[i], TARGET);
   }
   ROLLED for (uint step = share; step < t.steps; step += DEPTH * SPLIT) {
     UNROLL for (int i = 0; i < DEPTH; ++i) {
@@ -123,11 +133,14 @@ kernel void mma(SOURCE_PARAMS global const ushort* weights, long packed_offset, 
 
 #if SPLIT > 1
   local float4 shares[SPLIT - 1][SUMS / 4][32 * DOWN * ACROSS];
-  UNROLL for (int i = 0; i < SUMS / 4; ++i) if (share > 0) shares[share - 1][i][32 * warp + lane] = vload4(i, sums);
+  UNROLL for (int i = 0; i < SUMS / 4; ++i) if (share > 0) shares[share - 1][i][32 * warp + lane] =
+      vload4(i, sums);
   barrier(CLK_LOCAL_MEM_FENCE);
   if (share > 0) return;
   UNROLL for (int i = 0; i < (SPLIT - 1) * SUMS / 4; ++i)
-      vstore4(vload4(i % (SUMS / 4), sums) + shares[i / (SUMS / 4)][i % (SUMS / 4)][32 * warp + lane], i % (SUMS / 4), sums);
+      vstore4(vload4(i % (SUMS / 4), sums) + shares[i / (SUMS / 4)][i % (SUMS / 4)][32 * warp + lane],
+              i % (SUMS / 4), sums);
 #endif
-  UNROLL for (int i = 0; i < PIXELS / 2; ++i) finish_sums(sums + i * BLOCKS * BLOCK_SUMS, BLOCKS, pixels[i], TARGET);
+  UNROLL for (int i = 0; i < PIXELS / 2; ++i)
+      finish_sums(sums + i * BLOCKS * BLOCK_SUMS, BLOCKS, pixels[i], TARGET);
 }

@@ -27,16 +27,16 @@ struct Tile {
 };
 
 constexpr std::array<Tile, 11> tiles{{{2, 1, 1, 1, 16, 2, 1, Tile::Small},
-                                     {2, 1, 2, 1, 4, 2, 2, Tile::Small},
-                                     {2, 1, 2, 2, 1, 2, 4, Tile::Small},
-                                     {4, 1, 2, 1, 4, 2, 1, Tile::Small},
-                                     {4, 1, 4, 1, 1, 1, 5, Tile::Small},
-                                     {4, 2, 1, 1, 4, 2, 2, Tile::Large},
-                                     {4, 2, 4, 1, 1, 2, 2, Tile::Large},
-                                     {2, 4, 4, 1, 1, 1, 3, Tile::Large},
-                                     {2, 1, 1, 1, 12, 1, 1, Tile::AfterDepthwise},
-                                     {2, 2, 1, 1, 4, 1, 3, Tile::AfterDepthwise},
-                                     {2, 1, 4, 1, 1, 1, 4, Tile::AfterDepthwise}}};
+                                      {2, 1, 2, 1, 4, 2, 2, Tile::Small},
+                                      {2, 1, 2, 2, 1, 2, 4, Tile::Small},
+                                      {4, 1, 2, 1, 4, 2, 1, Tile::Small},
+                                      {4, 1, 4, 1, 1, 1, 5, Tile::Small},
+                                      {4, 2, 1, 1, 4, 2, 2, Tile::Large},
+                                      {4, 2, 4, 1, 1, 2, 2, Tile::Large},
+                                      {2, 4, 4, 1, 1, 1, 3, Tile::Large},
+                                      {2, 1, 1, 1, 12, 1, 1, Tile::AfterDepthwise},
+                                      {2, 2, 1, 1, 4, 1, 3, Tile::AfterDepthwise},
+                                      {2, 1, 4, 1, 1, 1, 4, Tile::AfterDepthwise}}};
 
 struct Tiling {
   std::int64_t line_runs;
@@ -74,14 +74,21 @@ double nanoseconds(const Sized& sized, const Tile& tile) {
   const int products = tile.pixels * tile.blocks;
   const std::int64_t per_unit = pieces(tiling.count, sized.compute_units);
   const std::int64_t own_steps = pieces(tiling.steps, tile.split);
-  const double step = per_product * products + tile.pixels * (depthwise != nullptr ? per_depthwise_pixel * real(depthwise->window[1].stride) : per_pixel);
+  const double step =
+      per_product * products +
+      tile.pixels *
+          (depthwise != nullptr ? per_depthwise_pixel * real(depthwise->window[1].stride) : per_pixel);
   const double rows = 8 * tile.pixels * tile.down / (sized.taps() > 1 ? reuse_among_taps : 1);
   const double bytes = real(tiling.steps) * 2 * step_channels * (rows + tile.filters());
   // One tile from start to end, and its share of a compute unit that other tiles keep busy.
-  const double alone = tile_start + real(pieces(own_steps, tile.depth)) * (depthwise != nullptr ? depthwise_latency : load_latency) +
-                       products * (result_latency + product_latency * real(own_steps));
-  const double shared = tile.down * tile.across * real(tiling.steps) * step + per_warp * tile.warps() + bytes / unit_bytes_per_ns;
-  return launch + overlapped({real(pieces(per_unit, tile.resident)) * alone, real(per_unit) * shared, sized.memory_bytes() / memory_bytes_per_ns});
+  const double alone =
+      tile_start +
+      real(pieces(own_steps, tile.depth)) * (depthwise != nullptr ? depthwise_latency : load_latency) +
+      products * (result_latency + product_latency * real(own_steps));
+  const double shared = tile.down * tile.across * real(tiling.steps) * step + per_warp * tile.warps() +
+                        bytes / unit_bytes_per_ns;
+  return launch + overlapped({real(pieces(per_unit, tile.resident)) * alone, real(per_unit) * shared,
+                              sized.memory_bytes() / memory_bytes_per_ns});
 }
 
 Run prepare(const Tile& tile, const Convolution& example, const Form& form, Setup& setup) {
@@ -101,7 +108,8 @@ Run prepare(const Tile& tile, const Convolution& example, const Form& form, Setu
   } else {
     program.tensor("SRC", example.input);
   }
-  return [tile, id = program.add_to(setup)](const Sized& sized, const Filters& filters, PlanRecorder& recorder) {
+  return [tile, id = program.add_to(setup)](const Sized& sized, const Filters& filters,
+                                            PlanRecorder& recorder) {
     const Convolution& problem = sized.problem;
     const Tiling tiling{sized, tile};
     Launch launch{id, tiling.count};
@@ -112,7 +120,8 @@ Run prepare(const Tile& tile, const Convolution& example, const Form& form, Setu
       launch.read(problem.input);
     }
     Dims words;
-    add_divisors(words, {tiling.filter_tiles, tiling.set_tiles, tiling.line_runs, sized.output[2], problem.window[1].taps, problem.window[0].taps});
+    add_divisors(words, {tiling.filter_tiles, tiling.set_tiles, tiling.line_runs, sized.output[2],
+                         problem.window[1].taps, problem.window[0].taps});
     words.insert(words.end(), {tiling.set_runs, tiling.steps, sized.form.packed_rows(), filters.set_pitch});
     problem.target.pass_to(launch.read_weights(filters.packed).integers(sized.geometry()).integers(words));
     recorder.launch(std::move(launch));
@@ -126,9 +135,11 @@ std::vector<Variant> mma_variants(bool beside_hopper) {
   for (const Tile& tile : tiles) {
     if (beside_hopper && tile.use == Tile::Large) continue;
     const auto suits = [=](const Convolution& problem, const Form& form, bool is_forced) {
-      return form.suits(tile.filters(), is_forced) && (tile.use == Tile::AfterDepthwise) == (problem.depthwise != nullptr);
+      return form.suits(tile.filters(), is_forced) &&
+             (tile.use == Tile::AfterDepthwise) == (problem.depthwise != nullptr);
     };
-    variants.push_back({suits, [=](const Sized& sized) { return nanoseconds(sized, tile); }, std::bind_front(prepare, tile), step_channels});
+    variants.push_back({suits, [=](const Sized& sized) { return nanoseconds(sized, tile); },
+                        std::bind_front(prepare, tile), step_channels});
   }
   return variants;
 }

@@ -30,7 +30,8 @@ KERNEL pack_swizzled(INPUT(SRC), const Packing packing, const Domain domain, TAR
       channel %= packing.folded_channels;
     }
     const Coord from = {{at.on[0], at.on[1], group, filter % SRC.size[3], channel, tap_y, tap_x}};
-    const bool exists = group < SRC.size[2] && channel >= 0 && channel < SRC.size[4] && tap_y < SRC.size[5] && tap_x < SRC.size[6];
+    const bool exists = group < SRC.size[2] && channel >= 0 && channel < SRC.size[4] && tap_y < SRC.size[5] &&
+                        tap_x < SRC.size[6];
     values[lane] = exists ? SCALAR_AT(SRC, ADDRESS(SRC, from)) : 0;
   }
   FINISH(at, GATHER_LANES(values));

@@ -44,8 +44,8 @@ bool takes_depthwise(const Convolution& problem, const Convolution& depthwise) {
 Job packing_job(const Convolution& problem, const Form& form) {
   const Dims& sets = problem.filters.shape();
   return {.inputs = {{"SRC", problem.filters}},
-          .target =
-              PackedFilters::packed_target(problem, {sets[SetN], sets[SetY], form.chunks(), form.taps_y, form.taps_x, form.packed_rows(), form.chunk}),
+          .target = PackedFilters::packed_target(problem, {sets[SetN], sets[SetY], form.chunks(), form.taps_y,
+                                                           form.taps_x, form.packed_rows(), form.chunk}),
           .parameters = {form.merged_groups, form.folded_channels, form.folded_rows, form.result_lanes}};
 }
 
@@ -84,8 +84,9 @@ std::optional<Convolution> in_one_row(Convolution problem) {
   const auto flatten = [&](const Layout& layout) {
     const std::optional<Layout> row = layout.picked({0, 2, 3}).reshaped({pixels});
     possible = possible && row;
+    // With a pitch on its axes of size 1 too, it shares its programs with the layers that keep their rows.
     return row ? Layout{{1, layout.shape[1], 1, pixels},
-                        {0, layout.pitches[1], 0, row->pitches[0]},
+                        {row->pitches[0], layout.pitches[1], row->pitches[0], row->pitches[0]},
                         layout.offset}
                : layout;
   };
@@ -114,9 +115,7 @@ const std::vector<Variant>& variants_of(Tier tier) {
 class TensorCoreKernel {
  public:
   TensorCoreKernel(const Convolution& original, Setup& setup, Tier tier)
-      : variants_{variants_of(tier)},
-        form_{original},
-        compute_units_{setup.device().compute_units} {
+      : variants_{variants_of(tier)}, form_{original}, compute_units_{setup.device().compute_units} {
     Convolution problem = original;
     if (problem.depthwise) depthwise_.emplace(*problem.depthwise, setup);
     if (form_.folded_channels != 0) {
@@ -155,7 +154,8 @@ class TensorCoreKernel {
       problem = over_folded_rows(problem, form_, job.target.output);
     }
     const Sized sized{problem, form_, compute_units_};
-    runs_.at(least(built_, [&](const Variant& variant) { return variant.nanoseconds(sized); }))(sized, filters, recorder);
+    runs_.at(least(built_, [&](const Variant& variant) { return variant.nanoseconds(sized); }))(
+        sized, filters, recorder);
   }
 
  private:
@@ -187,7 +187,8 @@ Method method(const char* name) {
 
 }  // namespace
 
-Form::Form(const Convolution& problem, int longest_chunk) : taps_y{problem.count(TapY)}, taps_x{problem.count(TapX)} {
+Form::Form(const Convolution& problem, int longest_chunk)
+    : taps_y{problem.count(TapY)}, taps_x{problem.count(TapX)} {
   const auto fills_blocks = [&] {
     return problem.count(Group) % merged_groups == 0 &&
            merged_groups * problem.count(Filter) % filter_block == 0 &&
@@ -237,7 +238,9 @@ double Sized::result_bytes() const {
 }
 
 double Sized::memory_bytes() const {
-  return static_cast<double>(element_count(output)) * (result_bytes() + 2 * static_cast<double>(form.group_channels) / static_cast<double>(form.group_filters));
+  return static_cast<double>(element_count(output)) *
+         (result_bytes() +
+          2 * static_cast<double>(form.group_channels) / static_cast<double>(form.group_filters));
 }
 
 int registers_for(int warps) {

@@ -22,7 +22,8 @@ typedef struct {
 KERNEL tiled(INPUT(SRC), global const STORED(FILTERS) * packed, long packed_offset, const Geometry g,
              const Split split, TARGET_PARAMS) {
   local Tiles all_tiles[SHARES];
-  const int id = get_local_id(0) % ITEMS, share = get_local_id(0) / ITEMS, tiles_across = split.filter_tiles * g.groups;
+  const int id = get_local_id(0) % ITEMS, share = get_local_id(0) / ITEMS,
+            tiles_across = split.filter_tiles * g.groups;
   local Tiles* tiles = all_tiles + share;
   const int column = get_group_id(0) % tiles_across, row = get_group_id(0) / tiles_across;
   const int group = column / split.filter_tiles, first_filter = column % split.filter_tiles * TILE_FILTERS;
@@ -93,7 +94,8 @@ KERNEL tiled(INPUT(SRC), global const STORED(FILTERS) * packed, long packed_offs
   UNROLL for (int p = 0; p < ITEM_PIXELS; ++p)((local float4*)tiles)[p * ITEMS + id] = sums[p][0];
   barrier(CLK_LOCAL_MEM_FENCE);
   for (int other = 1; share == 0 && other < SHARES; ++other) {
-    UNROLL for (int p = 0; p < ITEM_PIXELS; ++p) sums[p][0] += ((local float4*)(all_tiles + other))[p * ITEMS + id];
+    UNROLL for (int p = 0; p < ITEM_PIXELS; ++p) sums[p][0] +=
+        ((local float4*)(all_tiles + other))[p * ITEMS + id];
   }
 #endif
   UNROLL for (int p = 0; p < ITEM_PIXELS; ++p) {

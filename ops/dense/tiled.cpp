@@ -24,8 +24,12 @@ struct Tile {
   std::size_t local_bytes() const { return sizeof(float) * shares * depth * (pixels + lanes + filters); }
 };
 
-constexpr std::array<Tile, 6> tiles{
-    {{128, 128, 8, 8, 0.6}, {128, 64, 8, 4, 0.5}, {64, 64, 4, 4, 0.4}, {32, 32, 4, 4, 0.3}, {32, 32, 4, 4, 0.3, 4}, {32, 32, 4, 4, 0.29, 8}}};
+constexpr std::array<Tile, 6> tiles{{{128, 128, 8, 8, 0.6},
+                                     {128, 64, 8, 4, 0.5},
+                                     {64, 64, 4, 4, 0.4},
+                                     {32, 32, 4, 4, 0.3},
+                                     {32, 32, 4, 4, 0.3, 4},
+                                     {32, 32, 4, 4, 0.29, 8}}};
 
 std::vector<int> tiles_within(const ocl::DeviceInfo& device) {
   std::vector<int> allowed;
@@ -63,7 +67,8 @@ int fastest_tile(const Convolution& problem, const std::vector<int>& allowed, in
     // A compute unit with fewer work-items than this waits for memory.
     const double busy = std::min(1.0, rounds * tile.group_size() / 256);
     const std::int64_t terms = problem.count(Channel) * problem.count(TapY) * problem.count(TapX);
-    const auto turns = static_cast<double>((pieces(terms, std::int64_t{depth} * tile.shares) + 1) * tile.shares);
+    const auto turns =
+        static_cast<double>((pieces(terms, std::int64_t{depth} * tile.shares) + 1) * tile.shares);
     return rounds * turns * tile.pixels * tile.filters / (tile.efficiency * busy);
   });
 }
@@ -82,7 +87,7 @@ ConvolutionKernel prepare(const Convolution& problem, Setup& setup) {
                             .define("ITEM_PIXELS", tile.item_pixels)
                             .define("ITEM_FILTERS", tile.item_filters)
                             .define("DEPTH", depth)
-.define("SHARES", tile.shares)
+                            .define("SHARES", tile.shares)
                             .lanes({1, lanes})
                             .tensor("SRC", problem.input)
                             .type("FILTERS", PackedFilters::dtype_for(problem))

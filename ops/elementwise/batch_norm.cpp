@@ -29,7 +29,11 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
 }  // namespace
 
 const OpDef& batch_norm_op() {
-  static const OpDef op{.fewest_inputs = 5, .most_inputs = 5, .infer = infer, .reference = reference, .rows_read = rows_of_first_input};
+  static const OpDef op{.fewest_inputs = 5,
+                        .most_inputs = 5,
+                        .infer = infer,
+                        .reference = reference,
+                        .rows_read = rows_of_first_input};
   return op;
 }
 

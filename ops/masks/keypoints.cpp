@@ -11,14 +11,18 @@ std::vector<TensorType> infer(const NodeView& node) {
   const Value& maps = node.float_input(0, 4, 4);
   const Value& boxes = node.float_input(1, 2, 2);
   node.expect(0, maps.shape[2] != 0 && maps.shape[3] != 0, "maps that are not empty");
-  node.expect(1, !differ(boxes.shape[0], maps.shape[0]) && boxes.shape[1] == 4, "[{},4]", to_string(maps.shape[0]));
+  node.expect(1, !differ(boxes.shape[0], maps.shape[0]) && boxes.shape[1] == 4, "[{},4]",
+              to_string(maps.shape[0]));
   return {{boxes.dtype, {maps.shape[0], 4, maps.shape[1]}}};
 }
 
 Taps stretching(std::int64_t size, float side) {
   const std::int64_t pixels = std::llround(std::ceil(side));
   return {{.mode = schema::Interpolation::Cubic},
-          {.input = size, .output = pixels, .numerator = static_cast<double>(pixels), .denominator = static_cast<double>(size)}};
+          {.input = size,
+           .output = pixels,
+           .numerator = static_cast<double>(pixels),
+           .denominator = static_cast<double>(size)}};
 }
 
 /// x, y, 1 and the score of one map's peak.
@@ -30,18 +34,21 @@ Box peak_of(const Tensor& maps, std::int64_t map, const Box& box) {
   const Shape& shape = maps.shape();
   const Taps across = stretching(shape[3], sides[0]);
   const Taps down = stretching(shape[2], sides[1]);
-  for_each_coordinate({std::ssize(down.taps) / 4, std::ssize(across.taps) / 4}, [&](const Shape& at, std::int64_t /*position*/) {
-    double score = 0;
-    for (const auto& [y, y_weight] : std::span{down.taps}.subspan(4 * at[0], 4)) {
-      for (const auto& [x, x_weight] : std::span{across.taps}.subspan(4 * at[1], 4))
-        score += maps.real((map * shape[2] + y) * shape[3] + x) * y_weight * x_weight;
-    }
-    if (std::isnan(score) || static_cast<float>(score) <= peak[3]) return;
-    const auto in_image = [&](int axis) {
-      return (static_cast<float>(at[1 - axis]) + 0.5F) * (sides[axis] / std::ceil(sides[axis])) + box[axis];
-    };
-    peak = {in_image(0), in_image(1), 1, static_cast<float>(score)};
-  });
+  for_each_coordinate({std::ssize(down.taps) / 4, std::ssize(across.taps) / 4},
+                      [&](const Shape& at, std::int64_t /*position*/) {
+                        double score = 0;
+                        for (const auto& [y, y_weight] : std::span{down.taps}.subspan(4 * at[0], 4)) {
+                          for (const auto& [x, x_weight] : std::span{across.taps}.subspan(4 * at[1], 4))
+                            score += maps.real((map * shape[2] + y) * shape[3] + x) * y_weight * x_weight;
+                        }
+                        if (std::isnan(score) || static_cast<float>(score) <= peak[3]) return;
+                        const auto in_image = [&](int axis) {
+                          return (static_cast<float>(at[1 - axis]) + 0.5F) *
+                                     (sides[axis] / std::ceil(sides[axis])) +
+                                 box[axis];
+                        };
+                        peak = {in_image(0), in_image(1), 1, static_cast<float>(score)};
+                      });
   return peak;
 }
 
@@ -70,12 +77,13 @@ Kernel prepare(const NodeView& node, Setup& setup, Program& program) {
 }  // namespace
 
 const OpDef& keypoints_op() {
-  static const OpDef op{.fewest_inputs = 2,
-                        .most_inputs = 2,
-                        .infer = infer,
-                        .reference = reference,
-                        .candidates = team_candidates(prepare, kernels::keypoints),
-                        .rows_read = [](const NodeView& /*node*/, int /*input*/, ValueId rows) { return rows; }};
+  static const OpDef op{
+      .fewest_inputs = 2,
+      .most_inputs = 2,
+      .infer = infer,
+      .reference = reference,
+      .candidates = team_candidates(prepare, kernels::keypoints),
+      .rows_read = [](const NodeView& /*node*/, int /*input*/, ValueId rows) { return rows; }};
   return op;
 }
 

@@ -18,7 +18,8 @@ std::vector<TensorType> infer_select(const NodeView& node) {
 
 std::int64_t label_of(const NodeView& node, std::int64_t row, std::int64_t classes) {
   const std::int64_t label = data_of(node, 1).integer(row);
-  require(label >= 0 && label < classes, "found the index {} as a label, expected 0 to {}", label, classes - 1);
+  require(label >= 0 && label < classes, "found the index {} as a label, expected 0 to {}", label,
+          classes - 1);
   return label;
 }
 
@@ -50,7 +51,8 @@ void project_reference(const NodeView& node, std::span<Tensor> outputs) {
     const std::int64_t label = label_of(node, at[0], data_of(node, 3).size());
     double sum = data_of(node, 3).real(label);
     for (; at[1] < maps.shape()[1]; ++at[1])
-      sum += maps.real(position_of(at, maps.shape())) * data_of(node, 2).real(label * maps.shape()[1] + at[1]);
+      sum +=
+          maps.real(position_of(at, maps.shape())) * data_of(node, 2).real(label * maps.shape()[1] + at[1]);
     outputs[0].set_real(position, sum);
   });
 }
@@ -151,7 +153,9 @@ const OpDef& project_masks_op() {
                      .candidates = team_candidates(prepare_project, kernels::project_masks),
                      .rows_read = rows_read};
     for (Candidate& candidate : projecting.candidates) {
-      candidate.wishes = [](const NodeView& /*node*/) { return Wishes{{channels_last(0)}, Arrangement::of(Format::Bfyx, 4)}; };
+      candidate.wishes = [](const NodeView& /*node*/) {
+        return Wishes{{channels_last(0)}, Arrangement::of(Format::Bfyx, 4)};
+      };
     }
     return projecting;
   }();

@@ -12,11 +12,14 @@ KERNEL project_masks(INPUT(MAPS), INPUT(LABELS), INPUT(FILTERS), INPUT(BIAS), co
   const bool exists = label >= 0 && label < FILTERS.size[0];
   const int channels = is_live && exists ? MAPS.size[1] : 0;
   Vector sums = 0;
-  _Pragma("unroll 4") for (int channel = member_of(team) * LANES; channel < channels; channel += team.size * LANES) {
-    sums = fma(LOAD(MAPS, coord(at.on[0], channel, at.on[2], at.on[3])), LOAD(FILTERS, coord(label, channel, 0, 0)), sums);
+  _Pragma("unroll 4") for (int channel = member_of(team) * LANES; channel < channels;
+                           channel += team.size * LANES) {
+    sums = fma(LOAD(MAPS, coord(at.on[0], channel, at.on[2], at.on[3])),
+               LOAD(FILTERS, coord(label, channel, 0, 0)), sums);
   }
   float sum = sum_of_lanes(sums);
   SUM_IN_TEAM(team, sum);
   if (!exists) REPORT(FAULT_BAD_INDEX);
-  if (is_live && member_of(team) == 0) FINISH(at, (Vector)(exists ? sum + GET(BIAS, coord(label, 0, 0, 0)) : 0));
+  if (is_live && member_of(team) == 0)
+    FINISH(at, (Vector)(exists ? sum + GET(BIAS, coord(label, 0, 0, 0)) : 0));
 }

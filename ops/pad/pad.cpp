@@ -78,9 +78,10 @@ Kernel prepare(const NodeView& node, Setup& setup) {
   for (std::size_t i = 0; i < pads.size(); ++i) {
     if (pads[i] != 0) padded[i % padded.size()] = true;
   }
-  const Program program = job_program(kernels::pad, setup)
-      .define("SOURCE_INDEX", "source_" + snake_case(schema::EnumNamePadMode(mode_of(node))))
-      .define("HAS_FILL", node.has_input(2));
+  const Program program =
+      job_program(kernels::pad, setup)
+          .define("SOURCE_INDEX", "source_" + snake_case(schema::EnumNamePadMode(mode_of(node))))
+          .define("HAS_FILL", node.has_input(2));
   return single_job(node, setup, program, Walk::over_output(node, setup, padded), job);
 }
 

@@ -38,7 +38,8 @@ Job job(const NodeView& node, int team_size) {
           .parameters = {float_bits(node.attributes<NormalizeDef>().epsilon)},
           .domain = input.shape(),
           .team_work = ceil_div(input.shape()[axis], 4),
-          .team_work_adjacent = input.layout.pitches[axis] == 1, .team_size = team_size};
+          .team_work_adjacent = input.layout.pitches[axis] == 1,
+          .team_size = team_size};
   job.domain[axis] = 1;
   return job;
 }
@@ -51,14 +52,13 @@ Kernel prepare(const NodeView& node, Setup& setup, Program& program) {
   while (!length.multiple_of(walk.lanes)) walk.lanes /= 2;
   // The smallest team whose registers hold a row reads it only once.
   constexpr std::int64_t most_held = 4;
-  const bool is_held = program.group_size() > 1 && input.device.layout.pitches[axis_of(node)] == 1 && length != 0 &&
-                       below(length, most_held * walk.lanes * program.group_size() + 1);
+  const bool is_held = program.group_size() > 1 && input.device.layout.pitches[axis_of(node)] == 1 &&
+                       length != 0 && below(length, most_held * walk.lanes * program.group_size() + 1);
   const std::int64_t vectors = is_held ? length.value() / walk.lanes : 0;
   const int team = is_held ? static_cast<int>(std::bit_ceil<std::uint64_t>(pieces(vectors, most_held))) : 0;
   program.define("HELD", is_held ? pieces(vectors, team) : 0);
-  return [kernel = JobKernel{program, job(node, team), walk, setup}, team](const NodeView& planned, PlanRecorder& recorder) {
-    kernel.record(job(planned, team), recorder);
-  };
+  return single_job(node, setup, program, walk,
+                    [team](const NodeView& planned) { return job(planned, team); });
 }
 
 }  // namespace

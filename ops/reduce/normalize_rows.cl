@@ -39,6 +39,7 @@ KERNEL normalize_rows(INPUT(SRC), const float epsilon, const Domain domain, cons
   SUM_IN_TEAM(team, variance);
   const float scale = rsqrt(variance + epsilon);
   bool overflows = false;
-  FOR_MY_VECTORS overflows |= store_result(EXISTS, apply_steps((VALUE - mean) * scale, PLACE, TARGET), PLACE, TARGET);
+  FOR_MY_VECTORS overflows |=
+      store_result(EXISTS, apply_steps((VALUE - mean) * scale, PLACE, TARGET), PLACE, TARGET);
   if (overflows) REPORT(FAULT_HALF_OVERFLOW);
 }

@@ -232,7 +232,8 @@ OpDef resizing_op(int fewest_inputs, int most_inputs) {
           .takes_epilogue = true,
           .infer = infer,
           .reference = reference,
-          .candidates = {{.name = "resize", .prepare = prepare}}, .rows_read = rows_read};
+          .candidates = {{.name = "resize", .prepare = prepare}},
+          .rows_read = rows_read};
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
-// One vector of channels of one bin per work-item, from whichever level its box belongs to.
+// VECTORS vectors of channels of one bin per work-item, from whichever level its box belongs to.
 // Defines: MAPS(EACH), the levels; LEVELS; YXYX; NORMALIZED; CORNERS, or else bins; ALIGNED; SAMPLES of a bin
-// along each axis, or 0 for one per pixel; MOST_SAMPLES; MAXIMUM; HAS_IMAGES; HAS_META.
+// along each axis, or 0 for one per pixel; MOST_SAMPLES; MAXIMUM; HAS_IMAGES; HAS_META; VECTORS.
 #include "boxes.clh"
 #include "epilogue.clh"
 #include "walk.clh"
@@ -54,11 +54,14 @@ INLINE bool locate(const Samples samples, int number, int size, int2* pixels, fl
   if (number == 0 || area >= pyramid.least_areas[number]) {                                \
     level = number, scale = pyramid.scales[number], height = T.size[2], width = T.size[3]; \
   }
-#define PIXEL(T, y, x) LOAD(T, coord(image, at.on[1], y, x))
+#define FOR_MY_VECTORS UNROLL for (int i = 0; i < VECTORS; ++i)
+#define CHANNEL (at.on[1] + i * (DST.size[1] / VECTORS))
+#define PIXEL(T, y, x) LOAD(T, coord(image, CHANNEL, y, x))
+#define RESULT coord(at.on[0], CHANNEL, at.on[2], at.on[3])
 #if MAXIMUM
-#define TAKE(pixel, weight) sum = fmax(sum, pixel * (weight))
+#define TAKE(pixel, weight) FOR_MY_VECTORS sums[i] = fmax(sums[i], pixel * (weight))
 #else
-#define TAKE(pixel, weight) sum = fma(pixel, (Vector)(weight), sum)
+#define TAKE(pixel, weight) FOR_MY_VECTORS sums[i] = fma(pixel, (Vector)(weight), sums[i])
 #endif
 #define ADD_SAMPLE(T, number)                                    \
   if (level == number) {                                         \
@@ -86,7 +89,7 @@ KERNEL roi_align(MAPS(MAP_PARAM) INPUT(BOXES),
 #endif
   if (given >= MAP0.size[0]) REPORT(FAULT_BAD_INDEX);
   if (given < 0 || given >= MAP0.size[0] || !all(isfinite(box))) {
-    FINISH(at, (Vector)0);
+    FOR_MY_VECTORS FINISH(RESULT, (Vector)0);
     return;
   }
   const int image = given;
@@ -108,7 +111,8 @@ KERNEL roi_align(MAPS(MAP_PARAM) INPUT(BOXES),
 
   const Samples ys = samples_of(box.y, box.w, at.on[2], DST.size[2], scale, height);
   const Samples xs = samples_of(box.x, box.z, at.on[3], DST.size[3], scale, width);
-  Vector sum = MAXIMUM ? -INFINITY : 0.0f;
+  Vector sums[VECTORS];
+  FOR_MY_VECTORS sums[i] = MAXIMUM ? -INFINITY : 0.0f;
   float taken = 0;
   for (int y = ys.first; y < ys.end; ++y) {
     int2 rows, columns;
@@ -121,5 +125,7 @@ KERNEL roi_align(MAPS(MAP_PARAM) INPUT(BOXES),
     }
   }
   const float count = fmax(ys.count * xs.count, 1.0f);
-  FINISH(at, !MAXIMUM ? sum * (1 / count) : taken < count ? fmax(sum, 0.0f) : sum);
+  FOR_MY_VECTORS FINISH(RESULT, !MAXIMUM        ? sums[i] * (1 / count)
+                                : taken < count ? fmax(sums[i], 0.0f)
+                                                : sums[i]);
 }

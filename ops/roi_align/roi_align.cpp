@@ -194,7 +194,7 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
   });
 }
 
-Job job(const NodeView& node) {
+Job job(const NodeView& node, int vectors) {
   const Rules rules{node};
   Job job{.target = Target::of(node),
           .parameters = {float_bits(rules.op.image_height), float_bits(rules.op.image_width)}};
@@ -208,6 +208,8 @@ Job job(const NodeView& node) {
   if (node.has_input(images_input))
     job.inputs.emplace_back("IMAGES", as_list(node.input(images_input).device));
   if (node.has_input(meta_input)) job.inputs.emplace_back("META", as_matrix(node.input(meta_input).device));
+  job.domain = job.target.shape();
+  job.domain[1] = floor_div(job.domain[1], vectors);
   return job;
 }
 
@@ -215,7 +217,10 @@ Kernel prepare(const NodeView& node, Setup& setup) {
   const Rules rules{node};
   std::string maps;
   for (int level = 0; level < rules.levels; ++level) maps += fmt::format("EACH(MAP{0},{0}) ", level);
+  // Working out the samples costs as much as reading them for one vector, so many channels share it in pairs.
+  const int vectors = node.output().shape[1].multiple_of(64) ? 2 : 1;
   const Program program = box_program(kernels::roi_align, setup)
+                              .define("VECTORS", vectors)
                               .define("MAPS(EACH)", maps)
                               .define("LEVELS", rules.levels)
                               .define("YXYX", rules.yxyx)
@@ -233,7 +238,8 @@ Kernel prepare(const NodeView& node, Setup& setup) {
       finest.layout.pitches[1] == 1
           ? Walk{{1, 3, 2, 0}, lanes_for(finest.shape()[1], widest_lanes(setup.device(), finest.dtype))}
           : plain_walk();
-  return single_job(node, setup, program, walk, job);
+  return single_job(node, setup, program, walk,
+                    [vectors](const NodeView& planned) { return job(planned, vectors); });
 }
 
 Wishes wishes(const NodeView& node) {

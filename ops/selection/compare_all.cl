@@ -1,6 +1,6 @@
-// Suppression among few long lists, first step: every pair of a list's rows, over the whole device. A work-item
-// takes one row and a word of 32 others, and writes which of those beat it, and which of them also overlap it.
-// `masks` is [list, those two, word, row].
+// Suppression among few long lists, first step: every pair of a list's rows, over the whole device. A
+// work-item takes one row and a word of 32 others, and writes which of those beat it, and which of them also
+// overlap it. `masks` is [list, those two, word, row].
 #include "candidates.clh"
 
 KERNEL compare_all(INPUT(BOXES), INPUT(SCORES), global ulong* keys, long keys_offset, global uint* masks,

@@ -5,11 +5,11 @@
 #include "walk.clh"
 
 #define MAP_PARAMS(S, D, number) INPUT(S), INPUT(D),
-#define READ_LEVEL(S, D, number)                                                                   \
-  if (at.on[2] == number && key != 0) {                                                            \
-    const int channel = anchor % S.size[1], y = anchor / S.size[1] / S.size[3],                    \
-              x = anchor / S.size[1] % S.size[3];                                                  \
-    score = GET(S, coord(at.on[0], channel, y, x));                                                \
+#define READ_LEVEL(S, D, number)                                                                             \
+  if (at.on[2] == number && key != 0) {                                                                      \
+    const int channel = anchor % S.size[1], y = anchor / S.size[1] / S.size[3],                              \
+              x = anchor / S.size[1] % S.size[3];                                                            \
+    score = GET(S, coord(at.on[0], channel, y, x));                                                          \
     UNROLL for (int i = 0; i < 4; ++i) deltas[i] = GET(D, coord(at.on[0], channel / CLASSES * 4 + i, y, x)); \
   }
 

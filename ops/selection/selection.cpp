@@ -4,7 +4,14 @@ namespace clarinet::ops {
 namespace {
 
 Job merging_job(const DeviceTensor& keys, const DeviceTensor& best) {
-  return {.inputs = {{"KEYS", keys}}, .target = {best.picked({0, Layout::unit_axis, 1})}, .domain = keys.shape(), .team_work = keys.shape()[1], .team_size = 8};
+  // Among few runs, neighbouring work-items had better search for neighbouring keys.
+  const bool has_many = !below(keys.shape()[1], 17);
+  return {.inputs = {{"KEYS", keys}},
+          .target = {best.picked({0, Layout::unit_axis, 1})},
+          .domain = keys.shape(),
+          .team_work = keys.shape()[1],
+          .team_work_adjacent = has_many,
+          .team_size = has_many ? 32 : 8};
 }
 
 }  // namespace
@@ -15,8 +22,10 @@ Selector::Selector(Setup& setup, bool together)
       batch_{setup.device().local_bytes >= std::size_t{32} << 10 ? 2048 : 512},
       best_keys_{program(kernels::best_keys).add_to(setup)} {
   if (!together) return;
-  const Job example = merging_job({.dtype = DType::I64, .layout = Layout::unknown(3)}, {.dtype = DType::I64, .layout = Layout::unknown(2)});
-  merge_keys_.emplace(job_program(kernels::merge_keys, setup).define("COOPERATE", 1), example, Walk::in_logical_order(3), setup);
+  const Job example = merging_job({.dtype = DType::I64, .layout = Layout::unknown(3)},
+                                  {.dtype = DType::I64, .layout = Layout::unknown(2)});
+  merge_keys_.emplace(job_program(kernels::merge_keys, setup).define("COOPERATE", 1), example,
+                      Walk::in_logical_order(3), setup);
 }
 
 Program Selector::program(const ocl::KernelSource& source) const {

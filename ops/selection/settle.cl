@@ -15,14 +15,17 @@ KERNEL settle(global const ulong* restrict keys, long keys_offset, global const 
   // For each row, the words that hold a row which overlaps it.
   local uint threats[ROWS];
   keys += keys_offset + get_group_id(0) * ROWS;
-  global const uint *beating = masks + masks_offset + get_group_id(0) * 2 * WORDS * ROWS, *overlapping = beating + WORDS * ROWS;
+  global const uint *beating = masks + masks_offset + get_group_id(0) * 2 * WORDS * ROWS,
+                    *overlapping = beating + WORDS * ROWS;
   kept_keys += kept_offset + get_group_id(0) * limits.most_kept;
   FOR_MY_SHARE(word, WORDS) candidates[word] = 0;
   WAIT_FOR_GROUP();
   FOR_MY_SHARE(row, ROWS) {
     uint rank = 0, words = 0;
-    UNROLL for (int word = 0; word < WORDS; ++word) words |= (uint)(overlapping[word * ROWS + row] != 0) << word;
-    for (int word = 0; limits.top_k < ROWS && word < WORDS; ++word) rank += popcount(beating[word * ROWS + row]);
+    UNROLL for (int word = 0; word < WORDS; ++word) words |= (uint)(overlapping[word * ROWS + row] != 0)
+                                                             << word;
+    for (int word = 0; limits.top_k < ROWS && word < WORDS; ++word)
+      rank += popcount(beating[word * ROWS + row]);
     threats[row] = words;
     if (keys[row] != 0 && rank < limits.top_k) atomic_or(candidates + row / 32, 1u << row % 32);
   }

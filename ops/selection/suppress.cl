@@ -1,6 +1,7 @@
 // Greedy suppression. Each work-group takes one group of one image, and writes the keys that it keeps.
 // Candidates come in sorted batches. CHUNK of them at a time are compared with all kept boxes and with each
-// other at once, which leaves only a few bit operations to do in order. Defines: CHUNK, which is 1 if the threshold adapts.
+// other at once, which leaves only a few bit operations to do in order. Defines: CHUNK, which is 1 if the
+// threshold adapts.
 #include "candidates.clh"
 #include "fault.clh"
 #include "select.clh"

@@ -17,7 +17,8 @@ std::optional<ProgramId> settling_program(const SuppressionTensors& tensors, con
   return selector.program(kernels::settle).define("ROWS", shape[1].value()).add_to(setup);
 }
 
-ProgramId suppressing_program(const SuppressionTensors& tensors, const SuppressionRules& rules, Program program, Setup& setup) {
+ProgramId suppressing_program(const SuppressionTensors& tensors, const SuppressionRules& rules,
+                              Program program, Setup& setup) {
   program.exact_division(setup.device()).lanes({});
   program.tensor("BOXES", tensors.boxes).tensor("SCORES", tensors.scores);
   if (tensors.images) program.tensor("IMAGES", *tensors.images);
@@ -98,7 +99,9 @@ Suppression::Suppression(const SuppressionTensors& example, const SuppressionRul
                          const Selector& selector, Setup& setup)
     : selector_{selector},
       settle_{settling_program(example, rules, selector, setup)},
-      suppress_{suppressing_program(example, rules, settle_ ? job_program(kernels::compare_all, setup) : selector.program(kernels::suppress), setup)},
+      suppress_{suppressing_program(
+          example, rules,
+          settle_ ? job_program(kernels::compare_all, setup) : selector.program(kernels::suppress), setup)},
       write_{writing_program(example, rules, setup), writing_job(example, rules), plain_walk(), setup} {}
 
 void Suppression::record(const SuppressionTensors& tensors, const SuppressionRules& rules,
@@ -118,7 +121,14 @@ void Suppression::record(const SuppressionTensors& tensors, const SuppressionRul
         .read_flat(tensors.row_count ? *tensors.row_count
                                      : recorder.table(Tensor::of<std::int32_t>({1}, {all_rows})));
   }
-  const Dims rule_words{float_bits(rules.score_threshold), float_bits(rules.iou_threshold), float_bits(rules.min_size), float_bits(rules.eta), float_bits(rules.offset), top_k, most_kept, rules.background};
+  const Dims rule_words{float_bits(rules.score_threshold),
+                        float_bits(rules.iou_threshold),
+                        float_bits(rules.min_size),
+                        float_bits(rules.eta),
+                        float_bits(rules.offset),
+                        top_k,
+                        most_kept,
+                        rules.background};
   if (settle_) {
     const std::int64_t words = ceil_div(shape[1], 32).value();
     const DeviceTensor all_keys = recorder.scratch(DType::I64, {launch.groups, shape[1]});
@@ -126,7 +136,8 @@ void Suppression::record(const SuppressionTensors& tensors, const SuppressionRul
     Launch settle{*settle_, launch.groups};
     launch.groups *= words * ceil_div(shape[1], suppress_.group_size).value();
     recorder.launch(launch.write_flat(all_keys).write_flat(masks).integers(rule_words));
-    recorder.launch(settle.read_flat(all_keys).read_flat(masks).write_flat(keys).integers({top_k, most_kept}));
+    recorder.launch(
+        settle.read_flat(all_keys).read_flat(masks).write_flat(keys).integers({top_k, most_kept}));
   } else {
     launch.write_flat(keys).write_flat(recorder.scratch(DType::F32, {shape[0], shape[2], most_kept, 4}));
     launch.integers(rule_words).arguments.emplace_back(Launch::Status{});

@@ -18,12 +18,14 @@ std::vector<TensorType> infer(const NodeView& node) {
   const int levels = level_count(node);
   require(node.input_count() % 2 == 0, "found {} inputs, expected scores and deltas for each level",
           node.input_count());
-  require(k_of(node) >= 1 && classes_of(node) >= 1, "k is {} and classes is {}, expected at least 1", k_of(node), classes_of(node));
+  require(k_of(node) >= 1 && classes_of(node) >= 1, "k is {} and classes is {}, expected at least 1",
+          k_of(node), classes_of(node));
   const Dim& batch = node.float_input(0, 4, 4).shape[0];
   for (int level = 0; level < levels; ++level) {
     const Dims& scores = node.float_input(level, 4, 4).shape;
     const Dims& deltas = node.float_input(levels + level, 4, 4).shape;
-    node.expect(level, scores[1].multiple_of(classes_of(node)), "channels for each of {} classes", classes_of(node));
+    node.expect(level, scores[1].multiple_of(classes_of(node)), "channels for each of {} classes",
+                classes_of(node));
     const Dims expected{batch, floor_div(scores[1], classes_of(node)) * 4, scores[2], scores[3]};
     node.expect(level, !differ(scores[0], batch), "a batch of {}", to_string(batch));
     for (int axis = 0; axis < 4; ++axis) {
@@ -56,8 +58,10 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
       outputs[0].set_real(position, anchor < 0 ? std::nan("") : score(anchor));
       outputs[2].set_integer(position, anchor);
       if (anchor >= 0)
-        set_box(outputs[1], 4 * position,
-                box_at(deltas, (list[0] * cell + anchor % cell) / classes_of(node) * 4 * places + anchor / cell, places));
+        set_box(
+            outputs[1], 4 * position,
+            box_at(deltas, (list[0] * cell + anchor % cell) / classes_of(node) * 4 * places + anchor / cell,
+                   places));
     }
   });
 }
@@ -86,10 +90,13 @@ Kernel prepare(const NodeView& node, Setup& setup, const Selector& selector) {
     score_maps += fmt::format("EACH(SCORES{0},{0}) ", level);
     both_maps += fmt::format("EACH(SCORES{0},DELTAS{0},{0}) ", level);
   }
-  const ProgramId best_anchors = slicing.define("MAPS(EACH)", score_maps).define("HALF_LEVELS", half_levels).add_to(setup);
-  const JobKernel gather{
-      job_program(kernels::gather_anchors, setup).define("MAPS(EACH)", both_maps).define("LEVELS", levels).define("CLASSES", classes_of(node)),
-      gathering_job(node), plain_walk(), setup};
+  const ProgramId best_anchors =
+      slicing.define("MAPS(EACH)", score_maps).define("HALF_LEVELS", half_levels).add_to(setup);
+  const JobKernel gather{job_program(kernels::gather_anchors, setup)
+                             .define("MAPS(EACH)", both_maps)
+                             .define("LEVELS", levels)
+                             .define("CLASSES", classes_of(node)),
+                         gathering_job(node), plain_walk(), setup};
   return [=](const NodeView& planned, PlanRecorder& recorder) {
     const std::int64_t k = k_of(planned);
     std::int64_t most = 1;

@@ -99,7 +99,8 @@ Job job(const NodeView& node) {
 }
 
 ValueId rows_read(const NodeView& node, int input, ValueId output_rows) {
-  const bool keeps_rows = input == 0 && has_fixed_form(node) && std::ranges::count(ranges_of(node), 0, &Range::axis) == 0;
+  const bool keeps_rows =
+      input == 0 && has_fixed_form(node) && std::ranges::count(ranges_of(node), 0, &Range::axis) == 0;
   return keeps_rows ? output_rows : no_value;
 }
 
@@ -114,7 +115,8 @@ const OpDef& slice_op() {
                         .infer = infer,
                         .reference = reference,
                         .candidates = {copy_candidate(job)},
-                        .view = view, .rows_read = rows_read};
+                        .view = view,
+                        .rows_read = rows_read};
   return op;
 }
 

@@ -32,7 +32,8 @@ cl_long AddressFinder::address_of(const cl::Buffer& buffer) {
 }
 
 BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Compiled& model,
-                         const std::function<Address(ops::MemoryId)>& locate, const cl::Buffer& status, AddressFinder* addresses)
+                         const std::function<Address(ops::MemoryId)>& locate, const cl::Buffer& status,
+                         AddressFinder* addresses)
     : node_{model.prepared.nodes[node_launch.node].node},
       items_{static_cast<std::size_t>(node_launch.launch.groups) * node_launch.launch.program.group_size},
       group_size_{static_cast<std::size_t>(node_launch.launch.program.group_size)} {

@@ -33,7 +33,8 @@ class BoundLaunch {
   /// NVIDIA's driver spends time on each buffer argument, even a repeated one. Given `addresses`, a repeat
   /// becomes a null pointer with the buffer's address in its offset.
   BoundLaunch(const NodeLaunch& launch, const Compiled& model,
-              const std::function<Address(ops::MemoryId)>& locate, const cl::Buffer& status, AddressFinder* addresses = nullptr);
+              const std::function<Address(ops::MemoryId)>& locate, const cl::Buffer& status,
+              AddressFinder* addresses = nullptr);
 
   void enqueue(const cl::CommandQueue& queue, std::span<const cl_event> waits = {},
                cl_event* event = nullptr) const;

@@ -18,7 +18,8 @@ struct Piece {
 
 }  // namespace
 
-Weights::Weights(const Prepared& model, ocl::Device& device, const cl::CommandQueue& queue) : blocks_(model.blocks.size()) {
+Weights::Weights(const Prepared& model, ocl::Device& device, const cl::CommandQueue& queue)
+    : blocks_(model.blocks.size()) {
   std::vector<Piece> pieces;
   pieces.reserve(model.blocks.size() + model.resident_constants.size());
   for (std::size_t i = 0; i < blocks_.size(); ++i)
@@ -53,7 +54,8 @@ std::pair<std::size_t, std::size_t> Weights::after(int node, const cl::Buffer& b
   constexpr std::size_t most = std::size_t{8} << 20;
   const auto first = of_nodes_.upper_bound(node);
   std::size_t length = 0;
-  for (auto next = first; next != of_nodes_.end() && length < fewest && next->second.start.buffer() == buffer(); ++next)
+  for (auto next = first;
+       next != of_nodes_.end() && length < fewest && next->second.start.buffer() == buffer(); ++next)
     length += next->second.bytes;
   return {length == 0 ? 0 : first->second.start.bytes, std::min(length, most)};
 }

@@ -143,8 +143,8 @@ Builder::Value Builder::State::on_host(const Value& value) {
   const runtime::Origin origin = graph.origin(find(value));
   if (origin == runtime::Origin::Constant || origin == runtime::Origin::Host) return value;
   if (!readbacks.contains(value.name)) {
-    readbacks[value.name] =
-        add(runtime::make_node(value.name + ":host", to_union(schema::ReadbackDef{}), {}, {}), {value}, {})[0];
+    readbacks[value.name] = add(
+        runtime::make_node(value.name + ":host", to_union(schema::ReadbackDef{}), {}, {}), {value}, {})[0];
   }
   return readbacks[value.name];
 }

@@ -34,7 +34,8 @@ struct Chosen {
 };
 
 Chosen best_of_levels(Builder& builder, const Image& image, const std::vector<Value>& scores,
-                      const std::vector<Value>& deltas, const LevelOptions& options, const std::string& name) {
+                      const std::vector<Value>& deltas, const LevelOptions& options,
+                      const std::string& name) {
   std::vector<Value> maps = scores;
   maps.insert(maps.end(), deltas.begin(), deltas.end());
   const std::vector<Value> best = builder.add_node(Builder::to_union(options.choice), maps, name + "/top_k");
@@ -46,7 +47,8 @@ Chosen best_of_levels(Builder& builder, const Image& image, const std::vector<Va
   anchor_inputs.insert(anchor_inputs.end(), scores.begin(), scores.end());
   const Value anchors = builder.add(options.anchors, anchor_inputs, name + "/anchors");
   return {builder.add(options.coding, {anchors, best[1], image.size}, name + "/decode"),
-          options.are_logits ? builder.add(Function::Sigmoid, {best[0]}, name + "/sigmoid") : best[0], best[2]};
+          options.are_logits ? builder.add(Function::Sigmoid, {best[0]}, name + "/sigmoid") : best[0],
+          best[2]};
 }
 
 }  // namespace
@@ -84,7 +86,8 @@ Image add_image(Builder& builder, const Value& images, const ImageOptions& optio
 Detections add_proposals(Builder& builder, const Image& image, const std::vector<Value>& logits,
                          const std::vector<Value>& deltas, const ProposalOptions& options,
                          const std::string& name) {
-  const LevelOptions levels{.anchors = options.anchors, .choice = {.k = options.per_level}, .coding = options.coding};
+  const LevelOptions levels{
+      .anchors = options.anchors, .choice = {.k = options.per_level}, .coding = options.coding};
   const Chosen chosen = best_of_levels(builder, image, logits, deltas, levels, name);
   // A device may take a subnormal threshold for 0.
   const BatchedNmsDef op{
@@ -97,7 +100,8 @@ Detections add_proposals(Builder& builder, const Image& image, const std::vector
 }
 
 Detections add_level_boxes(Builder& builder, const Image& image, const std::vector<Value>& scores,
-                           const std::vector<Value>& deltas, const LevelOptions& options, const std::string& name) {
+                           const std::vector<Value>& deltas, const LevelOptions& options,
+                           const std::string& name) {
   const Chosen chosen = best_of_levels(builder, image, scores, deltas, options, name);
   const auto as_rows = [&](const Value& value, const Shape& shape) {
     return builder.add(ReshapeDef{}, {value, builder.integers(shape)}, name + "/rows");
@@ -106,10 +110,14 @@ Detections add_level_boxes(Builder& builder, const Image& image, const std::vect
   std::vector<std::int32_t> all(options.choice.classes);
   std::iota(all.begin(), all.end(), 0);
   const Value count = builder.constant(Tensor::of<std::int32_t>({}, {options.choice.classes}));
-  const Value labels = builder.add(Function::Mod, {as_rows(chosen.numbers, {0, -1, 1}), count}, name + "/labels");
-  const Value is_own = builder.add(Function::Equal, {labels, builder.constant(Tensor::of({std::ssize(all)}, all))}, name + "/own");
-  const Value none = builder.constant(Tensor::of<float>({}, {-infinity}).cast(builder.info(chosen.scores).dtype));
-  const Value by_class = builder.add(WhereDef{}, {is_own, as_rows(chosen.scores, {0, -1, 1}), none}, name + "/by_class");
+  const Value labels =
+      builder.add(Function::Mod, {as_rows(chosen.numbers, {0, -1, 1}), count}, name + "/labels");
+  const Value is_own = builder.add(
+      Function::Equal, {labels, builder.constant(Tensor::of({std::ssize(all)}, all))}, name + "/own");
+  const Value none =
+      builder.constant(Tensor::of<float>({}, {-infinity}).cast(builder.info(chosen.scores).dtype));
+  const Value by_class =
+      builder.add(WhereDef{}, {is_own, as_rows(chosen.scores, {0, -1, 1}), none}, name + "/by_class");
   return suppressed(builder, options.suppression, {as_rows(chosen.boxes, {0, -1, 1, 4}), by_class}, name);
 }
 

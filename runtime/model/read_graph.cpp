@@ -203,12 +203,15 @@ Graph read_graph(const Bytes& bytes, const DetectionOptions& detection) {
   Graph graph = Reader{source}.read(0);
   if (!detection.score_threshold && !detection.iou_threshold && !detection.max_detections) return graph;
   // The options may change shapes, so the graph is read again with them.
-  const auto last = std::find_if(graph.nodes().rbegin(), graph.nodes().rend(),
-                                 [](const Node& node) { return node.def->adjust != nullptr || suppresses_by_inputs(node); });
+  const auto last = std::find_if(graph.nodes().rbegin(), graph.nodes().rend(), [](const Node& node) {
+    return node.def->adjust != nullptr || suppresses_by_inputs(node);
+  });
   require(last != graph.nodes().rend(),
           "detection options are given, expected a model with a suppression step");
-  require(last->def->adjust != nullptr,
-          "detection options are given, expected a last suppression step that is recognised, and not node '{}'", last->name);
+  require(
+      last->def->adjust != nullptr,
+      "detection options are given, expected a last suppression step that is recognised, and not node '{}'",
+      last->name);
   Source adjusted{.bytes = bytes, .adjusted = graph.value(last->outputs[0]).name, .detection = detection};
   return Reader{adjusted}.read(0);
 }

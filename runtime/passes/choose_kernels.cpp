@@ -49,7 +49,9 @@ std::vector<bool> values_read(const Graph& graph) {
 void choose_kernels(Graph& graph, const ocl::DeviceInfo& device, const std::string& forced) {
   const std::vector<bool> is_read = values_read(graph);
   for (Node& node : graph.nodes()) {
-    if (graph.origin(node.outputs[0]) != Origin::Device || node.def->ends_segment || !is_read[node.outputs[0]]) continue;
+    if (graph.origin(node.outputs[0]) != Origin::Device || node.def->ends_segment ||
+        !is_read[node.outputs[0]])
+      continue;
     with_node_context(node, [&] {
       const ops::NodeView view = graph.view(node);
       const ops::DeviceTensor& input = view.input(0).device;
@@ -73,7 +75,9 @@ void inline_producers(Graph& graph) {
       node.candidate = nullptr;
       node.is_inlined = true;
     }
-    const Node* producer = node.candidate != nullptr && node.candidate->takes_producer ? sole_producer(graph, node.inputs[0]) : nullptr;
+    const Node* producer = node.candidate != nullptr && node.candidate->takes_producer
+                               ? sole_producer(graph, node.inputs[0])
+                               : nullptr;
     if (producer != nullptr && producer->candidate != nullptr && producer->segment == node.segment &&
         node.candidate->takes_producer(graph.view(node), graph.view(*producer))) {
       inlined.insert(node.inlined = producer);

@@ -133,7 +133,8 @@ void simplify(Graph& graph, bool optimise) {
   rewrite(graph, {fold_constant, spell_out_batch_norm, fold_into_filters, join_gated_activation,
                   flatten_channels_last, drop_expand});
   drop_dead_nodes(graph);
-  rewrite(graph, {fold_constant, join_reshapes, split_before_transpose, merge_summed_layers, project_own_class});
+  rewrite(graph,
+          {fold_constant, join_reshapes, split_before_transpose, merge_summed_layers, project_own_class});
   drop_dead_nodes(graph);
   rewrite(graph, {fold_constant, fuse_step, step_before_view});
   rewrite(graph, {fold_constant, merge_narrow_siblings});

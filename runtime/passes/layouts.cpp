@@ -212,12 +212,43 @@ class Assigner {
   std::unordered_map<ValueId, std::vector<ValueId>> copies_;
 };
 
+/// The value behind a chain of views that nothing else reads.
+ValueId behind_views(const Graph& graph, ValueId id) {
+  for (const Node* view = sole_producer(graph, id); view != nullptr && view->is_view;
+       view = sole_producer(graph, id))
+    id = view->inputs[0];
+  return id;
+}
+
+/// A value that keeps its own arrangement within each row of a place.
+Layout in_rows_of(const Layout& place, const ops::Value& value) {
+  Layout layout = Layout::dense(value.shape, value.arrangement);
+  layout.offset = place.offset;
+  layout.pitches[0] = place.pitches[0];
+  return layout;
+}
+
+/// Whether a value's views lie exactly in `place` if the value lies in its rows, as a head's map does that is
+/// flattened channels-last.
+bool fills_rows_of(const Graph& graph, ValueId root, ValueId viewed, const Layout& place) {
+  const ops::Value& value = graph.value(root);
+  if (value.rank() == 0 || value.shape[0] != place.shape[0] || graph.use_count(root) != 1) return false;
+  bool fills = false;
+  for_each_view(graph, root, in_rows_of(place, value), [&](ValueId id, const Layout& layout) {
+    fills |= id == viewed && layout.same_places(place);
+  });
+  return fills;
+}
+
 Layout own_layout(const Graph& graph, const Values& values, ValueId id) {
   const ops::Value& value = values[id];
   if (value.written_within == no_value) return Layout::dense(value.shape, value.arrangement);
   const Node& whole = *graph.producer(value.written_within);
-  const auto input = static_cast<int>(std::ranges::find(whole.inputs, id) - whole.inputs.begin());
-  return whole.def->place_input({whole, values}, input, own_layout(graph, values, value.written_within));
+  const auto input =
+      std::ranges::find_if(whole.inputs, [&](ValueId each) { return behind_views(graph, each) == id; });
+  const Layout place = whole.def->place_input({whole, values}, static_cast<int>(input - whole.inputs.begin()),
+                                              own_layout(graph, values, value.written_within));
+  return *input == id ? place : in_rows_of(place, value);
 }
 
 }  // namespace
@@ -230,20 +261,23 @@ void concatenate_in_place(Graph& graph) {
     if (node.candidate == nullptr || node.def->place_input == nullptr) continue;
     const ops::Value& whole = graph.value(node.outputs[0]);
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
-      const ValueId id = node.inputs[i];
+      const ValueId viewed = node.inputs[i];
+      const ValueId id = behind_views(graph, viewed);
       ops::Value& part = graph.values()[id];
       const Node* producer = graph.producer(id);
       if (producer == nullptr || producer->candidate == nullptr || producer->segment != node.segment ||
           part.written_within != no_value || part.device.dtype != whole.device.dtype ||
-          std::ranges::count(node.inputs, id) > 1 ||
-          part.arrangement.order.back() != whole.arrangement.order.back()) {
+          std::ranges::count(node.inputs, viewed) > 1) {
         continue;
       }
       const Layout place = node.def->place_input(graph.view(node), i, whole.device.layout);
-      if (cost_of(graph, id, place) >= reorder_cost) continue;
-      part.written_within = node.outputs[0];
-      part.arrangement = whole.arrangement;
-      part.device.layout = place;
+      const bool fits = id == viewed ? part.arrangement.order.back() == whole.arrangement.order.back() &&
+                                           cost_of(graph, id, place) < reorder_cost
+                                     : fills_rows_of(graph, id, viewed, place);
+      if (!fits) continue;
+      part.written_within = graph.values()[viewed].written_within = node.outputs[0];
+      if (id == viewed) part.arrangement = whole.arrangement;
+      part.device.layout = id == viewed ? place : in_rows_of(place, part);
     }
   }
   for (const Node& node : graph.nodes()) resolve_layouts(graph, node, graph.values());

@@ -14,21 +14,26 @@ bool is_plain_pointwise(const Graph& graph, const Node* node) {
   if (op == nullptr || op->groups != 1 || !node->epilogue.empty()) return false;
   const ops::NodeView view = graph.view(*node);
   const ops::Dims& filters = view.input(1).shape;
-  return filters.size() == 4 && filters[2] * filters[3] == 1 && std::ranges::count(op->strides, 1) == std::ssize(op->strides) &&
+  return filters.size() == 4 && filters[2] * filters[3] == 1 &&
+         std::ranges::count(op->strides, 1) == std::ssize(op->strides) &&
          std::ranges::count(op->pads, 0) == std::ssize(op->pads) && view.input(1).is_constant &&
          (!view.has_input(2) || view.input(2).is_constant);
 }
 
-std::int64_t filter_count(const Graph& graph, const Node& conv) { return graph.value(conv.inputs[1]).shape[0].value(); }
+std::int64_t filter_count(const Graph& graph, const Node& conv) {
+  return graph.value(conv.inputs[1]).shape[0].value();
+}
 
 ValueId as_f32(Edit& edit, ValueId id) { return edit.compute(schema::CastDef{.to = DType::F32}, {id}); }
 
 ValueId bias_of(Edit& edit, const Graph& graph, const Node& conv) {
-  return graph.view(conv).has_input(2) ? as_f32(edit, conv.inputs[2]) : edit.constant({DType::F32, {filter_count(graph, conv)}});
+  return graph.view(conv).has_input(2) ? as_f32(edit, conv.inputs[2])
+                                       : edit.constant({DType::F32, {filter_count(graph, conv)}});
 }
 
 ValueId joined_filters(Edit& edit, const Node& first, const Node& second, int axis) {
-  return edit.compute(schema::ConcatDef{.axis = axis}, {as_f32(edit, first.inputs[1]), as_f32(edit, second.inputs[1])});
+  return edit.compute(schema::ConcatDef{.axis = axis},
+                      {as_f32(edit, first.inputs[1]), as_f32(edit, second.inputs[1])});
 }
 
 }  // namespace
@@ -51,9 +56,10 @@ std::optional<Edit> merge_summed_layers(const Graph& graph, const Node& node) {
   if (!can_move(first) || !can_move(second) || first->inputs[0] == second->inputs[0]) return std::nullopt;
   Edit edit{graph, node};
   Node merged = absorbing(absorbing(*first, *second), node);
-  merged.inputs = {edit.compute(schema::ConcatDef{.axis = 1}, {first->inputs[0], second->inputs[0]}),
-                   joined_filters(edit, *first, *second, 1),
-                   edit.compute(schema::Function::Add, {bias_of(edit, graph, *first), bias_of(edit, graph, *second)})};
+  merged.inputs = {
+      edit.compute(schema::ConcatDef{.axis = 1}, {first->inputs[0], second->inputs[0]}),
+      joined_filters(edit, *first, *second, 1),
+      edit.compute(schema::Function::Add, {bias_of(edit, graph, *first), bias_of(edit, graph, *second)})};
   return edit.remove(*first).remove(*second).add(std::move(merged));
 }
 
@@ -62,8 +68,10 @@ std::optional<Edit> merge_narrow_siblings(const Graph& graph, const Node& node) 
   constexpr std::int64_t most_filters = 64;
   // A layer that follows would want its channels aligned, and a view would want them adjacent.
   const auto is_head = [&](const Node* conv) {
-    return is_plain_pointwise(graph, conv) && !graph.is_returned(conv->outputs[0]) && !graph.readers(conv->outputs[0]).empty() &&
-           std::ranges::all_of(graph.readers(conv->outputs[0]), [](const Node* reader) { return reader->def->flow == ops::Flow::Other; });
+    return is_plain_pointwise(graph, conv) && !graph.is_returned(conv->outputs[0]) &&
+           !graph.readers(conv->outputs[0]).empty() &&
+           std::ranges::all_of(graph.readers(conv->outputs[0]),
+                               [](const Node* reader) { return reader->def->flow == ops::Flow::Other; });
   };
   if (!is_head(&node)) return std::nullopt;
   for (const Node* sibling : graph.readers(node.inputs[0])) {
@@ -72,13 +80,17 @@ std::optional<Edit> merge_narrow_siblings(const Graph& graph, const Node& node) 
       continue;
     Edit edit{graph, node};
     const ValueId both = edit.compute(
-        ConvDef{}, {node.inputs[0], joined_filters(edit, node, *sibling, 0),
-                    edit.compute(schema::ConcatDef{}, {bias_of(edit, graph, node), bias_of(edit, graph, *sibling)})});
-    const auto index = [&](std::int64_t value) { return edit.constant(Tensor::of<std::int64_t>({1}, {value})); };
+        ConvDef{},
+        {node.inputs[0], joined_filters(edit, node, *sibling, 0),
+         edit.compute(schema::ConcatDef{}, {bias_of(edit, graph, node), bias_of(edit, graph, *sibling)})});
+    const auto index = [&](std::int64_t value) {
+      return edit.constant(Tensor::of<std::int64_t>({1}, {value}));
+    };
     std::int64_t start = 0;
     for (const Node* part : {&node, sibling}) {
       const std::int64_t end = start + filter_count(graph, *part);
-      edit.add(make_node(part->name, Builder::to_union(schema::SliceDef{}), {both, index(start), index(end), index(1)}, part->outputs));
+      edit.add(make_node(part->name, Builder::to_union(schema::SliceDef{}),
+                         {both, index(start), index(end), index(1)}, part->outputs));
       start = end;
     }
     return edit.remove(*sibling);

@@ -12,7 +12,8 @@ using ops::Dims;
 
 bool is_reshape(const Node* node) {
   using enum schema::Op;
-  return node != nullptr && std::ranges::count(std::array{Reshape, Flatten, Squeeze, Unsqueeze}, node->op.type) > 0;
+  return node != nullptr &&
+         std::ranges::count(std::array{Reshape, Flatten, Squeeze, Unsqueeze}, node->op.type) > 0;
 }
 
 /// Empty for any other node.
@@ -34,14 +35,16 @@ std::optional<Shape> sizes_for(const Dims& from, const Dims& to) {
     sizes.push_back(size.fixed() ? size.value() : -1);
     (size.fixed() ? known : open) = size.fixed() ? known * size : size;
   }
-  const bool is_exact = known != 0 && std::ranges::count(sizes, -1) <= 1 && floor_div(ops::product(from), known) == open;
+  const bool is_exact =
+      known != 0 && std::ranges::count(sizes, -1) <= 1 && floor_div(ops::product(from), known) == open;
   return is_exact ? std::optional{sizes} : std::nullopt;
 }
 
 /// Whether nothing but reshapes and transposes lies between a value and a kernel that could take a step.
 bool ends_an_epilogue(const Graph& graph, ValueId id) {
   const Node* producer = sole_producer(graph, id);
-  while (is_reshape(producer) || !transposed_order(graph, producer).empty()) producer = sole_producer(graph, producer->inputs[0]);
+  while (is_reshape(producer) || !transposed_order(graph, producer).empty())
+    producer = sole_producer(graph, producer->inputs[0]);
   return producer != nullptr && producer->def->takes_epilogue;
 }
 
@@ -56,7 +59,8 @@ std::optional<ValueId> before_view(Edit& edit, const Graph& graph, const Node& v
     return edit.reshape(operand, *sizes);
   }
   if (shape.size() < order.size())
-    operand = edit.compute(schema::UnsqueezeDef{.axes = axis_order(Format::Bfyx, order.size() - shape.size())}, {operand});
+    operand = edit.compute(
+        schema::UnsqueezeDef{.axes = axis_order(Format::Bfyx, order.size() - shape.size())}, {operand});
   std::vector<int> inverse(order.size());
   for (int axis = 0; axis < std::ssize(order); ++axis) inverse[order[axis]] = axis;
   return edit.compute(schema::TransposeDef{.order = inverse}, {operand});
@@ -67,11 +71,13 @@ std::optional<ValueId> before_view(Edit& edit, const Graph& graph, const Node& v
 std::optional<Edit> join_reshapes(const Graph& graph, const Node& node) {
   const Node* earlier = is_reshape(&node) ? graph.producer(node.inputs[0]) : nullptr;
   if (!is_reshape(earlier) || graph.origin(node.outputs[0]) != Origin::Device) return std::nullopt;
-  const std::optional<Shape> sizes = sizes_for(graph.value(earlier->inputs[0]).shape, graph.value(node.outputs[0]).shape);
+  const std::optional<Shape> sizes =
+      sizes_for(graph.value(earlier->inputs[0]).shape, graph.value(node.outputs[0]).shape);
   if (!sizes) return std::nullopt;
   Edit edit{graph, node};
   const ValueId constant = edit.constant(Tensor::of({std::ssize(*sizes)}, *sizes));
-  return edit.add(make_node(node.name, Builder::to_union(schema::ReshapeDef{}), {earlier->inputs[0], constant}, node.outputs));
+  return edit.add(make_node(node.name, Builder::to_union(schema::ReshapeDef{}),
+                            {earlier->inputs[0], constant}, node.outputs));
 }
 
 std::optional<Edit> split_before_transpose(const Graph& graph, const Node& node) {
@@ -85,7 +91,8 @@ std::optional<Edit> split_before_transpose(const Graph& graph, const Node& node)
   int next = 0;
   for (const int axis : order) {
     Dim size = 1;
-    for (; size != source[axis] && next < std::ssize(result); size = size * result[next++]) parts[axis].push_back(next);
+    for (; size != source[axis] && next < std::ssize(result); size = size * result[next++])
+      parts[axis].push_back(next);
     if (size != source[axis]) return std::nullopt;
   }
   Dims split;
@@ -100,7 +107,9 @@ std::optional<Edit> split_before_transpose(const Graph& graph, const Node& node)
   if (split.size() != result.size() || !sizes) return std::nullopt;
   Edit edit{graph, node};
   const ValueId reshaped = edit.reshape(transpose->inputs[0], *sizes);
-  return edit.remove(*transpose).add(make_node(node.name, Builder::to_union(schema::TransposeDef{.order = new_order}), {reshaped}, node.outputs));
+  return edit.remove(*transpose)
+      .add(make_node(node.name, Builder::to_union(schema::TransposeDef{.order = new_order}), {reshaped},
+                     node.outputs));
 }
 
 std::optional<Edit> step_before_view(const Graph& graph, const Node& node) {

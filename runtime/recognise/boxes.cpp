@@ -14,7 +14,8 @@ std::optional<Decoding> as_center_size(const Use& decoded) {
   Slot limit;
   const auto delta = [&](int index) { return column(found.deltas, index) / number(weights[index]); };
   const auto centre = [&](int axis) {
-    return delta(axis) * side(found.boxes, axis) + (column(found.boxes, axis) + 0.5 * side(found.boxes, axis));
+    return delta(axis) * side(found.boxes, axis) +
+           (column(found.boxes, axis) + 0.5 * side(found.boxes, axis));
   };
   const auto reach = [&](int axis) {
     const Pattern capped =
@@ -60,12 +61,10 @@ std::optional<Grid> as_grid(const Use& anchors, const Dims& map) {
   };
   const Patterns corners{spread(1), spread(0), spread(1), spread(0)};
   const Pattern shifts =
-      term(Form::ToFloat, {one_of({columns(corners), term(Form::Join, corners)})}).such_that([&](const Use& use) {
-        return use.shape() == Dims{map[2] * map[3], 1, 4};
-      });
-  const Pattern cells = anything().such_that([&](const Use& use) {
-    return use.value().data && use.shape() == Dims{1, floor_div(map[1], 4), 4};
-  });
+      term(Form::ToFloat, {one_of({columns(corners), term(Form::Join, corners)})})
+          .such_that([&](const Use& use) { return use.shape() == Dims{map[2] * map[3], 1, 4}; });
+  const Pattern cells = anything().such_that(
+      [&](const Use& use) { return use.value().data && use.shape() == Dims{1, floor_div(map[1], 4), 4}; });
   return broadcast(Function::Add, shifts, cells.into(grid.cells)).matches(anchors) ? std::optional{grid}
                                                                                    : std::nullopt;
 }
@@ -143,7 +142,8 @@ std::optional<Replacement> rescaled_boxes(Rebuild& out, const Use& root) {
   Replacement rescaled = *out.counted(boxes);
   const Value rows = out.padded(boxes);
   if (rows.name.empty()) return std::nullopt;
-  rescaled.value = out.add(Function::Mul, {rows, out.vector_of({ratios[0], ratios[1], ratios[0], ratios[1]})});
+  rescaled.value =
+      out.add(Function::Mul, {rows, out.vector_of({ratios[0], ratios[1], ratios[0], ratios[1]})});
   return rescaled;
 }
 

@@ -36,6 +36,7 @@ struct Pyramid {
 };
 
 /// From each level's anchors and deltas, both listed by y, x and then anchor.
-std::optional<Pyramid> as_pyramid(Rebuild& out, const std::vector<Use>& anchors, const std::vector<Use>& deltas);
+std::optional<Pyramid> as_pyramid(Rebuild& out, const std::vector<Use>& anchors,
+                                  const std::vector<Use>& deltas);
 
 }  // namespace clarinet::recognition

@@ -25,7 +25,8 @@ std::optional<Replacement> resized_image(Rebuild& out, const Use& root) {
       image.shape().size() < 3 || !std::equal(shape.begin() + 1, shape.end(), image.value().shape.end() - 3))
     return std::nullopt;
   std::vector<Value> inputs;
-  for (const Use& input : root->arguments) inputs.push_back(input.term != nullptr ? out.value_of(input) : Value{});
+  for (const Use& input : root->arguments)
+    inputs.push_back(input.term != nullptr ? out.value_of(input) : Value{});
   inputs[0] = out.reshaped(out.value_of(image), shape);
   const Value centred = out.add(Function::Sub, {out.add(op, inputs), out.value_of(mean)});
   return Replacement{out.add(Function::Div, {centred, out.value_of(deviation)})};
@@ -36,7 +37,8 @@ std::optional<Replacement> empty_padding(Rebuild& out, const Use& root) {
     return std::nullopt;
   // A view, so that the input keeps its own term.
   const Value x = out.value_of(root->arguments[0]);
-  return Replacement{out.builder.add(ReshapeDef{.allow_zero = true}, {x, out.add(ShapeOfDef{}, {x})}, out.name)};
+  return Replacement{
+      out.builder.add(ReshapeDef{.allow_zero = true}, {x, out.add(ShapeOfDef{}, {x})}, out.name)};
 }
 
 }  // namespace clarinet::recognition

@@ -66,12 +66,18 @@ std::vector<Value> in_one_shape(Rebuild& out, const Scores& scores, const std::v
   for (const auto& [bias, sum] : scores.biases) shape = sum.size() > shape.size() ? sum : shape;
   const auto has_batch = [&](const Use& each) {
     const Dims own = each.shape();
-    return own.size() >= 2 && ops::product({own.begin(), own.end() - 2}) == ops::product({shape.begin(), shape.end() - 2});
+    return own.size() >= 2 &&
+           ops::product({own.begin(), own.end() - 2}) == ops::product({shape.begin(), shape.end() - 2});
   };
-  const auto has_pairs = [&](const Use& each) { return has_batch(each) && with_last_two(shape, each.shape()) == shape; };
+  const auto has_pairs = [&](const Use& each) {
+    return has_batch(each) && with_last_two(shape, each.shape()) == shape;
+  };
   if (!std::ranges::all_of(operands, has_batch) ||
-      !std::ranges::all_of(scores.steps, [&](const Use& step) { return has_pairs(step) && has_pairs(step->made); }) ||
-      !std::ranges::all_of(scores.biases, [&](const auto& bias) { return broadcasts_alike(bias.first.shape(), bias.second, shape); }))
+      !std::ranges::all_of(scores.steps,
+                           [&](const Use& step) { return has_pairs(step) && has_pairs(step->made); }) ||
+      !std::ranges::all_of(scores.biases, [&](const auto& bias) {
+        return broadcasts_alike(bias.first.shape(), bias.second, shape);
+      }))
     return {};
   std::vector<Value> values;
   for (const Use& each : operands) {
@@ -92,7 +98,8 @@ std::optional<Replacement> layer_norm(Rebuild& out, const Use& root) {
   const Dims shape = root.shape();
   const auto row_mean = [&](const Pattern& rows) {
     return term(Form::Mean, {rows}).such_that([&](const Use& mean) {
-      return !shape.empty() && mean->arguments[0].shape() == shape && mean.count() * shape.back() == root.count();
+      return !shape.empty() && mean->arguments[0].shape() == shape &&
+             mean.count() * shape.back() == root.count();
     });
   };
   const Pattern apart = x - row_mean(x);
@@ -134,7 +141,8 @@ std::optional<Replacement> attention(Rebuild& out, const Use& root) {
   const SoftmaxDef& softmax = *weights->node->op.AsSoftmax();
   std::optional<Scores> scores = as_scores(weights->arguments[0], 2);
   const Dims normalised = weights->made.shape();
-  if (!scores || softmax.log || ops::checked_axis(softmax.axis, normalised.size()) + 1 != std::ssize(normalised))
+  if (!scores || softmax.log ||
+      ops::checked_axis(softmax.axis, normalised.size()) + 1 != std::ssize(normalised))
     return std::nullopt;
   const Term& product = *scores->product.term;
   const std::vector<Use> operands{unscaled(product.arguments[0], scores->scale),
@@ -149,18 +157,20 @@ std::optional<Replacement> attention(Rebuild& out, const Use& root) {
   scores->steps.push_back(weights);
   const bool keeps_shape =
       std::ranges::all_of(scores->steps, [](const Use& step) { return step.shape() == step->made.shape(); });
-  std::vector<Value> inputs =
-      keeps_shape ? std::vector{out.value_of(operands[0]), out.value_of(operands[1]), out.value_of(operands[2])}
-                  : in_one_shape(out, *scores, operands);
+  std::vector<Value> inputs = keeps_shape ? std::vector{out.value_of(operands[0]), out.value_of(operands[1]),
+                                                        out.value_of(operands[2])}
+                                          : in_one_shape(out, *scores, operands);
   constexpr int highest_rank = 5;
-  if (inputs.empty() || std::max(out.known(inputs[0]).rank(), root.value().rank()) > highest_rank) return std::nullopt;
+  if (inputs.empty() || std::max(out.known(inputs[0]).rank(), root.value().rank()) > highest_rank)
+    return std::nullopt;
   if (!product.node->op.AsMatMul()->transpose_b) {
     std::vector<int> swapped = axis_order(Format::Bfyx, out.known(inputs[1]).shape.size());
     std::swap(swapped.back(), swapped[swapped.size() - 2]);
     inputs[1] = out.add(TransposeDef{.order = swapped}, {inputs[1]});
   }
   for (const auto& [bias, sum] : scores->biases) inputs.push_back(out.value_of(bias));
-  if (inputs.size() > 4) inputs = {inputs[0], inputs[1], inputs[2], out.add(Function::Add, {inputs[3], inputs[4]})};
+  if (inputs.size() > 4)
+    inputs = {inputs[0], inputs[1], inputs[2], out.add(Function::Add, {inputs[3], inputs[4]})};
   const Value result = out.add(AttentionDef{.scale = scores->scale, .zero_for_nan = zero_for_nan}, inputs);
   return Replacement{keeps_shape ? result : out.reshaped(result, root.shape())};
 }

@@ -61,7 +61,8 @@ Pattern::Pattern(double number)
         const DType dtype = use.value().dtype;
         const double slack = dtype == DType::F32 ? 2e-7 : dtype == DType::F16 ? 5e-4 : 0;
         const double found = use->number.value_or(std::nan(""));
-        return found == number || (std::isfinite(number) && std::abs(found - number) <= slack * std::abs(number));
+        return found == number ||
+               (std::isfinite(number) && std::abs(found - number) <= slack * std::abs(number));
       }} {}
 
 bool Pattern::matches(const Use& use) const {
@@ -157,10 +158,10 @@ Pattern range(const Dim& count) {
 Pattern non_zero(const Pattern& mask) {
   const Pattern counts = node<schema::CumSumDef>({term(Form::ToInteger, {mask}), 0},
                                                  [](const auto& op) { return !op.exclusive && !op.reverse; });
-  const Pattern last =
-      one_of({term(Op::Slice, {counts, -1, anything()}), term(Form::Part, {counts}).such_that([](const Use& use) {
-                return use->numbers[1] + 1 == use->numbers[0];
-              })});
+  const Pattern last = one_of(
+      {term(Op::Slice, {counts, -1, anything()}), term(Form::Part, {counts}).such_that([](const Use& use) {
+         return use->numbers[1] + 1 == use->numbers[0];
+       })});
   return term(Op::Search, {counts, term(Op::Iota, {term(Form::Total, {last})}) + 1});
 }
 

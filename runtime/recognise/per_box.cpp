@@ -1,4 +1,5 @@
-// What torchvision does for each detection after its heads: choosing and pasting masks, and finding keypoints.
+// What torchvision does for each detection after its heads: choosing and pasting masks, and finding
+// keypoints.
 #include <algorithm>
 #include <limits>
 
@@ -20,13 +21,15 @@ Pattern this_turn(const Pattern& x) {
 Pattern resized(const Pattern& x, const Pattern& sizes, Interpolation mode) {
   return node<ResizeDef>({x, term(Form::Join, {anything(), sizes})},
                          [mode](const ResizeDef& op) {
-                           return op.mode == mode && op.axes.empty() && op.coordinates == Coordinates::HalfPixel &&
-                                  op.border == Border::Clamp && op.aspect == Aspect::Stretch && !op.antialias &&
+                           return op.mode == mode && op.axes.empty() &&
+                                  op.coordinates == Coordinates::HalfPixel && op.border == Border::Clamp &&
+                                  op.aspect == Aspect::Stretch && !op.antialias &&
                                   op.cubic_coefficient == ResizeDef{}.cubic_coefficient;
                          })
       .such_that([](const Use& use) {
         const Dims shape = use->arguments[0].shape();
-        return shape.size() == 4 && use->arguments[1]->arguments[0].value().elements == Dims{shape[0], shape[1]};
+        return shape.size() == 4 &&
+               use->arguments[1]->arguments[0].value().elements == Dims{shape[0], shape[1]};
       });
 }
 
@@ -64,7 +67,8 @@ std::optional<Replacement> selected_masks(Rebuild& out, const Use& root) {
     return std::nullopt;
   const Dims shape = logits.shape();
   if (shape.size() != 4 || shape[2] * shape[3] != root->numbers[0] ||
-      !(labels + range(shape[0]) * size(shape[1])).matches(root->arguments[1]) || labels.shape() != Dims{shape[0]})
+      !(labels + range(shape[0]) * size(shape[1])).matches(root->arguments[1]) ||
+      labels.shape() != Dims{shape[0]})
     return std::nullopt;
   // Only a suppression's labels are sure to be among the classes.
   const auto [values, count] = out.rows_of({logits, labels});
@@ -82,8 +86,9 @@ std::optional<Replacement> pasted_masks(Rebuild& out, const Use& root) {
   std::array<Slot, 2> limits;
   const auto centre = [&](int axis) { return (column(boxes, axis + 2) + column(boxes, axis)) * 0.5; };
   const auto reach = [&](int axis) { return side(boxes, axis) * 0.5 * number(growth); };
-  const Pattern box = this_turn(term(Form::ToInteger, {columns({centre(0) - reach(0), centre(1) - reach(1),
-                                                                centre(0) + reach(0), centre(1) + reach(1)})}));
+  const Pattern box = this_turn(term(
+      Form::ToInteger,
+      {columns({centre(0) - reach(0), centre(1) - reach(1), centre(0) + reach(0), centre(1) + reach(1)})}));
   const auto of_two = [](Form form, const Pattern& a, const Pattern& b) {
     return term(form, {term(Form::Join, {a, b})});
   };
@@ -101,8 +106,10 @@ std::optional<Replacement> pasted_masks(Rebuild& out, const Use& root) {
       [](const Use& pads) { return pads.value().elements == Dims{0, 0, 1, 1, 0, 0, 1, 1}; });
   const Pattern bordered =
       node<PadDef>({masks, border}, [](const PadDef& op) { return op.mode == PadMode::Constant; });
-  const Pattern stretched =
-      along(along(resized(this_turn(bordered), term(Form::Join, {extent(1), extent(0)}), Interpolation::Linear), 0, 0), 0, 0);
+  const Pattern stretched = along(
+      along(resized(this_turn(bordered), term(Form::Join, {extent(1), extent(0)}), Interpolation::Linear), 0,
+            0),
+      0, 0);
   const Pattern tall = term(Form::Join, {zeros(first(1), anything()), inside(inside(stretched, 1), 0),
                                          zeros(limits[1] - end(1), anything())});
   const Pattern wide = node<ConcatDef>(
@@ -137,7 +144,8 @@ std::optional<Replacement> keypoints(Rebuild& out, const Use& root) {
   const auto pixels = [&](int axis) { return this_turn(term(Function::Ceil, {extent(axis)})); };
   const Pattern sizes = term(Form::ToInteger, {term(Form::Join, {pixels(1), pixels(0)})});
   const Pattern heat = along(resized(this_turn(maps), sizes, Interpolation::Cubic), 0, 1).into(stretched);
-  const Pattern place = place_of_largest(heat).such_that([&](const Use& use) { return use.count() == points; });
+  const Pattern place =
+      place_of_largest(heat).such_that([&](const Use& use) { return use.count() == points; });
   const Pattern x = term(Function::Mod, {place, width});
   const Pattern y = term(Form::ToFloat, {(place - x) / width});
   const auto in_image = [&](const Pattern& pixel, int axis) {
@@ -156,8 +164,9 @@ std::optional<Replacement> keypoints(Rebuild& out, const Use& root) {
   const Use outer_maps = maps->made;
   if (!is_per_box(out, root, outer_maps, boxes) || outer_maps.shape()[1] != points) return std::nullopt;
   const auto [values, count] = out.rows_of({outer_maps, boxes});
-  const Value part = out.add(SliceDef{}, {out.add(KeypointsDef{}, values), out.builder.integers({gives_scores ? 3 : 0}),
-                                          out.builder.integers({gives_scores ? 4 : 3}), out.builder.integers({1})});
+  const Value part =
+      out.add(SliceDef{}, {out.add(KeypointsDef{}, values), out.builder.integers({gives_scores ? 3 : 0}),
+                           out.builder.integers({gives_scores ? 4 : 3}), out.builder.integers({1})});
   return Replacement{out.reshaped(part, root.shape(), true), count};
 }
 

@@ -25,7 +25,8 @@ std::string attribute_bytes(const OpUnion& op) {
 /// Exporters store a small constant again for each of its readers.
 std::string identity_of(const Use& use) {
   const ops::Value& value = use.value();
-  if (use.graph->producer(use.id) != nullptr || !value.data || !runtime::is_small(value)) return "=" + value.name;
+  if (use.graph->producer(use.id) != nullptr || !value.data || !runtime::is_small(value))
+    return "=" + value.name;
   return to_string(value.dtype) + ops::to_string(value.shape) +
          std::string{reinterpret_cast<const char*>(value.data->data()), value.data->byte_size()};
 }
@@ -138,13 +139,13 @@ std::optional<Replacement> row_by_row(Rebuild& out, const Use& root) {
     if (node.def->rows_read(out.graph().view(node), i, root.id) == root.id) {
       inputs.back() = out.padded(input);
       with_rows.push_back(input);
-    } else if (out.counted(input) != nullptr || (node.def->host_inputs.has(i) && !input.value().is_constant)) {
+    } else if (out.counted(input) != nullptr ||
+               (node.def->host_inputs.has(i) && !input.value().is_constant)) {
       return std::nullopt;
     }
   }
-  const Value count = with_rows.empty() || out.counted(with_rows[0]) == nullptr
-                          ? Value{}
-                          : out.rows_of(with_rows).second;
+  const Value count =
+      with_rows.empty() || out.counted(with_rows[0]) == nullptr ? Value{} : out.rows_of(with_rows).second;
   if (count.name.empty()) return std::nullopt;
   return Replacement{out.add_like(node, inputs)[0], count};
 }

@@ -10,8 +10,9 @@ namespace clarinet {
 namespace recognition {
 namespace {
 
-constexpr std::array rules{resized_image, empty_padding, layer_norm, gelu, attention, suppression, kept_rows,
-                           rescaled_boxes, roi_align, selected_masks, pasted_masks, keypoints, row_by_row};
+constexpr std::array rules{resized_image, empty_padding, layer_norm,     gelu,      attention,
+                           suppression,   kept_rows,     rescaled_boxes, roi_align, selected_masks,
+                           pasted_masks,  keypoints,     row_by_row};
 
 /// Unlike a stored model, this keeps the nodes that constants decide, since patterns look into them.
 std::vector<bool> used_values(const Graph& graph) {
@@ -33,7 +34,8 @@ class Recognition {
   }
 
   Builder run() && {
-    for (const runtime::Input& input : source_.inputs()) copies_[input.value] = out_.builder.input(input.info);
+    for (const runtime::Input& input : source_.inputs())
+      copies_[input.value] = out_.builder.input(input.info);
     const std::vector<bool> is_used = used_values(source_);
     for (const runtime::Node& node : source_.nodes()) {
       if (is_used[node.outputs[0]]) copy(node);
@@ -51,7 +53,8 @@ class Recognition {
   Value copy_of(ValueId id) {
     if (id == ops::no_value) return {};
     const ops::Value& value = source_.value(id);
-    if (copies_[id].name.empty()) copies_[id] = out_.builder.constant(value.data.value_or(Tensor{}), value.name);
+    if (copies_[id].name.empty())
+      copies_[id] = out_.builder.constant(value.data.value_or(Tensor{}), value.name);
     return copies_[id];
   }
 
@@ -89,7 +92,8 @@ class Recognition {
       has_unpasted_masks_ |= unpastes;
       value = unpastes ? counted.unpasted : rows;
       options.count = counted.count;
-      if (output.role == Role::None && counted.count.name == out_.detections.name) options.role = counted.role;
+      if (output.role == Role::None && counted.count.name == out_.detections.name)
+        options.role = counted.role;
     }
     out_.builder.output(output.name, value, options);
   }
@@ -106,7 +110,8 @@ class Recognition {
   void refuse_second_normalising(const runtime::Input& input) const {
     const Preprocessing steps = input.info.preprocessing.value_or(Preprocessing{});
     require((steps.mean.empty() && steps.deviation.empty()) || !is_normalised(input.value),
-            "a mean or deviation is given for '{}', expected neither, as this detector normalises its image itself",
+            "a mean or deviation is given for '{}', expected neither, as this detector normalises its image "
+            "itself",
             input.info.name);
   }
 

@@ -10,19 +10,20 @@ using namespace schema;
 
 /// RoiAlign over rows of an image index and a box.
 Pattern aligned(const Pattern& regions, Slot& map) {
-  return node<PyramidRoiAlignDef>(
-      {term(Form::Part, {regions}, {5, 1, 5}), term(Form::ToInteger, {column(regions, 0, 5)}), nothing(), map},
-      [](const PyramidRoiAlignDef& op) {
-        return op.preset == RoiPreset::Torchvision && op.scales.size() == 1 && !op.box_order &&
-               !op.normalized && !op.level_rule && !op.sampling;
-      });
+  return node<PyramidRoiAlignDef>({term(Form::Part, {regions}, {5, 1, 5}),
+                                   term(Form::ToInteger, {column(regions, 0, 5)}), nothing(), map},
+                                  [](const PyramidRoiAlignDef& op) {
+                                    return op.preset == RoiPreset::Torchvision && op.scales.size() == 1 &&
+                                           !op.box_order && !op.normalized && !op.level_rule && !op.sampling;
+                                  });
 }
 
 Pattern of_first_image(Slot& boxes) {
   return term(Form::Interleave, {term(Form::Fill, {0, anything()}), boxes}, {1, 4});
 }
 
-Replacement pooled(Rebuild& out, const PyramidRoiAlignDef& op, const Use& boxes, const std::vector<Value>& maps) {
+Replacement pooled(Rebuild& out, const PyramidRoiAlignDef& op, const Use& boxes,
+                   const std::vector<Value>& maps) {
   auto [inputs, count] = out.rows_of({boxes});
   inputs.insert(inputs.end(), {count.name.empty() ? Value{} : out.counted(boxes)->images, {}});
   inputs.insert(inputs.end(), maps.begin(), maps.end());
@@ -44,7 +45,8 @@ std::optional<Replacement> over_levels(Rebuild& out, const Use& root) {
   Slot coarsest;
   const Pattern extent = term(Function::Sqrt, {side(boxes, 0) * side(boxes, 1)}) / number(canonical_size);
   const Pattern octave = term(Function::Log, {extent}) / std::numbers::ln2 + number(canonical_level) + 1e-6;
-  const Pattern clamped = term(Function::Clip, {term(Function::Floor, {octave}), number(finest), number(coarsest)});
+  const Pattern clamped =
+      term(Function::Clip, {term(Function::Floor, {octave}), number(finest), number(coarsest)});
   const Pattern levels = term(Form::ToInteger, {clamped}) - number(finest);
 
   PyramidRoiAlignDef op;
@@ -69,8 +71,9 @@ std::optional<Replacement> over_levels(Rebuild& out, const Use& root) {
     if (level > 0) op.scales.push_back(own_op.scales[0]);
     maps.push_back(out.value_of(map));
   }
-  if (std::ssize(maps) != coarsest.real() - finest.real() + 1 || canonical_level.whole() != canonical_level.real() ||
-      boxes.shape().size() != 2 || root.shape()[0] != boxes.shape()[0])
+  if (std::ssize(maps) != coarsest.real() - finest.real() + 1 ||
+      canonical_level.whole() != canonical_level.real() || boxes.shape().size() != 2 ||
+      root.shape()[0] != boxes.shape()[0])
     return std::nullopt;
   op.min_level = finest.whole();
   op.canonical_size = canonical_size.real();

@@ -35,7 +35,8 @@ std::optional<Candidates> as_suppression(const Use& kept) {
   const Patterns inputs{ordered, one_list, number(most_of_a_class), number(iou)};
   const Pattern indices =
       column(term(Op::Slice, {term(Op::ClassNms, inputs, {0}), 0, term(Op::ClassNms, inputs, {1})}), 2, 3);
-  const Pattern is_empty = term(Function::Equal, {term(Form::Product, {term(Op::ShapeOf, {found.boxes})}), 0});
+  const Pattern is_empty =
+      term(Function::Equal, {term(Form::Product, {term(Op::ShapeOf, {found.boxes})}), 0});
   if (!term(Form::Head, {one_of({term(Op::If, {is_empty, nothing(), indices}), indices})}).matches(kept))
     return std::nullopt;
   // A model that keeps every box would need room for all of them.
@@ -54,7 +55,8 @@ Candidates before_filters(Candidates after) {
     Slot mask;
     Slot bound;
     const Pattern kept = non_zero(mask);
-    if (!rows(before.boxes, kept, 4).matches(after.boxes) || !rows(before.scores, kept, 1).matches(after.scores) ||
+    if (!rows(before.boxes, kept, 4).matches(after.boxes) ||
+        !rows(before.scores, kept, 1).matches(after.scores) ||
         !rows(before.labels, kept, 1).matches(after.labels))
       return after;
     const auto is_long = [&](int axis) { return at_least(side(before.boxes, axis), number(bound)); };
@@ -74,10 +76,12 @@ Candidates before_filters(Candidates after) {
 /// The values (0) or places (1) of a list's largest `most`, or of all if it has fewer.
 Pattern best(const Pattern& list, Slot& most, std::int64_t output) {
   const Pattern k = single(term(Form::Least, {term(Form::Join, {number(most), anything()})}));
-  return node<TopKDef>({list, k}, [](const TopKDef& op) { return op.largest; }, output)
+  return node<TopKDef>(
+             {list, k}, [](const TopKDef& op) { return op.largest; }, output)
       .such_that([&most](const Use& use) {
         const Use& given = use->arguments[0];
-        const Dim length = given.shape()[ops::checked_axis(use->node->op.AsTopK()->axis, given.shape().size())];
+        const Dim length =
+            given.shape()[ops::checked_axis(use->node->op.AsTopK()->axis, given.shape().size())];
         return most.whole() >= 1 && length == given.count() &&
                size(length).matches(use->arguments[1]->arguments[0]->arguments[1]);
       });
@@ -87,12 +91,15 @@ Pattern softmax_of(Slot& logits) {
   return term(Op::Softmax, {logits}).such_that([](const Use& use) {
     const SoftmaxDef& op = *use->node->op.AsSoftmax();
     const Dims shape = use->made.shape();
-    return !op.log && ops::checked_axis(op.axis, shape.size()) + 1 == std::ssize(shape) && shape.back().fixed();
+    return !op.log && ops::checked_axis(op.axis, shape.size()) + 1 == std::ssize(shape) &&
+           shape.back().fixed();
   });
 }
 
 Pattern filled(double number, const Dim& count) {
-  return term(Form::Fill, {number, anything()}).such_that([count](const Use& use) { return use.count() == count; });
+  return term(Form::Fill, {number, anything()}).such_that([count](const Use& use) {
+    return use.count() == count;
+  });
 }
 
 /// An R-CNN's first stage: the best anchors of each level, suppressed within it.
@@ -121,7 +128,8 @@ std::optional<Detections> proposals(Rebuild& out, const Candidates& from) {
     const Pattern places = best(list, per_level, 1);
     const std::optional<Use> map = as_map(lists[level]);
     if (!(level == 0 ? places : places + size(before)).matches(chosen.parts()[level]) ||
-        list.term != lists[level].term || !map || map->count() * 4 != out.use(pyramid->deltas[level]).count() ||
+        list.term != lists[level].term || !map ||
+        map->count() * 4 != out.use(pyramid->deltas[level]).count() ||
         !filled(static_cast<double>(level), map->count()).matches(levels.parts()[level]))
       return std::nullopt;
     before = before + list.count();
@@ -148,7 +156,8 @@ std::optional<Detections> refined_boxes(Rebuild& out, const Candidates& from) {
     return term(Form::Part, {all}, {width * classes, width, width * classes});
   };
   Clipping clipping;
-  if (!foreground(anything(), 1).matches(from.scores) || !foreground(clipping.pattern(), 4).matches(from.boxes) ||
+  if (!foreground(anything(), 1).matches(from.scores) ||
+      !foreground(clipping.pattern(), 4).matches(from.boxes) ||
       !foreground(term(Form::Tile, {range(classes)}), 1).matches(from.labels))
     return std::nullopt;
   const std::optional<Decoding> decoding = as_decoding(clipping.boxes);
@@ -195,16 +204,20 @@ std::optional<Detections> prior_boxes(Rebuild& out, const Candidates& from) {
   options.suppression.top_k = per_class.whole();
   options.suppression.background = 0;
   options.suppression.ties = Ties::ByGroup;
-  const auto shaped = [&](const Use& use, const Dims& shape) { return out.reshaped(out.value_of(use), shape); };
+  const auto shaped = [&](const Use& use, const Dims& shape) {
+    return out.reshaped(out.value_of(use), shape);
+  };
   return stages::add_prior_boxes(out.builder, shaped(logits, {1, priors, classes}),
-                                 shaped(decoding->deltas, {1, priors, 4}), shaped(decoding->boxes, {priors, 4}),
+                                 shaped(decoding->deltas, {1, priors, 4}),
+                                 shaped(decoding->boxes, {priors, 4}),
                                  out.vector_of({clipping.height, clipping.width}), options, out.name);
 }
 
 /// PyTorch's floor division, which allows for negative numbers.
 Pattern floor_quotient(const Pattern& a, const Pattern& b) {
-  const Pattern rounds = term(Function::And, {term(Function::Xor, {above(0, a), above(0, b)}),
-                                              term(Function::Not, {term(Function::Equal, {term(Function::Mod, {a, b}), 0})})});
+  const Pattern rounds =
+      term(Function::And, {term(Function::Xor, {above(0, a), above(0, b)}),
+                           term(Function::Not, {term(Function::Equal, {term(Function::Mod, {a, b}), 0})})});
   return one_of({term(Op::Where, {rounds, a / b - 1, a / b}), a / b});
 }
 
@@ -213,7 +226,8 @@ Value score_map(Rebuild& out, const Use& scores, bool as_logits) {
   Slot logits;
   Slot centreness;
   const auto sigmoid = [](const Pattern& x) { return term(Function::Sigmoid, {x}); };
-  if (!(as_logits ? sigmoid(logits) : term(Function::Sqrt, {sigmoid(logits) * sigmoid(centreness)})).matches(scores))
+  if (!(as_logits ? sigmoid(logits) : term(Function::Sqrt, {sigmoid(logits) * sigmoid(centreness)}))
+           .matches(scores))
     return {};
   const std::optional<Use> map = as_map(logits);
   if (!map || as_logits) return map ? out.value_of(*map) : Value{};
@@ -260,7 +274,8 @@ std::optional<Detections> level_boxes(Rebuild& out, const Candidates& from) {
     }
     maps.push_back(score_map(out, scores, options.are_logits));
     const std::optional<Use> map = as_map(own_deltas);
-    if (maps.back().name.empty() || !map || out.use(maps.back()).count() * 4 != map->count() * classes.whole() ||
+    if (maps.back().name.empty() || !map ||
+        out.use(maps.back()).count() * 4 != map->count() * classes.whole() ||
         coding.weights != options.coding.weights || coding.max_log_size != options.coding.max_log_size ||
         coding.distances != options.coding.distances)
       return std::nullopt;
@@ -291,7 +306,8 @@ std::optional<Replacement> suppression(Rebuild& out, const Use& root) {
   const std::optional<Detections> found = candidates ? detections_from(out, *candidates) : std::nullopt;
   if (!candidates || !found) return std::nullopt;
   out.detections = found->count;
-  out.kept_rows[{root.term, candidates->boxes.term}] = {found->boxes, found->count, Role::Boxes, found->images};
+  out.kept_rows[{root.term, candidates->boxes.term}] = {found->boxes, found->count, Role::Boxes,
+                                                        found->images};
   out.kept_rows[{root.term, candidates->scores.term}] = {found->scores, found->count, Role::Scores};
   out.kept_rows[{root.term, candidates->labels.term}] = {found->labels, found->count, Role::Labels};
   return std::nullopt;

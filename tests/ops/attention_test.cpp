@@ -17,16 +17,17 @@ Operand mask(std::int64_t queries, std::int64_t keys) {
 
 std::vector<Case> cases() {
   const AttentionDef scaled{.scale = 0.2F};
-  return {{"heads", scaled, {fed({2, 3, 70, 32}), fed({2, 3, 131, 32}, 1), fed({2, 3, 131, 32}, 2)}},
-          {"a bias, and depths that fill no step",
-           scaled,
-           {fed({2, 2, 3, 5, 24}), fed({2, 2, 3, 49, 24}, 1), fed({2, 2, 3, 49, 40}, 2), fed({2, 1, 5, 49}, 3)},
-           true},
-          {"keys shared by the heads", scaled, {fed({4, 17, 128}), fed({1, 65, 128}, 1), fed({65, 64}, 2)}},
-          {"masked keys",
-           AttentionDef{.scale = 0.2F, .zero_for_nan = true},
-           {fed({9, 64}), fed({90, 64}, 1), fed({90, 64}, 2), mask(9, 90)}},
-          {"no key", scaled, {fed({3, 8}), fed({0, 8}), fed({0, 8})}, true}};
+  return {
+      {"heads", scaled, {fed({2, 3, 70, 32}), fed({2, 3, 131, 32}, 1), fed({2, 3, 131, 32}, 2)}},
+      {"a bias, and depths that fill no step",
+       scaled,
+       {fed({2, 2, 3, 5, 24}), fed({2, 2, 3, 49, 24}, 1), fed({2, 2, 3, 49, 40}, 2), fed({2, 1, 5, 49}, 3)},
+       true},
+      {"keys shared by the heads", scaled, {fed({4, 17, 128}), fed({1, 65, 128}, 1), fed({65, 64}, 2)}},
+      {"masked keys",
+       AttentionDef{.scale = 0.2F, .zero_for_nan = true},
+       {fed({9, 64}), fed({90, 64}, 1), fed({90, 64}, 2), mask(9, 90)}},
+      {"no key", scaled, {fed({3, 8}), fed({0, 8}), fed({0, 8})}, true}};
 }
 
 TEST_CASE("attention weighs the values by the softmax of the scores") {

@@ -26,7 +26,8 @@ TEST_CASE("anchors match the reference") {
       "anchors", {DType::F32},
       {{"chosen", two_levels, {fed({2, 3, 24, 40}), as_given(numbers), fed({2, 3, 3, 5}), fed({2, 3, 2, 3})}},
        {"all", two_levels, {fed({2, 3, 24, 40}), left_out(), fed({2, 3, 3, 5}), fed({2, 3, 2, 3})}}});
-  const Case given{"", AnchorsDef{.cells = {-1, -2, 3, 4.5F}}, {fed({1, 1, 8, 8}), left_out(), fed({1, 1, 1, 2})}};
+  const Case given{
+      "", AnchorsDef{.cells = {-1, -2, 3, 4.5F}}, {fed({1, 1, 8, 8}), left_out(), fed({1, 1, 1, 2})}};
   CHECK(reference_of(given) == Numbers{-1, -2, 3, 4.5, 3, -2, 7, 4.5});
 }
 
@@ -59,7 +60,9 @@ TEST_CASE("boxes decode as the reference does") {
                       DecodeBoxesDef{.weights = {2, 2, 1, 1}, .max_log_size = 0},
                       {box, {Tensor::of<float>({4}, {1, -2, 9, 0})}, integers({99, 35})}}) ==
         Numbers{20, 0, 35, 20});
-  CHECK(reference_of({"", DecodeBoxesDef{.distances = true}, {box, {Tensor::of<float>({4}, {0.5F, 1, 2, 0})}}}) == Numbers{10, 0, 60, 40});
+  CHECK(reference_of(
+            {"", DecodeBoxesDef{.distances = true}, {box, {Tensor::of<float>({4}, {0.5F, 1, 2, 0})}}}) ==
+        Numbers{10, 0, 60, 40});
   check_candidate("decode_boxes", float_types,
                   {{"shared by the batch",
                     DecodeBoxesDef{},
@@ -73,10 +76,13 @@ TEST_CASE("boxes decode as the reference does") {
 
 TEST_CASE("a keypoint is the peak of its map, stretched over the box") {
   const Operand map{Tensor::of<float>({1, 1, 2, 3}, {0, 0, 0, 0, 0, 7})};
-  CHECK(reference_of({"", KeypointsDef{}, {map, {Tensor::of<float>({1, 4}, {10, 20, 13, 22})}}}) == Numbers{12.5, 21.5, 1, 7});
-  const Operand boxes = as_given(Tensor::of<float>({4, 4}, {1, 2, 40.5F, 77.25F, 9, 9, 9.25F, 12, 0, 5, 300, 8, 0, 0, 1e6, 9}));
+  CHECK(reference_of({"", KeypointsDef{}, {map, {Tensor::of<float>({1, 4}, {10, 20, 13, 22})}}}) ==
+        Numbers{12.5, 21.5, 1, 7});
+  const Operand boxes =
+      as_given(Tensor::of<float>({4, 4}, {1, 2, 40.5F, 77.25F, 9, 9, 9.25F, 12, 0, 5, 300, 8, 0, 0, 1e6, 9}));
   for (const char* candidate : {"teams", "serial"})
-    check_candidate(candidate, {DType::F32}, {{"stretched, shrunk and too wide", KeypointsDef{}, {fed({4, 3, 9, 14}), boxes}}});
+    check_candidate(candidate, {DType::F32},
+                    {{"stretched, shrunk and too wide", KeypointsDef{}, {fed({4, 3, 9, 14}), boxes}}});
 }
 
 TEST_CASE("each box gets its class's mask") {
@@ -84,7 +90,11 @@ TEST_CASE("each box gets its class's mask") {
   check_candidate("select_masks", float_types,
                   {{"ragged", SelectMasksDef{}, {fed({3, 5, 6, 7}), labels}, true}});
   for (const char* candidate : {"teams", "serial"}) {
-    check_candidate(candidate, {DType::F16}, {{"of a convolution", ProjectMasksDef{}, {fed({3, 75, 6, 7}), labels, weights({5, 75, 1, 1}), weights({5})}, true}});
+    check_candidate(candidate, {DType::F16},
+                    {{"of a convolution",
+                      ProjectMasksDef{},
+                      {fed({3, 75, 6, 7}), labels, weights({5, 75, 1, 1}), weights({5})},
+                      true}});
   }
   Builder b;
   b.output("y", b.add(SelectMasksDef{},

@@ -16,6 +16,9 @@ std::vector<Case> convolutions() {
        {fed({3, 72, 14, 14}), weights({136, 72, 3, 3}), weights({136})},
        true},
       {"pointwise", ConvDef{}, {fed({2, 64, 7, 7}), weights({288, 64, 1, 1})}, true},
+      {"a deep sum for few pixels",
+       ConvDef{.pads = {1, 1, 1, 1}},
+       {fed({1, 712, 5, 4}), weights({40, 712, 3, 3}), weights({40})}},
       {"strided pointwise", ConvDef{.strides = {2, 2}}, {fed({2, 32, 9, 13}), weights({64, 32, 1, 1})}},
       {"first layer",
        ConvDef{.strides = {2, 2}, .pads = {3, 3, 3, 3}},
@@ -90,7 +93,8 @@ void check_on_mma(const std::vector<Case>& cases) {
 }
 
 int variants_of(const std::string& candidate) {
-  return std::ranges::find(ops::definition_of(Op::Conv).candidates, candidate, &ops::Candidate::name)->variants;
+  return std::ranges::find(ops::definition_of(Op::Conv).candidates, candidate, &ops::Candidate::name)
+      ->variants;
 }
 
 TEST_CASE("the dense references give values worked by hand") {
@@ -190,13 +194,21 @@ TEST_CASE("convolution: a depthwise layer runs inside the pointwise one after it
     const int stride = 1 + variant % 2;
     const int taps = variant % 4 == 0 ? 5 : 3;
     Builder b;
-    const auto weights_of = [&](const Shape& shape) { return b.constant(seeded(shape, DType::F16, 1, 0.25)); };
+    const auto weights_of = [&](const Shape& shape) {
+      return b.constant(seeded(shape, DType::F16, 1, 0.25));
+    };
     const Value x = b.input("x", DType::F16, {2, channels, 9, 13}, Format::Byxf);
     const Value inner = b.add(ConvDef{.strides = {stride, stride}, .pads = {1, 2, 1, 0}, .groups = channels},
                               {x, weights_of({channels, 1, taps, taps}), weights_of({channels})}, "inner");
-    b.output("y", b.add(ConvDef{}, {b.add(Function::HardSwish, {inner}), weights_of({72, channels, 1, 1}), weights_of({72})}), Format::Byxf);
-    const Trial trial{.settings = {.options = {.hopper = false}, .forced_variant = variant}, .tolerance = 4e-3};
-    const auto nodes = check_against_reference(b.build(), {{{"x", seeded({2, channels, 9, 13}, DType::F16)}}}, trial).describe();
+    b.output("y",
+             b.add(ConvDef{},
+                   {b.add(Function::HardSwish, {inner}), weights_of({72, channels, 1, 1}), weights_of({72})}),
+             Format::Byxf);
+    const Trial trial{.settings = {.options = {.hopper = false}, .forced_variant = variant},
+                      .tolerance = 4e-3};
+    const auto nodes =
+        check_against_reference(b.build(), {{{"x", seeded({2, channels, 9, 13}, DType::F16)}}}, trial)
+            .describe();
     CHECK(std::ranges::find(nodes, "inner", &NodeDescription::name)->kernel == "fused");
   }
 }

@@ -70,7 +70,7 @@ TEST_CASE("RoI align in every type and layout") {
       {{"torchvision", op(Torchvision),
         with_pyramid({as_given(seeded_boxes({30}, 140)), images_for(30), left_out()}, 4, 67), true},
        {"detectron2", op(Detectron2),
-        with_pyramid({as_given(seeded_boxes({30}, 140)), images_for(30), left_out()}, 3)},
+        with_pyramid({as_given(seeded_boxes({30}, 140)), images_for(30), left_out()}, 3, 64)},
        {"matterport", PyramidRoiAlignDef{.preset = Matterport},
         with_pyramid({{seeded_boxes({1, 1, 30}, 1)}, left_out(), {meta}}, 4, 16)},
        {"normalised bins",

@@ -124,10 +124,11 @@ std::vector<Case> top_ks() {
                                 fed({2, 12, side, side + 3}),
                                 fed({2, 12, 2, 3})};
   };
-  return {{"a level with too few", TopKPerLevelDef{.k = 25}, levels(9)},
-          {"classes", TopKPerLevelDef{.k = 40, .classes = 3}, {{seeded_scores({2, 6, 5, 4})}, fed({2, 8, 5, 4})}},
-          {"slices", TopKPerLevelDef{.k = 100}, levels(90)},
-          {"more than a batch of keys", TopKPerLevelDef{.k = 2500}, levels(50)}};
+  return {
+      {"a level with too few", TopKPerLevelDef{.k = 25}, levels(9)},
+      {"classes", TopKPerLevelDef{.k = 40, .classes = 3}, {{seeded_scores({2, 6, 5, 4})}, fed({2, 8, 5, 4})}},
+      {"slices", TopKPerLevelDef{.k = 100}, levels(90)},
+      {"more than a batch of keys", TopKPerLevelDef{.k = 2500}, levels(50)}};
 }
 
 TEST_CASE("suppression drops a box only above the threshold, and breaks ties as stated") {

@@ -118,6 +118,78 @@ TEST_CASE("concatenation and slicing launch nothing where they can be views") {
   check_against_reference(repeated, {{{"x", seeded({2, 16, 5, 6})}}});
 }
 
+TEST_CASE("heads that are flattened channels-last write straight into their concatenation") {
+  const auto heads = [](const std::vector<int>& order) {
+    return model_of([&](Builder& b, const Value& x) {
+      const auto head = [&](int stride) {
+        const Value turned = b.add(TransposeDef{.order = order}, {conv(b, x, 12, 3, stride)});
+        return b.add(ReshapeDef{}, {turned, b.integers({0, -1, 4})});
+      };
+      return b.add(SoftmaxDef{.axis = 2}, {b.add(ConcatDef{.axis = 1}, {head(1), head(2)})});
+    });
+  };
+  CHECK(launches_of(heads({0, 2, 3, 1})) == 3);
+  for (const std::vector<int>& order : {std::vector{0, 2, 3, 1}, {0, 3, 2, 1}, {0, 1, 2, 3}})
+    check_against_reference(heads(order), {{{"x", seeded({2, 16, 5, 6})}}, {{"x", seeded({1, 16, 1, 1})}}});
+}
+
+TEST_CASE("two pointwise layers that are summed become one") {
+  const auto summed = [](int size) {
+    return model_of([=](Builder& b, const Value& x) {
+      const Value first = b.add(Relu, {conv(b, x, 16, 3)});
+      return b.add(Add, {conv(b, first, 24), conv(b, b.add(Relu, {conv(b, first, 32, 3)}), 24, size)});
+    });
+  };
+  for (const int size : {1, 3}) {
+    CHECK(launches_of(summed(size)) == (size == 1 ? 3 : 4));
+    check_against_reference(summed(size), {{{"x", seeded({2, 16, 5, 6})}}});
+  }
+}
+
+TEST_CASE("narrow heads that read one map become one layer") {
+  const auto heads = [](std::int64_t filters) {
+    return model_of([=](Builder& b, const Value& x) {
+      const auto best_of = [&](const Value& head) {
+        return b.add_node(Builder::to_union(TopKDef{.axis = 1}), {head, b.integers({2})})[0];
+      };
+      return b.add(Sub, {best_of(conv(b, x, 3)), best_of(conv(b, x, filters))});
+    });
+  };
+  for (const std::int64_t filters : {12, 80}) {
+    CHECK(std::ranges::count(kernel_ops(prepared(heads(filters))), "Conv") == (filters == 12 ? 1 : 2));
+    check_against_reference(heads(filters), {{{"x", seeded({2, 16, 5, 6})}}});
+  }
+}
+
+TEST_CASE("a mask head's last layer computes only each box's own class") {
+  Builder b;
+  const Value masks = conv(b, b.input("x", DType::F32, {3, 16, 5, 6}, Format::Byxf), 7);
+  b.output("y", b.add(SelectMasksDef{}, {masks, b.input("labels", DType::I32, {3})}));
+  const Model model = b.build();
+  CHECK(kernel_ops(prepared(model)) == Names{"ProjectMasks"});
+  check_against_reference(
+      model, {{{"x", seeded({3, 16, 5, 6})}, {"labels", Tensor::of<std::int32_t>({3}, {6, 0, 2})}}});
+}
+
+TEST_CASE("a step fuses through the views between it and its producer") {
+  check_becomes({"Conv"}, model_of([](Builder& b, const Value& x) {
+                  const Value last = b.add(TransposeDef{.order = {0, 2, 3, 1}}, {conv(b, x, 16)});
+                  return b.add(Relu, {b.add(Mul, {last, b.constant(seeded({16}))})});
+                }));
+}
+
+TEST_CASE("heads are split from their tokens with no copy") {
+  Builder b;
+  const Value tokens = b.add(Abs, {b.input("x", DType::F32, {2, 5, 12})});
+  const Value joined = b.add(ReshapeDef{}, {b.add(FlattenDef{.axis = 2}, {tokens}), b.integers({2, 60})});
+  const Value turned = b.add(TransposeDef{.order = {1, 0}}, {joined});
+  const Value heads = b.add(ReshapeDef{}, {turned, b.integers({5, 3, 4, 2})});
+  b.output("y", b.add(SoftmaxDef{.axis = 2}, {heads}));
+  const Model model = b.build();
+  CHECK(kernel_ops(prepared(model)) == Names{"Elementwise", "Softmax"});
+  check_against_reference(model, {{{"x", seeded({2, 5, 12})}}});
+}
+
 TEST_CASE("f16 mode keeps activations in half, and logits and outputs in f32") {
   const Model model = model_of([](Builder& b, const Value& x) {
     const Value odd = conv(b, x, 19, 3, 1, "odd");

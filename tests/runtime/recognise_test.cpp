@@ -29,7 +29,8 @@ struct Spelled {
   Names kernels_for(const Value& y) {
     b.output("y", y);
     const Model recognised = recognise(b).build();
-    check_close(reference_outputs(recognised, inputs).at("y"), reference_outputs(b.build(), inputs).at("y"), 1e-4);
+    check_close(reference_outputs(recognised, inputs).at("y"), reference_outputs(b.build(), inputs).at("y"),
+                1e-4);
     return kernel_ops(prepared(recognised));
   }
 };
@@ -41,7 +42,8 @@ Names layer_norm(int mean_axis, int variance_axis, Function centring) {
   const Value x = m.input({2, 6, 6});
   const Value apart = m.b.add(centring, {x, m.b.add(ReduceDef{.axes = {mean_axis}}, {x})});
   const Value variance = m.b.add(ReduceDef{.axes = {variance_axis}}, {m.with(Function::Pow, apart, 2)});
-  return m.kernels_for(m.b.add(Function::Div, {apart, m.b.add(Function::Sqrt, {m.with(Function::Add, variance, 0.25)})}));
+  return m.kernels_for(
+      m.b.add(Function::Div, {apart, m.b.add(Function::Sqrt, {m.with(Function::Add, variance, 0.25)})}));
 }
 
 TEST_CASE("a spelled-out layer norm is one kernel") {
@@ -55,10 +57,12 @@ TEST_CASE("a spelled-out layer norm is one kernel") {
 Names gelu(bool uses_tanh, double factor) {
   Spelled m;
   const Value x = m.b.add(MatMulDef{}, {m.input({3, 8}), m.input({8, 8})});
-  const Value cubic = m.b.add(Function::Add, {x, m.with(Function::Mul, m.with(Function::Pow, x, 3), 0.044715)});
+  const Value cubic =
+      m.b.add(Function::Add, {x, m.with(Function::Mul, m.with(Function::Pow, x, 3), 0.044715)});
   const Value sign = uses_tanh ? m.b.add(Function::Tanh, {m.with(Function::Mul, cubic, factor)})
                                : m.b.add(Function::Erf, {m.with(Function::Div, x, factor)});
-  return m.kernels_for(m.with(Function::Mul, m.b.add(Function::Mul, {x, m.with(Function::Add, sign, 1)}), 0.5));
+  return m.kernels_for(
+      m.with(Function::Mul, m.b.add(Function::Mul, {x, m.with(Function::Add, sign, 1)}), 0.5));
 }
 
 TEST_CASE("a spelled-out GELU joins the layer before it") {
@@ -78,7 +82,8 @@ Names attention(int softmax_axis, const Shape& bias, const Shape& windows) {
     scores = m.b.add(Function::Add, {m.reshape(scores, windows), m.b.constant(seeded({3, 1, 5, 5}))});
     scores = m.reshape(scores, {6, 2, 5, 5});
   }
-  return m.kernels_for(m.b.add(MatMulDef{}, {m.b.add(SoftmaxDef{.axis = softmax_axis}, {scores}), m.input({6, 2, 5, 4})}));
+  return m.kernels_for(
+      m.b.add(MatMulDef{}, {m.b.add(SoftmaxDef{.axis = softmax_axis}, {scores}), m.input({6, 2, 5, 4})}));
 }
 
 TEST_CASE("attention is one kernel, with its scales and biases") {
@@ -90,8 +95,11 @@ TEST_CASE("attention is one kernel, with its scales and biases") {
 
 TEST_CASE("a frozen batch norm folds into its convolution") {
   Spelled m;
-  const auto by_channel = [&](unsigned seed) { return m.reshape(m.b.constant(seeded({4}, DType::F32, seed)), {1, -1, 1, 1}); };
-  const Value deviation = m.b.add(Function::Sqrt, {m.with(Function::Add, m.b.add(Function::Abs, {by_channel(1)}), 1e-5)});
+  const auto by_channel = [&](unsigned seed) {
+    return m.reshape(m.b.constant(seeded({4}, DType::F32, seed)), {1, -1, 1, 1});
+  };
+  const Value deviation =
+      m.b.add(Function::Sqrt, {m.with(Function::Add, m.b.add(Function::Abs, {by_channel(1)}), 1e-5)});
   const Value scale = m.b.add(Function::Mul, {by_channel(2), m.b.add(Function::Reciprocal, {deviation})});
   const Value shift = m.b.add(Function::Sub, {by_channel(3), m.b.add(Function::Mul, {by_channel(4), scale})});
   const Value map = m.b.add(ConvDef{}, {m.input({1, 3, 5, 5}), m.b.constant(seeded({4, 3, 1, 1}))});
@@ -104,8 +112,11 @@ TEST_CASE("a frozen batch norm folds into its convolution") {
 TEST_CASE("what is written twice is computed once") {
   Spelled m;
   const Value x = m.input({4, 5});
-  const auto softmax = [&](int axis, double factor) { return m.b.add(SoftmaxDef{.axis = axis}, {m.with(Function::Mul, x, factor)}); };
-  const Names kernels = m.kernels_for(m.b.add(ConcatDef{}, {softmax(1, 2), softmax(1, 2), softmax(0, 2), softmax(1, 3)}));
+  const auto softmax = [&](int axis, double factor) {
+    return m.b.add(SoftmaxDef{.axis = axis}, {m.with(Function::Mul, x, factor)});
+  };
+  const Names kernels =
+      m.kernels_for(m.b.add(ConcatDef{}, {softmax(1, 2), softmax(1, 2), softmax(0, 2), softmax(1, 3)}));
   CHECK(std::ranges::count(kernels, "Softmax") == 3);
   CHECK(std::ranges::count(kernels, "Elementwise") == 2);
 }

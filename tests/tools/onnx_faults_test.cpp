@@ -118,6 +118,22 @@ TEST_CASE("a Loop grows what it carries") {
   }
 }
 
+TEST_CASE("sequences are split, indexed, grown in a Loop and joined") {
+  const std::string body = loop_inputs + node("SequenceAt", "rows turn", "row") +
+                           node("Neg", "row", "negated") + node("SequenceInsert", "so_far negated", "more") +
+                           output("go") + output("more");
+  const std::string graph =
+      yes + "initializer {name: 'turns' data_type: 7 int64_data: 2}" +
+      "initializer {name: 'last' data_type: 7 int64_data: -1}" +
+      node("SplitToSequence", "x", "rows", integer("keepdims", 0)) + node("SequenceEmpty", "", "none") +
+      node("Loop", "turns yes none", "grown", subgraph("body", body)) +
+      node("SequenceAt", "rows last", "end") + node("SequenceInsert", "grown end last", "all") +
+      node("ConcatFromSequence", "all", "y", integer("axis", 1) + integer("new_axis", 1));
+  const Tensor y = run(graph, filled({3, 2}, 1, 1));
+  CHECK(y.shape() == Shape{2, 3});
+  CHECK(numbers_of(y) == Numbers{-1, 5, -3, -2, 6, -4});
+}
+
 TEST_CASE("a Loop that never ends is an error that names it") {
   const std::string body = loop_inputs + node("Neg", "so_far", "next") + output("go") + output("next");
   Session session = session_of(

@@ -33,7 +33,9 @@ class Levels(nn.Module):
 
 def second_stage(levels, classes):
     return {
-        "rpn_anchor_generator": AnchorGenerator([(20 << i, 30 << i) for i in range(levels)], [(0.7, 1.5)] * levels),
+        "rpn_anchor_generator": AnchorGenerator(
+            [(20 << i, 30 << i) for i in range(levels)], [(0.7, 1.5)] * levels
+        ),
         "rpn_pre_nms_top_n_test": 150,
         "rpn_post_nms_top_n_test": 60,
         "rpn_score_thresh": 0.1,
@@ -62,7 +64,9 @@ def keypoint_rcnn():
 
 def retinanet():
     anchors = AnchorGenerator([(16, 24), (32, 48), (64, 96)], [(0.5, 1.0)] * 3)
-    return RetinaNet(Levels(3), 5, anchor_generator=anchors, topk_candidates=70, detections_per_img=40, **SIZES)
+    return RetinaNet(
+        Levels(3), 5, anchor_generator=anchors, topk_candidates=70, detections_per_img=40, **SIZES
+    )
 
 
 def fcos():

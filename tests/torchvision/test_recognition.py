@@ -29,7 +29,9 @@ def scene(height=192, width=256):
 
 
 def described(runner, model):
-    return json.loads(subprocess.run([runner.command, model, "--describe"], capture_output=True, check=True).stdout)
+    return json.loads(
+        subprocess.run([runner.command, model, "--describe"], capture_output=True, check=True).stdout
+    )
 
 
 @pytest.fixture
@@ -88,7 +90,9 @@ def test_half_weights_and_odd_names(runner, stock):
         name, weights = tensor.name, numpy_helper.to_array(tensor)
         if weights.ndim == 4 and weights.size > 100:
             tensor.CopyFrom(numpy_helper.from_array(weights.astype(np.float16), f"权重/é:{name}"))
-            model.graph.node.insert(0, onnx.helper.make_node("Cast", [tensor.name], [name], f"ü:{name}", to=1))
+            model.graph.node.insert(
+                0, onnx.helper.make_node("Cast", [tensor.name], [name], f"ü:{name}", to=1)
+            )
     model.graph.output.reverse()
     onnx.save(model, stock)
     inputs = {"image": scene()}
@@ -101,7 +105,9 @@ def test_a_batch_gives_the_single_runs(runner, stock):
     images = torch.stack([scene() for _ in range(3)])
     batched = runner.folder / "batch.onnx"
     names = [f"{name}{image}" for image in range(3) for name in ("boxes", "labels", "scores", "masks")]
-    torch.onnx.export(toy.trained(), (images,), batched, dynamo=False, input_names=["images"], output_names=names)
+    torch.onnx.export(
+        toy.trained(), (images,), batched, dynamo=False, input_names=["images"], output_names=names
+    )
     together = runner.run(batched, {"images": images}, "f32").outputs
     for index, image in enumerate(images):
         alone = runner.run(stock, {"image": image}, "f32").outputs

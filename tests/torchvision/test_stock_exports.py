@@ -49,7 +49,9 @@ def test_detectors(runner, name):
         assert result.report["host_waits"] == 0
         for output, values in in_order_of(expected, result.outputs).items():
             errors = (values - expected[output]).abs().reshape(len(values), -1).amax(1)
-            assert (errors <= 0.05).float().mean() >= 0.9, output
+            # A pasted mask or a keypoint jumps by a pixel where its box rounds the other way.
+            allowed = 1e-3 * expected["boxes"].std() if output in {"boxes", "keypoints"} else 0.05
+            assert (errors <= allowed).float().mean() >= 0.9, output
 
 
 @full_size
@@ -61,5 +63,7 @@ def test_dense_models(runner, name, exporter):
     has_one_size = name in {"swin_t", "vit_b_16"}
     export(net, scenes(2, [224, 224]), exporter, model, free_axes=[0] if has_one_size else [0, 2, 3])
     for images in scenes(2, [224, 224]), scenes(3, [224, 224] if has_one_size else [160, 288]):
-        check = close(runner.run(model, {"x": images}, "f32").outputs["y"], expected_of(model, {"x": images})["y"])
+        check = close(
+            runner.run(model, {"x": images}, "f32").outputs["y"], expected_of(model, {"x": images})["y"]
+        )
         assert check.agrees, check.figures

@@ -52,7 +52,9 @@ def seeded_classifier(name: str, size: list[int]) -> torch.nn.Module:
     return net
 
 
-def export(net: torch.nn.Module, example: torch.Tensor, exporter: str, path: Path, free_axes: Sequence[int] = ()) -> None:
+def export(
+    net: torch.nn.Module, example: torch.Tensor, exporter: str, path: Path, free_axes: Sequence[int] = ()
+) -> None:
     # Without gradients PyTorch would take a fused attention that the older exporter cannot write.
     with warnings.catch_warnings(), torch.enable_grad():
         warnings.simplefilter("ignore")

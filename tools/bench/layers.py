@@ -41,13 +41,27 @@ def random_layer(draw: random.Random) -> tuple[str, nn.Module, list[int]]:
         batch, side = draw.choice([1, 1, 2, 5, 16, 128]), draw.choice([64, 100, 224, 333, 512, 1000, 2048])
         side = max(side // draw.choice([1, 2, 4, 8, 16]), 4)
         pixels = batch * side * side * (4 if kind == "transposed" else 1)
-        if pixels * max(channels, filters) < 4e7 and 1e7 < pixels * channels * filters * taps**2 / groups < 6e10:
+        if (
+            pixels * max(channels, filters) < 4e7
+            and 1e7 < pixels * channels * filters * taps**2 / groups < 6e10
+        ):
             break
     layer = (nn.ConvTranspose2d if kind == "transposed" else nn.Conv2d)(
-        channels, filters, taps, stride, dilation * (taps - 1) // 2, dilation=dilation, groups=groups, bias=False
+        channels,
+        filters,
+        taps,
+        stride,
+        dilation * (taps - 1) // 2,
+        dilation=dilation,
+        groups=groups,
+        bias=False,
     )
     text = f"{kind} {batch}x{side}x{side}, {channels} to {filters}, {taps}x{taps}/{stride}"
-    return text + f" g{groups}" * (kind == "grouped") + f" d{dilation}" * (dilation > 1), layer, [batch, side, side, channels]
+    return (
+        text + f" g{groups}" * (kind == "grouped") + f" d{dilation}" * (dilation > 1),
+        layer,
+        [batch, side, side, channels],
+    )
 
 
 def measured(work: str, net: nn.Module, shape: list[int], settings: Settings, runner: Runner) -> Row:
@@ -65,7 +79,9 @@ def measured(work: str, net: nn.Module, shape: list[int], settings: Settings, ru
     if settings.timed:
         # A crop reads only what it writes.
         moved = torch.zeros((min(x.numel(), expected.numel()) + expected.numel()) // 2).to(x)
-        label, peer_work = ("cuDNN", partial(theirs, x)) if list(net.parameters()) else ("a copy", moved.clone)
+        label, peer_work = (
+            ("cuDNN", partial(theirs, x)) if list(net.parameters()) else ("a copy", moved.clone)
+        )
         timed = peer.graphed(peer_work) if peer.DEVICE == "cuda" else peer_work
         row.add_times(result.median_ms, {label: peer.median_ms(timed)})
     return row
@@ -90,4 +106,6 @@ def measure_copies(_: str, settings: Settings, runner: Runner) -> list[Row]:
         "reorder to channels last": (lambda x: x.permute(0, 2, 3, 1), large),
         "elementwise": (lambda x: (x * 1.5 + 2).relu(), large),
     }
-    return [measured(work, ChannelsLast(move), shape, settings, runner) for work, (move, shape) in works.items()]
+    return [
+        measured(work, ChannelsLast(move), shape, settings, runner) for work, (move, shape) in works.items()
+    ]

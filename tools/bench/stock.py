@@ -46,15 +46,19 @@ def seed_dense_detector(net: Any, image: torch.Tensor) -> None:
     }
     for bias in biases.values():
         bias.zero_()
-    standardise(dict.fromkeys(biases, 1.0), [], lambda: net([image]))
+    # Boxes with no area cannot be matched by their overlap: large deltas push RetinaNet's out of the image,
+    # and FCOS clamps its distances at 0.
+    regression = getattr(net.head.regression_head, "bbox_reg", None)
+    standardise({layer: 0.2 if layer is regression else 1.0 for layer in biases}, [], lambda: net([image]))
     if hasattr(net, "center_sampling_radius"):
-        # FCOS clamps its distances at 0, and boxes with no area cannot be matched by their overlap.
         net.head.regression_head.bbox_reg.bias += 4
 
 
 def seeded_detector(name: str, image: torch.Tensor) -> Any:
     net = torchvision.models.get_model(name, weights_backbone=None).eval().to(peer.DEVICE)
-    (seed_weights if hasattr(net, "rpn") or name in DETECTORS else seed_dense_detector)(net, image.to(peer.DEVICE))
+    (seed_weights if hasattr(net, "rpn") or name in DETECTORS else seed_dense_detector)(
+        net, image.to(peer.DEVICE)
+    )
     return net.cpu()
 
 
@@ -69,7 +73,9 @@ def measure_stock_export(work: str, settings: Settings, runner: Runner) -> list[
     has_masks = name.startswith("mask")
     converted = {pastes: runner.folder / f"converted_{pastes}.clnet" for pastes in {has_masks, False}}
     for pastes, path in converted.items() if name in DETECTORS else ():
-        detector_graph.save(detector_graph.to_onnx(net, pastes), path, runner.command.with_name("import_onnx"))
+        detector_graph.save(
+            detector_graph.to_onnx(net, pastes), path, runner.command.with_name("import_onnx")
+        )
 
     [expected] = peer.deployed(net, "f32")([image.to(peer.DEVICE)])
     rows = []
@@ -78,13 +84,17 @@ def measure_stock_export(work: str, settings: Settings, runner: Runner) -> list[
         in_half = theirs(their_images)[0] if precision == "f16" else None
         for pastes, path in converted.items():
             unpastes = has_masks and not pastes
-            result = runner.run(stock, {"image": image}, precision, settings.timed, ["--unpasted-masks"] * unpastes)
+            result = runner.run(
+                stock, {"image": image}, precision, settings.timed, ["--unpasted-masks"] * unpastes
+            )
             label = f"{work} {size[0]}x{size[1]}" + ", unpasted" * unpastes
             rows.append(Row(label, precision, *same_set(result.outputs, expected, in_half), result.report))
             if not settings.timed:
                 continue
             times = {} if unpastes else {"whole, eager": peer.median_ms(partial(theirs, their_images))}
             if name in DETECTORS:
-                times["clarinet, converted"] = runner.run(path, {"image": image[None]}, precision, True).median_ms
+                times["clarinet, converted"] = runner.run(
+                    path, {"image": image[None]}, precision, True
+                ).median_ms
             rows[-1].add_times(result.median_ms, times)
     return rows

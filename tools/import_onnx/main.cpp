@@ -44,7 +44,8 @@ void check_class_count(const Model& model, const std::string& path) {
 }
 
 void run(const Arguments& arguments) {
-  ImportOptions options{.half_weights = arguments.half_weights, .recognition = {.paste_masks = !arguments.unpasted_masks}};
+  ImportOptions options{.half_weights = arguments.half_weights,
+                        .recognition = {.paste_masks = !arguments.unpasted_masks}};
   Preprocessing steps = arguments.preprocessing;
   if (!arguments.size.empty()) {
     steps.height = arguments.size.front();

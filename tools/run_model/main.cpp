@@ -44,7 +44,8 @@ void declare_options(CLI::App& parser, Arguments& arguments) {
           "f16 keeps dense layers in half. Default: the model's types")
       ->check(CLI::IsMember({"f32", "f16"}));
   parser.add_flag("--portable", arguments.compile.portable, "Allow no vendor's kernel");
-  parser.add_flag("--no-hopper{false}", arguments.compile.hopper, "Give a Hopper GPU the kernels of other NVIDIA GPUs");
+  parser.add_flag("--no-hopper{false}", arguments.compile.hopper,
+                  "Give a Hopper GPU the kernels of other NVIDIA GPUs");
   parser
       .add_option_function<std::string>(
           "--cache-dir", [&](const std::string& text) { arguments.compile.cache_dir = text; },
@@ -125,7 +126,8 @@ Json report_of(const Device& device, const CompiledModel& model, const RunStatis
 Model open_model(const Arguments& arguments) {
   if (extension_of(arguments.model) == ".onnx")
     return import_onnx(arguments.model, {.recognition = {.paste_masks = !arguments.unpasted_masks}});
-  require(!arguments.unpasted_masks, "{}: found --unpasted-masks for a stored model, expected it at its import", arguments.model);
+  require(!arguments.unpasted_masks,
+          "{}: found --unpasted-masks for a stored model, expected it at its import", arguments.model);
   return Model::load(arguments.model);
 }
 
