@@ -15,25 +15,40 @@ ops::Launch::Words after_long(cl_long first, const ops::Launch::Words& others) {
   return words;
 }
 
-}  // namespace
-
-cl_long AddressFinder::address_of(const cl::Buffer& buffer) {
-  const auto [entry, is_new] = found_.try_emplace(buffer());
-  if (is_new) {
-    const cl::Buffer answer = model_.device->allocate(sizeof(cl_long), queue_);
-    cl::Kernel kernel{model_.programs.at(model_.prepared.find_address.value_or(-1)), "find_address"};
-    kernel.setArg(0, buffer);
-    kernel.setArg(1, answer);
-    std::vector<cl::Event> written(1);
-    queue_.enqueueNDRangeKernel(kernel, {}, {1}, {1}, nullptr, written.data());
-    queue_.enqueueReadBuffer(answer, CL_TRUE, 0, sizeof(cl_long), &entry->second, &written);
-  }
-  return entry->second;
+cl_long address_of(const cl::Buffer& buffer, const cl::Program& find_address, ocl::Device& device,
+                   const cl::CommandQueue& queue) {
+  const cl::Buffer answer = device.allocate(sizeof(cl_long), queue);
+  cl::Kernel kernel{find_address, "find_address"};
+  kernel.setArg(0, buffer);
+  kernel.setArg(1, answer);
+  std::vector<cl::Event> written(1);
+  queue.enqueueNDRangeKernel(kernel, {}, {1}, {1}, nullptr, written.data());
+  cl_long address = 0;
+  queue.enqueueReadBuffer(answer, CL_TRUE, 0, sizeof(address), &address, &written);
+  return address;
 }
 
-BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Compiled& model,
-                         const std::function<Address(ops::MemoryId)>& locate, const cl::Buffer& status,
-                         AddressFinder* addresses)
+/// For each queue and buffer, the first and the last launch that uses it.
+using Users = std::map<std::pair<int, cl_mem>, std::array<int, 2>>;
+
+Users outermost_users(std::span<const NodeLaunch> launches, const Schedule& schedule, const Locate& locate,
+                      const cl::Buffer& status) {
+  Users users;
+  for (int i = 0; i < std::ssize(launches); ++i) {
+    for (const ops::Launch::Argument& argument : launches[i].launch.arguments) {
+      const auto* buffer = std::get_if<ops::Launch::Buffer>(&argument);
+      if (buffer == nullptr && !std::holds_alternative<ops::Launch::Status>(argument)) continue;
+      cl_mem memory = buffer != nullptr ? locate(buffer->tensor.memory).buffer() : status();
+      users.try_emplace({schedule.slots[i].queue, memory}, std::array{i, i}).first->second[1] = i;
+    }
+  }
+  return users;
+}
+
+}  // namespace
+
+BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Compiled& model, const Locate& locate,
+                         const cl::Buffer& status, const std::function<cl_long(const cl::Buffer&)>& bypass)
     : node_{model.prepared.nodes[node_launch.node].node},
       items_{static_cast<std::size_t>(node_launch.launch.groups) * node_launch.launch.program.group_size},
       group_size_{static_cast<std::size_t>(node_launch.launch.program.group_size)} {
@@ -43,19 +58,18 @@ BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Compiled& model,
   const auto set_words = [&](const Launch::Words& words) {
     kernel_.setArg(next++, sizeof(words[0]) * words.size(), words.data());
   };
+  // What the last buffer's offsets start from.
+  cl_long base = 0;
+  const auto set_buffer = [&](const cl::Buffer& buffer) {
+    base = bypass ? bypass(buffer) : 0;
+    kernel_.setArg(next++, base != 0 ? cl::Buffer{} : buffer);
+  };
   const auto bind = [&] {
     const std::string name{model.prepared.programs[launch.program.index].spec.source->name};
     kernel_ = cl::Kernel{model.programs[launch.program.index], name.c_str()};
-    std::vector<cl_mem> passed;
-    // What the last buffer's offsets start from.
-    cl_long base = 0;
     for (const Launch::Argument& argument : launch.arguments) {
       if (const auto* buffer = std::get_if<Launch::Buffer>(&argument)) {
-        const cl::Buffer memory = locate(buffer->tensor.memory).buffer;
-        const bool is_repeat = addresses != nullptr && std::ranges::count(passed, memory()) > 0;
-        base = is_repeat ? addresses->address_of(memory) : 0;
-        kernel_.setArg(next++, is_repeat ? cl::Buffer{} : memory);
-        passed.push_back(memory());
+        set_buffer(locate(buffer->tensor.memory).buffer);
       } else if (const auto* placement = std::get_if<Launch::Placement>(&argument)) {
         const ops::DeviceTensor& tensor = placement->tensor;
         const auto start = static_cast<cl_long>((base + locate(tensor.memory).bytes) / size_of(tensor.dtype));
@@ -66,8 +80,8 @@ BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Compiled& model,
       } else if (const auto* words = std::get_if<Launch::Words>(&argument)) {
         set_words(*words);
       } else {
-        kernel_.setArg(next++, status);
-        set_words({model.first_number + node_launch.node});
+        set_buffer(status);
+        set_words(after_long(base / cl_long{sizeof(cl_uint)}, {model.first_number + node_launch.node, 0}));
       }
     }
   };
@@ -81,6 +95,25 @@ void BoundLaunch::enqueue(const cl::CommandQueue& queue, std::span<const cl_even
                                                waits.empty() ? nullptr : waits.data(), event);
   if (result != CL_SUCCESS)
     with_node_context(*node_, [&] { throw ocl::to_error({result, "clEnqueueNDRangeKernel"}); });
+}
+
+std::vector<BoundLaunch> bind_launches(std::span<const NodeLaunch> launches, const Schedule& schedule,
+                                       const Compiled& model, const Locate& locate, const cl::Buffer& status,
+                                       const cl::CommandQueue& queue) {
+  const std::optional<int>& finder = model.prepared.find_address;
+  const Users users = outermost_users(launches, schedule, locate, status);
+  std::map<cl_mem, cl_long> addresses;
+  std::vector<BoundLaunch> bound;
+  for (int i = 0; i < std::ssize(launches); ++i) {
+    const auto bypass = [&](const cl::Buffer& buffer) -> cl_long {
+      if (!finder || std::ranges::count(users.at({schedule.slots[i].queue, buffer()}), i) > 0) return 0;
+      const auto [entry, is_new] = addresses.try_emplace(buffer());
+      if (is_new) entry->second = address_of(buffer, model.programs[*finder], *model.device, queue);
+      return entry->second;
+    };
+    bound.emplace_back(launches[i], model, locate, status, bypass);
+  }
+  return bound;
 }
 
 Status::Status(ocl::Device& device, const cl::CommandQueue& queue)

@@ -3,6 +3,7 @@
 #include "cl/device.hpp"
 #include "cl/fault.hpp"
 #include "runtime/plan/prepared.hpp"
+#include "runtime/plan/schedule.hpp"
 
 namespace clarinet::runtime {
 
@@ -14,27 +15,14 @@ struct Address {
   std::size_t bytes = 0;
 };
 
-/// Asks the device where buffers lie, each once.
-class AddressFinder {
- public:
-  AddressFinder(const Compiled& model, const cl::CommandQueue& queue) : model_{model}, queue_{queue} {}
-
-  cl_long address_of(const cl::Buffer& buffer);
-
- private:
-  const Compiled& model_;
-  const cl::CommandQueue& queue_;
-  std::map<cl_mem, cl_long> found_;
-};
+using Locate = std::function<Address(ops::MemoryId)>;
 
 /// A launch with its arguments set, so that running it is one call.
 class BoundLaunch {
  public:
-  /// NVIDIA's driver spends time on each buffer argument, even a repeated one. Given `addresses`, a repeat
-  /// becomes a null pointer with the buffer's address in its offset.
-  BoundLaunch(const NodeLaunch& launch, const Compiled& model,
-              const std::function<Address(ops::MemoryId)>& locate, const cl::Buffer& status,
-              AddressFinder* addresses = nullptr);
+  /// A buffer for which `bypass` gives an address becomes a null pointer, with that address in its offset.
+  BoundLaunch(const NodeLaunch& launch, const Compiled& model, const Locate& locate, const cl::Buffer& status,
+              const std::function<cl_long(const cl::Buffer&)>& bypass = nullptr);
 
   void enqueue(const cl::CommandQueue& queue, std::span<const cl_event> waits = {},
                cl_event* event = nullptr) const;
@@ -45,6 +33,13 @@ class BoundLaunch {
   std::size_t items_;
   std::size_t group_size_;
 };
+
+/// NVIDIA's driver spends 0.3 us on each buffer among a launch's arguments. There only the first and the last
+/// launch on each queue name a buffer, which keeps it alive and on the device, and the others get its
+/// address.
+std::vector<BoundLaunch> bind_launches(std::span<const NodeLaunch> launches, const Schedule& schedule,
+                                       const Compiled& model, const Locate& locate, const cl::Buffer& status,
+                                       const cl::CommandQueue& queue);
 
 /// The word in which kernels report faults.
 class Status {

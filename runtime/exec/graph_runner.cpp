@@ -129,22 +129,18 @@ Address GraphRunner::address_of(const BoundPlan& bound, ops::MemoryId memory) co
 
 void GraphRunner::bind(BoundPlan& bound) {
   const Plan& plan = bound.plan;
-  AddressFinder finder{model_, queues_.main()};
-  AddressFinder* addresses = prepared_.find_address ? &finder : nullptr;
-  const auto bind_launch = [&](const NodeLaunch& launch) {
-    return BoundLaunch{launch, model_, [&](ops::MemoryId memory) { return address_of(bound, memory); },
-                       queues_.status().buffer(), addresses};
-  };
+  const Locate locate = [&](ops::MemoryId memory) { return address_of(bound, memory); };
+  const cl::Buffer& status = queues_.status().buffer();
   if (!plan.uploads.empty() || !plan.own_offsets.empty())
     bound.own_memory = model_.device->allocate(plan.own_bytes, queues_.main());
   queues_.fence();
   for (const auto& [offset, contents] : plan.uploads)
     queues_.copy(Located::on_host(contents), {bound.own_memory, offset});
   for (const NodeLaunch& launch : plan.once) {
-    bind_launch(launch).enqueue(queues_.main());
+    BoundLaunch{launch, model_, locate, status}.enqueue(queues_.main());
     queues_.fence();
   }
-  for (const NodeLaunch& launch : plan.launches) bound.launches.push_back(bind_launch(launch));
+  bound.launches = bind_launches(plan.launches, bound.schedule, model_, locate, status, queues_.main());
   bound.events.resize(plan.launches.size());
 }
 

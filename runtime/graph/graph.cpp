@@ -93,6 +93,11 @@ ValueId Graph::add_constant(std::string name, const Tensor& contents) {
   return id;
 }
 
+bool Graph::comes_before(const Node& first, const Node& second) const {
+  const std::list<Node>::const_iterator start = links_[first.outputs[0]].producer.value_or(Position{});
+  return std::any_of(std::next(start), nodes_.end(), [&](const Node& node) { return &node == &second; });
+}
+
 void Graph::make_constant(ValueId id, const Tensor& contents) {
   set_contents(values_[id], contents.in_format(Format::Bfyx));
   values_[id].is_constant = true;

@@ -98,6 +98,8 @@ class Graph {
   const Node* producer(ValueId id) const { return links_[id].producer ? &**links_[id].producer : nullptr; }
   /// A node appears once for each time that it reads the value.
   const std::vector<const Node*>& readers(ValueId id) const { return links_[id].readers; }
+  /// It takes time with their distance.
+  bool comes_before(const Node& first, const Node& second) const;
   bool is_returned(ValueId id) const { return links_[id].times_returned > 0; }
   /// Being returned counts as a use.
   std::size_t use_count(ValueId id) const { return links_[id].readers.size() + links_[id].times_returned; }

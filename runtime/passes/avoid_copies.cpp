@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "runtime/passes/passes.hpp"
 
 namespace clarinet::runtime {
@@ -45,6 +47,24 @@ std::optional<Edit> drop_expand(const Graph& graph, const Node& node) {
     Node direct = node;
     direct.inputs[side] = expand->inputs[0];
     return Edit{graph, node}.add(std::move(direct));
+  }
+  return std::nullopt;
+}
+
+std::optional<Edit> extend_earlier_concat(const Graph& graph, const Node& node) {
+  const schema::ConcatDef* op = node.op.AsConcat();
+  if (op == nullptr || graph.origin(node.outputs[0]) != Origin::Device) return std::nullopt;
+  for (const Node* other : graph.readers(node.inputs[0])) {
+    const auto shared = std::ssize(other->inputs);
+    if (other->op.AsConcat() == nullptr || other->op.AsConcat()->axis != op->axis || shared < 2 ||
+        shared >= std::ssize(node.inputs) ||
+        !std::equal(other->inputs.begin(), other->inputs.end(), node.inputs.begin()) ||
+        !graph.comes_before(*other, node))
+      continue;
+    Node extended = node;
+    extended.inputs.erase(extended.inputs.begin() + 1, extended.inputs.begin() + shared);
+    extended.inputs[0] = other->outputs[0];
+    return Edit{graph, node}.add(std::move(extended));
   }
   return std::nullopt;
 }

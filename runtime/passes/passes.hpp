@@ -19,6 +19,8 @@ std::optional<Edit> join_gated_activation(const Graph& graph, const Node& node);
 std::optional<Edit> flatten_channels_last(const Graph& graph, const Node& node);
 /// An elementwise node broadcasts by itself, and needs no Expand before it.
 std::optional<Edit> drop_expand(const Graph& graph, const Node& node);
+/// A concatenation that starts as an earlier one does takes that one's output, so that both can share memory.
+std::optional<Edit> extend_earlier_concat(const Graph& graph, const Node& node);
 /// A reshape of a reshape is one, which may be a view where the first is not.
 std::optional<Edit> join_reshapes(const Graph& graph, const Node& node);
 /// A reshape that only splits the axes of a transposed reshape comes first, so that the two can join.

@@ -118,6 +118,18 @@ TEST_CASE("concatenation and slicing launch nothing where they can be views") {
   check_against_reference(repeated, {{{"x", seeded({2, 16, 5, 6})}}});
 }
 
+TEST_CASE("a concatenation that grows with each layer copies nothing") {
+  const Model dense = model_of([](Builder& b, const Value& x) {
+    std::vector<Value> maps{conv(b, x, 16), conv(b, x, 16, 3)};
+    while (maps.size() < 5) maps.push_back(conv(b, b.add(ConcatDef{.axis = 1}, maps), 16, 3));
+    const Value all = conv(b, b.add(ConcatDef{.axis = 1}, maps), 16);
+    maps.resize(3);
+    return b.add(Add, {all, conv(b, b.add(Abs, {b.add(ConcatDef{.axis = 1}, maps)}), 16, 3)});
+  });
+  CHECK(launches_of(dense) == 10);
+  check_against_reference(dense, {{{"x", seeded({2, 16, 5, 6})}}});
+}
+
 TEST_CASE("heads that are flattened channels-last write straight into their concatenation") {
   const auto heads = [](const std::vector<int>& order) {
     return model_of([&](Builder& b, const Value& x) {
