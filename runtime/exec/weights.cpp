@@ -10,7 +10,7 @@ constexpr std::size_t alignment = 256;
 struct Piece {
   int node;
   std::size_t bytes;
-  std::optional<Tensor> contents;
+  const std::optional<Tensor>* contents;
   Address* address;
 
   std::size_t room() const { return (bytes + alignment - 1) / alignment * alignment; }
@@ -23,10 +23,10 @@ Weights::Weights(const Prepared& model, ocl::Device& device, const cl::CommandQu
   std::vector<Piece> pieces;
   pieces.reserve(model.blocks.size() + model.resident_constants.size());
   for (std::size_t i = 0; i < blocks_.size(); ++i)
-    pieces.push_back({model.blocks[i].node, model.blocks[i].bytes, model.blocks[i].contents, &blocks_[i]});
+    pieces.push_back({model.blocks[i].node, model.blocks[i].bytes, &model.blocks[i].contents, &blocks_[i]});
   for (const auto& [id, node] : model.resident_constants) {
-    const Tensor contents = model.graph.value(id).data.value_or(Tensor{});
-    pieces.push_back({node, contents.byte_size(), contents, &constants_[id]});
+    const std::optional<Tensor>& contents = model.graph.value(id).data;
+    pieces.push_back({node, contents ? contents->byte_size() : 0, &contents, &constants_[id]});
   }
   std::ranges::stable_sort(pieces, {}, &Piece::node);
 
@@ -41,8 +41,8 @@ Weights::Weights(const Prepared& model, ocl::Device& device, const cl::CommandQu
       *piece->address = next;
       Stretch& stretch = of_nodes_.try_emplace(piece->node, Stretch{next}).first->second;
       if (stretch.start.buffer() == next.buffer()) stretch.bytes += piece->room();
-      if (piece->contents && piece->bytes > 0)
-        queue.enqueueWriteBuffer(next.buffer, CL_TRUE, next.bytes, piece->bytes, piece->contents->data());
+      if (const std::optional<Tensor>& contents = *piece->contents; contents && piece->bytes > 0)
+        queue.enqueueWriteBuffer(next.buffer, CL_TRUE, next.bytes, piece->bytes, contents->data());
     }
     bytes_ += size;
   }
