@@ -1,6 +1,8 @@
 // The operators that are a plain copy: Cast, Reorder and Expand.
 #include "ops/copy/copy.hpp"
 
+#include <algorithm>
+
 #include "ops/core/reference.hpp"
 
 namespace clarinet::ops {
@@ -40,13 +42,43 @@ void expand_reference(const NodeView& node, std::span<Tensor> outputs) {
   copy_by_coordinate(data_of(node, 0), outputs[0], [](const Shape& at) { return at; });
 }
 
+/// The axis along which the source's elements are adjacent, if the walk's vectors would have to gather them.
+std::optional<int> turn_axis(const Layout& source, const Walk& walk) {
+  const Dim& lane_pitch = source.pitches[walk.lane_axis()];
+  if (walk.lanes < 4 || lane_pitch == 0 || lane_pitch == 1) return std::nullopt;
+  for (const int axis : walk.order) {
+    if (source.pitches[axis] == 1 && !below(source.shape[axis], walk.lanes)) return axis;
+  }
+  return std::nullopt;
+}
+
+Kernel prepare_copy(Job (*describe)(const NodeView&), const NodeView& node, Setup& setup) {
+  Walk walk = Walk::over_output(node, setup);
+  const Layout source = describe(node).inputs[0].second.layout;
+  const std::optional<int> axis = source.shape.empty() ? std::nullopt : turn_axis(source, walk);
+  if (!axis) return single_job(node, setup, job_program(kernels::copy, setup), walk, describe);
+  Program program = job_program(kernels::turn, setup);
+  program.define("COOPERATE", 1)
+      .define("TURN_AXIS", *axis)
+      .define("TURN_ACCESS", source.has_rows_along(*axis, walk.lanes) ? "ACCESS_ALIGNED" : "ACCESS_ADJACENT")
+      .define("TURN_RAGGED", !source.shape[*axis].multiple_of(walk.lanes));
+  std::erase(walk.order, *axis);
+  walk.order.insert(walk.order.begin() + 1, *axis);
+  const int team = std::min(4, program.group_size());
+  return single_job(node, setup, program, walk, [=, turned = *axis](const NodeView& planned) {
+    Job job = describe(planned);
+    job.domain = job.target.shape();
+    job.domain[turned] = ceil_div(job.domain[turned], team * walk.lanes);
+    job.team_work = job.team_size = team;
+    job.team_work_adjacent = true;
+    return job;
+  });
+}
+
 }  // namespace
 
 Candidate copy_candidate(Job (*describe)(const NodeView&)) {
-  return {.name = "copy", .prepare = [describe](const NodeView& node, Setup& setup) {
-            return single_job(node, setup, job_program(kernels::copy, setup), Walk::over_output(node, setup),
-                              describe);
-          }};
+  return {.name = "copy", .prepare = std::bind_front(prepare_copy, describe)};
 }
 
 const OpDef& cast_op() {

@@ -3,6 +3,27 @@
 #include "runtime/passes/passes.hpp"
 
 namespace clarinet::runtime {
+namespace {
+
+/// How far a Concat rolls the tensor that both its inputs are slices of, if that is all it does.
+std::optional<std::int64_t> roll_of(const Graph& graph, const Node& concat, int axis) {
+  const Node* tail = graph.producer(concat.inputs[0]);
+  const Node* head = graph.producer(concat.inputs[1]);
+  const auto is_slice = [](const Node* node) { return node != nullptr && node->op.AsSlice() != nullptr; };
+  if (!is_slice(tail) || !is_slice(head) || tail->inputs[0] != head->inputs[0]) return std::nullopt;
+  const ops::Layout whole = ops::Layout::row_major(graph.value(tail->inputs[0]).shape);
+  const ops::Dim& moved = graph.value(concat.inputs[0]).shape[axis];
+  const auto takes = [&](const Node* slice, const ops::Dim& start, const ops::Dim& size) {
+    const std::optional<ops::Layout> place = slice->def->view(graph.view(*slice), whole);
+    const ops::Layout wanted = whole.sliced(axis, start, size);
+    return place && place->shape == wanted.shape && place->same_places(wanted);
+  };
+  const ops::Dim rest = whole.shape[axis] - moved;
+  if (!moved.fixed() || !takes(tail, rest, moved) || !takes(head, 0, rest)) return std::nullopt;
+  return moved.value();
+}
+
+}  // namespace
 
 std::optional<Edit> flatten_channels_last(const Graph& graph, const Node& node) {
   const schema::MatMulDef* product = node.op.AsMatMul();
@@ -67,6 +88,31 @@ std::optional<Edit> extend_earlier_concat(const Graph& graph, const Node& node) 
     return Edit{graph, node}.add(std::move(extended));
   }
   return std::nullopt;
+}
+
+std::optional<Edit> join_roll(const Graph& graph, const Node& node) {
+  const schema::ConcatDef* op = node.op.AsConcat();
+  if (op == nullptr || node.inputs.size() != 2 || graph.origin(node.outputs[0]) != Origin::Device)
+    return std::nullopt;
+  const ops::Dims& shape = graph.value(node.outputs[0]).shape;
+  const int axis = ops::checked_axis(op->axis, shape.size());
+  const std::optional<std::int64_t> shift = roll_of(graph, node, axis);
+  if (!shift) return std::nullopt;
+  ValueId source = graph.producer(node.inputs[0])->inputs[0];
+  Shape pads(2 * shape.size());
+  const Node* earlier = graph.producer(source);
+  if (earlier != nullptr && earlier->op.AsPad() != nullptr &&
+      earlier->op.AsPad()->mode == schema::PadMode::Wrap && graph.value(earlier->inputs[0]).shape == shape &&
+      graph.value(earlier->inputs[1]).is_constant) {
+    pads = ops::to_shape(graph.value(earlier->inputs[1]).sizes());
+    source = earlier->inputs[0];
+  }
+  pads[axis] += *shift;
+  pads[shape.size() + axis] -= *shift;
+  Edit edit{graph, node};
+  const ValueId amounts = edit.constant(Tensor::of({std::ssize(pads)}, pads));
+  return edit.add(make_node(node.name, Builder::to_union(schema::PadDef{.mode = schema::PadMode::Wrap}),
+                            {source, amounts}, node.outputs));
 }
 
 }  // namespace clarinet::runtime

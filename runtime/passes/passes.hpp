@@ -21,6 +21,8 @@ std::optional<Edit> flatten_channels_last(const Graph& graph, const Node& node);
 std::optional<Edit> drop_expand(const Graph& graph, const Node& node);
 /// A concatenation that starts as an earlier one does takes that one's output, so that both can share memory.
 std::optional<Edit> extend_earlier_concat(const Graph& graph, const Node& node);
+/// Two slices that are joined the other way round are one wrapping Pad, which takes in a roll before it too.
+std::optional<Edit> join_roll(const Graph& graph, const Node& node);
 /// A reshape of a reshape is one, which may be a view where the first is not.
 std::optional<Edit> join_reshapes(const Graph& graph, const Node& node);
 /// A reshape that only splits the axes of a transposed reshape comes first, so that the two can join.

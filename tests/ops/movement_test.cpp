@@ -27,6 +27,14 @@ TEST_CASE("reorder in every type and layout") {
   check_candidate("copy", all_types, {{"ragged", ReorderDef{.format = Format::Byxf}, {fed({2, 67, 3, 5})}}});
 }
 
+TEST_CASE("a reorder turns squares of vectors") {
+  for (const Format format : {Format::Byxf, Format::Bfyx}) {
+    check_candidate("copy", {DType::F16, DType::F32, DType::U8},
+                    {{"ragged", ReorderDef{.format = format}, {fed({2, 67, 3, 75})}},
+                     {"whole vectors", ReorderDef{.format = format}, {fed({2, 80, 2, 32})}, true}});
+  }
+}
+
 TEST_CASE("concatenation in every type and layout") {
   check_candidate("copy", all_types,
                   {{"ragged channels", ConcatDef{.axis = 1}, {fed({2, 5, 3, 4}), fed({2, 5, 3, 4}, 1)}},

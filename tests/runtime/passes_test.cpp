@@ -130,6 +130,23 @@ TEST_CASE("a concatenation that grows with each layer copies nothing") {
   check_against_reference(dense, {{{"x", seeded({2, 16, 5, 6})}}});
 }
 
+TEST_CASE("rolls along two axes are one launch") {
+  for (const std::int64_t head_end : {2, 3}) {
+    Builder b;
+    Value x = b.input("x", DType::F32, {2, 7, 6, 8});
+    for (const int axis : {1, 2}) {
+      const auto slice = [&](std::int64_t start, std::int64_t end) {
+        return b.add(SliceDef{}, {x, b.integers({start}), b.integers({end}), b.integers({axis})});
+      };
+      x = b.add(ConcatDef{.axis = axis}, {slice(2, 99), slice(0, head_end)});
+    }
+    b.output("y", x);
+    const Model model = b.build();
+    CHECK(kernel_ops(prepared(model)) == (head_end == 2 ? Names{"Pad"} : Names{"Concat", "Concat"}));
+    check_against_reference(model, {{{"x", seeded({2, 7, 6, 8})}}});
+  }
+}
+
 TEST_CASE("heads that are flattened channels-last write straight into their concatenation") {
   const auto heads = [](const std::vector<int>& order) {
     return model_of([&](Builder& b, const Value& x) {
