@@ -44,6 +44,14 @@ Candidate candidate_for(const Method& method, Lowering lowering) {
 
 }  // namespace
 
+bool Convolution::is_pointwise() const {
+  return std::ranges::all_of(std::array{0, 1}, [&](int axis) {
+    const WindowAxis& along = window[axis];
+    return along.taps == 1 && along.stride == 1 && along.pad_start == 0 &&
+           input.shape()[2 + axis] == target.shape()[2 + axis];
+  });
+}
+
 Dims Convolution::geometry() const {
   const auto& [y, x] = window;
   return {y.taps,      x.taps,      y.stride,     x.stride,      y.dilation,    x.dilation,

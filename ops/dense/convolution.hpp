@@ -30,6 +30,7 @@ struct Convolution {
   std::int64_t count(FilterAxis axis) const { return filters.shape()[axis].value(); }
   Dim sets() const { return filters.shape()[SetN] * filters.shape()[SetY]; }
   Dim pixels() const { return target.shape()[0] * target.shape()[2] * target.shape()[3]; }
+  bool is_pointwise() const;
   /// For the Geometry of geometry.clh.
   Dims geometry() const;
 };

@@ -63,6 +63,26 @@ bool Depthwise::fits(const Convolution& problem) {
          x.taps <= 32 && x.span() + 3 * x.stride <= 128;
 }
 
+bool Depthwise::can_run_inside(const Convolution& pointwise, const Convolution& depthwise) {
+  constexpr std::int64_t most_taps = 25;
+  return pointwise.is_pointwise() && pointwise.count(Group) == 1 && fits(depthwise) &&
+         depthwise.count(TapY) * depthwise.count(TapX) <= most_taps && !pointwise.target.live &&
+         !depthwise.target.live;
+}
+
+Program& Depthwise::define_source(Program& program, const Convolution& problem, int pixels) {
+  program.define("AFTER_DEPTHWISE", problem.depthwise != nullptr);
+  if (!problem.depthwise) return program.tensor("SRC", problem.input);
+  return define(program, *problem.depthwise, pixels).steps("INNER_", problem.depthwise->target);
+}
+
+void Depthwise::pass_source(Launch& launch, const Convolution& problem,
+                            const std::optional<DeviceTensor>& filters) {
+  launch.read(problem.depthwise ? problem.depthwise->input : problem.input);
+  if (!problem.depthwise || !filters) return;
+  problem.depthwise->target.pass_operands_to(launch.read(*filters).integers(problem.depthwise->geometry()));
+}
+
 Depthwise::Depthwise(const Convolution& problem, Setup& setup)
     : packed_{problem, setup, kernels::copy, {{2, 1, 0}}, packing_job} {}
 

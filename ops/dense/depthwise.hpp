@@ -8,6 +8,11 @@ namespace clarinet::ops {
 class Depthwise {
  public:
   static bool fits(const Convolution& problem);
+  static bool can_run_inside(const Convolution& pointwise, const Convolution& depthwise);
+  /// For SOURCE_PARAMS of source.clh: a problem's input, or else the depthwise layer that makes it.
+  static Program& define_source(Program& program, const Convolution& problem, int pixels);
+  static void pass_source(Launch& launch, const Convolution& problem,
+                          const std::optional<DeviceTensor>& filters);
 
   Depthwise(const Convolution& problem, Setup& setup);
 

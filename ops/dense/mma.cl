@@ -2,9 +2,10 @@
 // registers, so nothing has to be set up, and a small layer ends sooner than with Hopper's copy engine.
 // A warp takes 8 runs of PIXELS neighbours in a row by BLOCKS blocks of 32 filters, in steps of 32 channels.
 // Defines: PIXELS; BLOCKS; DOWN, ACROSS and SPLIT, the warps along pixels, filters and steps; DEPTH, the
-// steps whose loads are in flight; CHUNK, the channels of a packed row; RAGGED; AFTER_DEPTHWISE.
+// steps whose loads are in flight; CHUNK, the channels of a packed row; RAGGED.
 #include "fragments.clh"
 #include "mma.clh"
+#include "source.clh"
 
 #define SUMS (PIXELS / 2 * BLOCKS * BLOCK_SUMS)
 
@@ -15,29 +16,18 @@ typedef struct {
 } Tiling;
 
 #if AFTER_DEPTHWISE
-// The input is never stored: it is a depthwise convolution of SRC, with an epilogue of its own.
-#include "depthwise.clh"
-#define SOURCE_PARAMS INPUT(SRC), INPUT(FILTERS), const Geometry inner, INNER_OPERANDS(OPERAND_PARAM)
-#define SOURCE PASS(SRC), PASS(FILTERS), inner, INNER_OPERANDS(OPERAND_ARGUMENT)
-
 INLINE void fetch_pixels(uint4* words, Coord at, int channels, SOURCE_PARAMS TARGET_PARAMS) {
   if (channels <= 0) at.on[1] = 0;
-  Vector sums[PIXELS];
-  depthwise_sums(sums, at, PASS(SRC), PASS(FILTERS), inner);
-  const int first = at.on[3];
+  Vector values[PIXELS];
+  make_pixels(values, at, SOURCE DST.size[3]);
   bool overflows = false;
   UNROLL for (int pixel = 0; pixel < PIXELS; ++pixel) {
-    at.on[3] = min(first + pixel, DST.size[3] - 1);
-    Vector value = sums[pixel];
-    INNER_SUMMANDS INNER_STEPS overflows |= (first + pixel < DST.size[3]) & overflows_half(value, LANES);
-    words[pixel] = channels > 0 ? narrow_f16(value) : 0;
+    overflows |= (at.on[3] + pixel < DST.size[3]) & overflows_half(values[pixel], LANES);
+    words[pixel] = channels > 0 ? narrow_f16(values[pixel]) : 0;
   }
   if (INNER_CHECK_OVERFLOW && overflows) REPORT(FAULT_HALF_OVERFLOW);
 }
 #else
-#define SOURCE_PARAMS INPUT(SRC),
-#define SOURCE PASS(SRC),
-
 INLINE void fetch_pixels(uint4* words, Coord from, int channels, int stride, INPUT(SRC)) {
   UNROLL for (int pixel = 0; pixel < PIXELS; ++pixel, from.on[3] += stride) {
     words[pixel] = load_words_if(channels > 0 && on_map(from, SRC), ADDRESS(SRC, from));

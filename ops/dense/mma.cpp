@@ -101,24 +101,14 @@ Run prepare(const Tile& tile, const Convolution& example, const Form& form, Setu
       .define("SPLIT", tile.split)
       .define("DEPTH", tile.depth)
       .define("RAGGED", form.group_channels % lanes != 0)
-      .define("AFTER_DEPTHWISE", example.depthwise != nullptr)
       .option(fmt::format("-cl-nv-maxrregcount={}", tile.registers()));
-  if (example.depthwise) {
-    Depthwise::define(program, *example.depthwise, tile.pixels).steps("INNER_", example.depthwise->target);
-  } else {
-    program.tensor("SRC", example.input);
-  }
+  Depthwise::define_source(program, example, tile.pixels);
   return [tile, id = program.add_to(setup)](const Sized& sized, const Filters& filters,
                                             PlanRecorder& recorder) {
     const Convolution& problem = sized.problem;
     const Tiling tiling{sized, tile};
     Launch launch{id, tiling.count};
-    if (problem.depthwise && filters.depthwise) {
-      launch.read(problem.depthwise->input).read(*filters.depthwise).integers(problem.depthwise->geometry());
-      problem.depthwise->target.pass_operands_to(launch);
-    } else {
-      launch.read(problem.input);
-    }
+    Depthwise::pass_source(launch, problem, filters.depthwise);
     Dims words;
     add_divisors(words, {tiling.filter_tiles, tiling.set_tiles, tiling.line_runs, sized.output[2],
                          problem.window[1].taps, problem.window[0].taps});

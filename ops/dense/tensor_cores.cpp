@@ -13,14 +13,6 @@ using enum Convolution::FilterAxis;
 
 constexpr std::int64_t most_merged_groups = 32;
 
-bool is_pointwise(const Convolution& problem) {
-  return std::ranges::all_of(std::array{0, 1}, [&](int axis) {
-    const WindowAxis& along = problem.window[axis];
-    return along.taps == 1 && along.stride == 1 && along.pad_start == 0 &&
-           problem.input.shape()[2 + axis] == problem.target.shape()[2 + axis];
-  });
-}
-
 bool fits(const Convolution& problem, const ocl::DeviceInfo& /*device*/) {
   return problem.in_half && problem.count(Channel) > 0 && !problem.repeats_input &&
          Form{problem}.merged_groups <= most_merged_groups;
@@ -34,11 +26,8 @@ std::optional<Need> need(const Convolution& problem) {
 /// A wide layer computes its input again for each of its tiles of filters, which only a saved launch repays.
 bool takes_depthwise(const Convolution& problem, const Convolution& depthwise) {
   constexpr std::int64_t few_pixels = 1024;
-  constexpr std::int64_t most_taps = 25;
   const std::int64_t most_filters = below(problem.pixels(), few_pixels) ? 320 : 64;
-  return is_pointwise(problem) && problem.count(Group) == 1 && problem.count(Filter) <= most_filters &&
-         Depthwise::fits(depthwise) && depthwise.count(TapY) * depthwise.count(TapX) <= most_taps &&
-         !problem.target.live && !depthwise.target.live;
+  return problem.count(Filter) <= most_filters && Depthwise::can_run_inside(problem, depthwise);
 }
 
 Job packing_job(const Convolution& problem, const Form& form) {
@@ -79,7 +68,7 @@ Convolution over_folded_rows(Convolution problem, const Form& form, const Device
 /// A pointwise convolution with all its pixels in one row, which no patch fits badly. Empty if a layout
 /// forbids it.
 std::optional<Convolution> in_one_row(Convolution problem) {
-  bool possible = is_pointwise(problem) && problem.sets() == 1 && !problem.depthwise;
+  bool possible = problem.is_pointwise() && problem.sets() == 1 && !problem.depthwise;
   const Dim pixels = problem.pixels();
   const auto flatten = [&](const Layout& layout) {
     const std::optional<Layout> row = layout.picked({0, 2, 3}).reshaped({pixels});

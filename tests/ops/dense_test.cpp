@@ -187,8 +187,7 @@ TEST_CASE("convolution: hopper's work-groups walk over many tiles") {
 }
 
 TEST_CASE("convolution: a depthwise layer runs inside the pointwise one after it") {
-  if (!has_mma()) return report_skip("the device is no NVIDIA GPU from sm_80");
-  for (int variant = 0; variant < variants_of("mma"); ++variant) {
+  for (int variant = 0; variant < (has_mma() ? variants_of("mma") : 5); ++variant) {
     INFO("variant ", variant);
     const int channels = variant % 3 == 0 ? 67 : 144;
     const int stride = 1 + variant % 2;
@@ -204,8 +203,9 @@ TEST_CASE("convolution: a depthwise layer runs inside the pointwise one after it
              b.add(ConvDef{},
                    {b.add(Function::HardSwish, {inner}), weights_of({72, channels, 1, 1}), weights_of({72})}),
              Format::Byxf);
-    const Trial trial{.settings = {.options = {.hopper = false}, .forced_variant = variant},
-                      .tolerance = 4e-3};
+    const Trial trial{
+        .settings = {.forced_candidate = has_mma() ? "mma" : "blocked", .forced_variant = variant},
+        .tolerance = 4e-3};
     const auto nodes =
         check_against_reference(b.build(), {{{"x", seeded({2, channels, 9, 13}, DType::F16)}}}, trial)
             .describe();
