@@ -18,7 +18,7 @@ add_dependencies(clarinet_tests run_model import_onnx classify)
 
 # One process for each test case, since PoCL builds programs in parallel only across processes.
 include(doctest)
-doctest_discover_tests(clarinet_tests PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:")
+doctest_discover_tests(clarinet_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:")
 
 add_executable(sweep_variants tuning/sweep_variants.cpp)
 clarinet_internal_target(sweep_variants)

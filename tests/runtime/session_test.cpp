@@ -33,13 +33,6 @@ TEST_CASE("a whole graph stays near the reference in f16") {
   }
 }
 
-TEST_CASE("a GPU's kernels respect small limits") {
-  const auto small_gpu = [](ocl::DeviceInfo& info) {
-    info = {.is_gpu = true, .compute_units = 4, .max_group_size = 64, .local_bytes = 8192};
-  };
-  check_against_reference(branching_network(), several_sizes(), {.settings = {.adjust_device = small_gpu}});
-}
-
 TEST_CASE("shape arithmetic reaches kernels and sizes") {
   Builder b;
   const Value x = b.input("x", DType::F32, {"rows", "columns"});

@@ -15,7 +15,7 @@ from stock import export_detector
 from torchvision.io import decode_image, write_png
 
 KINDS = {
-    "mask_rcnn": {"TopKPerLevel", "PyramidRoiAlign", "SelectMasks", "PasteMasks"},
+    "mask_rcnn": {"TopKPerLevel", "PyramidRoiAlign", "ProjectMasks", "PasteMasks"},
     "faster_rcnn": {"TopKPerLevel", "PyramidRoiAlign"},
     "keypoint_rcnn": {"TopKPerLevel", "PyramidRoiAlign", "Keypoints"},
     "retinanet": {"TopKPerLevel"},
@@ -119,8 +119,8 @@ def test_a_batch_gives_the_single_runs(runner, stock):
     [
         ("Exp", 0, "Softplus", "TopKPerLevel"),
         ("Floor", -2, "Ceil", None),
-        ("Exp", -1, "Softplus", "SelectMasks"),
-        ("Sigmoid", -1, "Tanh", "SelectMasks"),
+        ("Exp", -1, "Softplus", "ProjectMasks"),
+        ("Sigmoid", -1, "Tanh", "ProjectMasks"),
     ],
 )
 def test_a_near_miss_takes_the_general_path(runner, stock, op, occurrence, replacement, fused):

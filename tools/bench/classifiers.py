@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import onnxruntime
 import peer
 import torch
 import torchvision
@@ -70,6 +71,12 @@ def export(
         )
 
 
+def onnx_runtime_ms(model: Path, images: torch.Tensor) -> float:
+    """Its threads spin while the session lives, so the session ends here."""
+    session = onnxruntime.InferenceSession(model)
+    return peer.median_ms(lambda: session.run(None, {"x": images.numpy()}))
+
+
 def measure_classifier(name: str, settings: Settings, runner: Runner) -> list[Row]:
     size = settings.size or [CLASSIFIERS.get(name, 224)] * 2
     net = seeded_classifier(name, size)
@@ -85,9 +92,9 @@ def measure_classifier(name: str, settings: Settings, runner: Runner) -> list[Ro
             check = close(result.outputs["y"], expected, theirs(their_images) if precision == "f16" else None)
             row = Row(f"{name} {batch}x{size[0]}x{size[1]} {exporter}", precision, *check, result.report)
             if settings.timed:
+                times = {"ONNX Runtime": onnx_runtime_ms(model, images)} if peer.DEVICE == "cpu" else {}
                 row.add_times(
-                    result.median_ms,
-                    peer.times_of(theirs, their_images, settings.compiled),
+                    result.median_ms, times | peer.times_of(theirs, their_images, settings.compiled)
                 )
             rows.append(row)
     return rows
