@@ -68,7 +68,7 @@ Kernel prepare_copy(Job (*describe)(const NodeView&), const NodeView& node, Setu
   return single_job(node, setup, program, walk, [=, turned = *axis](const NodeView& planned) {
     Job job = describe(planned);
     job.domain = job.target.shape();
-    job.domain[turned] = ceil_div(job.domain[turned], team * walk.lanes);
+    job.domain[turned] = ceil_div(job.domain[turned], std::int64_t{team} * walk.lanes);
     job.team_work = job.team_size = team;
     job.team_work_adjacent = true;
     return job;

@@ -75,7 +75,7 @@ Found slice(const std::vector<Use>& inputs, const Use& output) {
   Dim before = 0;
   for (const Use& part : around.outer == 1 ? x.parts() : std::vector<Use>{}) {
     const Dim after = before + part.count();
-    if (before == start * around.inner && !(end.fixed() && end.value() > INT32_MAX) &&
+    if (before == start * around.inner && (!end.fixed() || end.value() <= INT32_MAX) &&
         after == end * around.inner)
       return part.term;
     before = after;

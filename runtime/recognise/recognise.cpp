@@ -59,10 +59,10 @@ class Recognition {
   }
 
   void copy(const runtime::Node& node) {
-    std::vector<Value> inputs;
-    std::vector<std::string> names;
-    for (const ValueId id : node.inputs) inputs.push_back(copy_of(id));
-    for (const ValueId id : node.outputs) names.push_back(source_.value(id).name);
+    std::vector<Value> inputs(node.inputs.size());
+    std::vector<std::string> names(node.outputs.size());
+    std::ranges::transform(node.inputs, inputs.begin(), [&](ValueId id) { return copy_of(id); });
+    std::ranges::transform(node.outputs, names.begin(), [&](ValueId id) { return source_.value(id).name; });
     const std::vector<Value> outputs = out_.add_like(node, inputs, names);
     out_.name = node.name;
     for (std::size_t i = 0; i < outputs.size(); ++i) {

@@ -41,8 +41,9 @@ std::optional<Candidates> as_suppression(const Use& kept) {
     return std::nullopt;
   // A model that keeps every box would need room for all of them.
   constexpr std::int64_t most_rows = 1 << 16;
-  if (kept->numbers[0] > std::min<std::int64_t>(most_of_a_class.whole(), most_rows) ||
-      !(iou.real() >= 0 && iou.real() <= 1) || found.boxes.value().dtype != DType::F32)
+  const bool is_overlap = iou.real() >= 0 && iou.real() <= 1;
+  if (kept->numbers[0] > std::min<std::int64_t>(most_of_a_class.whole(), most_rows) || !is_overlap ||
+      found.boxes.value().dtype != DType::F32)
     return std::nullopt;
   found.op = {.iou_threshold = iou.real(), .max_detections = static_cast<int>(kept->numbers[0])};
   return found;

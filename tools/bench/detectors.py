@@ -117,6 +117,10 @@ def pytorch_times(net: Any, image: torch.Tensor, precision: str, with_compiled: 
     return times
 
 
+def convert(net: Any, path: Path, runner: Runner, **options: Any) -> None:
+    detector_graph.save(detector_graph.to_onnx(net, **options), path, runner.command.with_name("import_onnx"))
+
+
 def measure_detector(name: str, settings: Settings, runner: Runner) -> list[Row]:
     torch.manual_seed(0)
     size = settings.size or DETECTORS[name]
@@ -127,9 +131,7 @@ def measure_detector(name: str, settings: Settings, runner: Runner) -> list[Row]
     net.cpu()
     model, opened = runner.folder / "detector.clnet", runner.folder / "stages.clnet"
     for path, values in ((model, []), (opened, SSD_VALUES if is_ssd(net) else RCNN_VALUES)):
-        detector_graph.save(
-            detector_graph.to_onnx(net, also_return=values), path, runner.command.with_name("import_onnx")
-        )
+        convert(net, path, runner, also_return=values)
 
     exact = peer.deployed(net, "f32")
     [expected] = exact([image])

@@ -9,7 +9,7 @@ import peer
 import torch
 import torchvision
 from agreement import same_set
-from detectors import DETECTORS, detector_graph, seed_weights
+from detectors import DETECTORS, convert, seed_weights
 from results import Row, Settings
 from runner import Runner
 from seeding import calibrate_norms, scenes, standardise
@@ -73,9 +73,7 @@ def measure_stock_export(work: str, settings: Settings, runner: Runner) -> list[
     has_masks = name.startswith("mask")
     converted = {pastes: runner.folder / f"converted_{pastes}.clnet" for pastes in {has_masks, False}}
     for pastes, path in converted.items() if name in DETECTORS else ():
-        detector_graph.save(
-            detector_graph.to_onnx(net, pastes), path, runner.command.with_name("import_onnx")
-        )
+        convert(net, path, runner, paste_masks=pastes)
 
     [expected] = peer.deployed(net, "f32")([image.to(peer.DEVICE)])
     rows = []
