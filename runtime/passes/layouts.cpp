@@ -232,7 +232,9 @@ Layout in_rows_of(const Layout& place, const ops::Value& value) {
 /// flattened channels-last.
 bool fills_rows_of(const Graph& graph, ValueId root, ValueId viewed, const Layout& place) {
   const ops::Value& value = graph.value(root);
-  if (value.rank() == 0 || value.shape[0] != place.shape[0] || graph.use_count(root) != 1) return false;
+  if (value.rank() == 0 || value.shape[0] != place.shape[0] || graph.use_count(root) != 1 ||
+      product(value.shape) != product(place.shape))
+    return false;
   bool fills = false;
   for_each_view(graph, root, in_rows_of(place, value), [&](ValueId id, const Layout& layout) {
     fills |= id == viewed && layout.same_places(place);

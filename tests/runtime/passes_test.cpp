@@ -162,6 +162,14 @@ TEST_CASE("heads that are flattened channels-last write straight into their conc
     check_against_reference(heads(order), {{{"x", seeded({2, 16, 5, 6})}}, {{"x", seeded({1, 16, 1, 1})}}});
 }
 
+TEST_CASE("a value of which a concatenation takes only a part keeps its own memory") {
+  Builder b;
+  const Value x = b.input("x", DType::F32, {2, 6, 4});
+  const Value part = b.add(SliceDef{}, {b.add(Neg, {x}), b.integers({0}), b.integers({2}), b.integers({1})});
+  b.output("y", b.add(ConcatDef{.axis = 1}, {b.add(Abs, {x}), part}));
+  check_against_reference(b.build(), {{{"x", seeded({2, 6, 4})}}});
+}
+
 TEST_CASE("two pointwise layers that are summed become one") {
   const auto summed = [](int size) {
     return model_of([=](Builder& b, const Value& x) {
