@@ -13,7 +13,30 @@ namespace {
 
 std::string last_system_error() { return std::generic_category().message(errno); }
 
+/// What people have in hand when they think that they have a model or a tensor.
+void refuse_stand_in(std::string_view start) {
+  const auto refuse_if = [](bool is_it, const char* found, const char* remedy) {
+    if (is_it) fail(ErrorKind::File, "found {}: {}", found, remedy);
+  };
+  refuse_if(start.starts_with("version https://git-lfs"),
+            "a Git LFS pointer, expected the file that it stands for", "run 'git lfs pull'");
+  refuse_if((start.starts_with("PK\3\4") && start.find("/data.pkl") != std::string_view::npos) ||
+                start.starts_with("\x80\x02\x8a\x0a\x6c\xfc"),
+            "a PyTorch checkpoint, which only PyTorch reads",
+            "save a model with torch.onnx.export, or a tensor with numpy.save");
+  refuse_if(lower_case(std::string{start}).starts_with("<!doctype html"),
+            "a web page, expected the file that it offers", "download the raw file");
+}
+
 }  // namespace
+
+Bytes Bytes::with_room(std::size_t count) {
+  Bytes bytes{
+      {static_cast<std::byte*>(::operator new(count + 1)), [](void* block) { ::operator delete(block); }},
+      count};
+  bytes.data.get()[count] = std::byte{0};
+  return bytes;
+}
 
 Bytes read_file(const fs::path& path, std::size_t most_bytes) {
   std::error_code error;
@@ -21,14 +44,12 @@ Bytes read_file(const fs::path& path, std::size_t most_bytes) {
   if (error) fail(ErrorKind::File, "cannot read the file: {}", error.message());
   if (size > most_bytes)
     fail(ErrorKind::File, "the file has {} bytes, expected at most {}", size, most_bytes);
-  Bytes bytes{
-      {static_cast<std::byte*>(::operator new(size + 1)), [](void* block) { ::operator delete(block); }},
-      size};
-  bytes.data.get()[size] = std::byte{0};
+  Bytes bytes = Bytes::with_room(size);
   std::ifstream file{path, std::ios::binary};
   if (!file.read(reinterpret_cast<char*>(bytes.data.get()), static_cast<std::streamsize>(size))) {
     fail(ErrorKind::File, "cannot read the file: {}", last_system_error());
   }
+  refuse_stand_in(bytes.text().substr(0, 256));
   return bytes;
 }
 

@@ -13,6 +13,9 @@ struct Bytes {
   std::shared_ptr<std::byte> data;
   std::size_t size = 0;
 
+  /// Their contents are undefined, so memory is taken only as they are filled.
+  static Bytes with_room(std::size_t count);
+
   std::string_view text() const { return {reinterpret_cast<const char*>(data.get()), size}; }
   /// A pointer into the bytes that keeps all of them alive.
   std::shared_ptr<std::byte> share(const void* inside) const {

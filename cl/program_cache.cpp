@@ -3,6 +3,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include <map>
+
 #include "base/fail.hpp"
 #include "base/files.hpp"
 #include "base/log.hpp"
@@ -36,6 +38,21 @@ void store(const fs::path& file, const cl::Program& program) {
 }
 
 }  // namespace
+
+void trim_cache(const fs::path& folder, std::size_t most_bytes) {
+  // Other processes may be adding and removing entries meanwhile.
+  std::error_code error;
+  std::multimap<fs::file_time_type, fs::path, std::greater<>> by_use;
+  for (fs::directory_iterator entry{folder, error}; entry != fs::end(entry); entry.increment(error)) {
+    if (entry->path().extension() == ".program" && entry->path().stem().string().size() == digest_length)
+      by_use.emplace(entry->last_write_time(error), entry->path());
+  }
+  std::size_t total = 0;
+  for (const auto& [time, file] : by_use) {
+    const std::size_t size = fs::file_size(file, error);
+    if (!error && (total += size) > most_bytes) fs::remove(file, error);
+  }
+}
 
 std::string expanded_source(const ProgramSpec& spec) {
   std::string source;
@@ -72,6 +89,8 @@ std::optional<cl::Program> ProgramCache::load(const fs::path& file, const std::s
     cl::Program program{
         device_.context(), {device_.handle()}, cl::Program::Binaries{{binary.begin(), binary.end()}}};
     program.build(options.c_str());
+    std::error_code if_read_only;
+    fs::last_write_time(file, fs::file_time_type::clock::now(), if_read_only);
     return program;
   } catch (const std::exception& error) {
     log_debug(fmt::format("{}: {}", file.string(), error.what()));

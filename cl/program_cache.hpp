@@ -34,6 +34,9 @@ class ProgramCache {
   std::unordered_map<std::string, cl::Program> programs_;
 };
 
+/// Removes the entries that were used longest ago until the rest fit. It leaves all other files.
+void trim_cache(const std::filesystem::path& folder, std::size_t most_bytes);
+
 /// The text that the driver compiles: the defines, then the source.
 std::string expanded_source(const ProgramSpec& spec);
 

@@ -1,6 +1,7 @@
 add_executable(classify classify.cpp)
+add_executable(detect detect/detect.cpp)
 add_executable(mask_rcnn_head mask_rcnn_head/main.cpp)
-foreach(example classify mask_rcnn_head)
+foreach(example classify detect mask_rcnn_head)
   clarinet_warnings(${example})
   target_link_libraries(${example} PRIVATE clarinet::io)
 endforeach()

@@ -30,6 +30,10 @@ struct CompileOptions {
   std::function<void(int done, int total)> progress = nullptr;
   /// If not, a Hopper GPU gets the kernels that other NVIDIA GPUs get.
   bool hopper = true;
+  /// Nodes that f16 mode leaves out, with their results and the dense layers that read those.
+  std::vector<std::string> f32_nodes = {};
+  /// After a build, the programs in `cache_dir` that were used longest ago go until the rest fit this.
+  std::size_t cache_bytes = std::size_t{1} << 30;
 };
 
 /// A tensor of the compiled graph. Sizes that change between runs appear as formulas.

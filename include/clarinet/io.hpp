@@ -11,6 +11,8 @@ namespace clarinet {
 /// Any version, order and endianness. float64 becomes f32; int16, uint16 and uint32 become the next wider
 /// type.
 Tensor load_npy(const std::filesystem::path& path);
+/// The array of this name in a .npz file, or else its only one.
+Tensor load_npz(const std::filesystem::path& path, const std::string& name);
 /// The contents of a .npy file, in logical order.
 std::string to_npy(const Tensor& tensor);
 
@@ -20,6 +22,17 @@ Tensor load_image(const std::filesystem::path& path);
 /// The contents of a PNG file.
 std::string to_png(const Tensor& image);
 
+/// Where preprocess() takes its result from: the input's point (x, y) is the image's
+/// (left + step * x, top + step * y).
+struct Fit {
+  std::int64_t height = 0;
+  std::int64_t width = 0;
+  double left = 0;
+  double top = 0;
+  double step = 1;
+};
+Fit fit_of(const Tensor& image, const TensorInfo& input);
+
 /// The part of an image that preprocess() takes, at the size that it gives.
 Tensor fit_image(const Tensor& image, const TensorInfo& input);
 
@@ -27,8 +40,11 @@ Tensor fit_image(const Tensor& image, const TensorInfo& input);
 /// the input's fixed size, if it has one, and a float input gets values from 0 to 1.
 Tensor preprocess(const Tensor& image, const TensorInfo& input);
 
-/// A .npy file or an image as the given input. Numbers change to the input's type if that is of the same kind
-/// and holds them all.
+/// A tensor as the given input. Numbers change to the input's type if that is of the same kind and holds them
+/// all, and a missing batch axis is added.
+Tensor as_input(const Tensor& tensor, const TensorInfo& input);
+
+/// A .npy or .npz file through as_input(), or an image through preprocess().
 Tensor load_input(const std::filesystem::path& path, const TensorInfo& input);
 
 struct ClassScore {
@@ -54,6 +70,8 @@ struct Detection {
 /// Whether the model's outputs have the roles of boxes, labels and scores.
 bool is_detector(const Model& model);
 std::vector<Detection> detections_of(const Model& model, const TensorMap& outputs);
+/// Whether a detection's mask covers a point of the model's input, which is `height` by `width`.
+bool covers(const Detection& detection, std::int64_t height, std::int64_t width, double x, double y);
 /// The class's name, or else its number.
 std::string class_name(const Model& model, std::int64_t label);
 

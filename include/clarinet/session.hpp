@@ -19,6 +19,8 @@ struct SessionOptions {
   int most_plans = 256;
   /// A Loop that takes more turns than this is taken never to end, and is an error.
   std::int64_t most_turns = 100'000;
+  /// Whether the device times each launch, which slows a run a little.
+  bool profile = false;
 };
 
 /// About the latest run.
@@ -30,6 +32,19 @@ struct RunStatistics {
   std::size_t activation_bytes = 0;
   /// All that the session and its model hold on the device.
   std::size_t device_bytes = 0;
+};
+
+struct LaunchTime {
+  std::string node;
+  std::string kernel;
+  int queue = 0;
+  /// In microseconds after the run's first launch.
+  double start = 0;
+  double microseconds = 0;
+  /// The multiplications and additions of a dense layer or of attention. 0 for others.
+  double operations = 0;
+  /// Of the tensors that it is given, each counted once and whole.
+  double bytes = 0;
 };
 
 /// Runs a compiled model. It owns its queues and scratch memory, and belongs to one thread at a time.
@@ -53,6 +68,8 @@ class Session {
   TensorMap download();
 
   RunStatistics statistics() const;
+  /// Waits for the latest run, and gives its launches in order. Empty unless the options ask for a profile.
+  std::vector<LaunchTime> launch_times();
 
  private:
   std::unique_ptr<runtime::Executor> executor_;

@@ -95,11 +95,21 @@ Program with_depths(Program program, const NodeView& node) {
       .define("ZERO_FOR_NAN", node.attributes<schema::AttentionDef>().zero_for_nan);
 }
 
+void count_products(const NodeView& node, PlanRecorder& recorder) {
+  Dims factors = batched(node, rows_of(node, 0), rows_of(node, 1));
+  factors.emplace_back(depth_of(node, 0) + depth_of(node, 2));
+  recorder.count_products(factors);
+}
+
 Kernel prepare_general(const NodeView& node, Setup& setup) {
   const bool is_gpu = setup.device().is_gpu;
   const Program program{kernels::attention, group_size_for(setup.device(), is_gpu ? 32 : 1)};
-  return single_job(node, setup, with_depths(program, node),
-                    {{3, 2, 1, 0, 4}, is_gpu ? 1 : widest_lanes(setup.device(), DType::F32)}, job);
+  const Walk walk{{3, 2, 1, 0, 4}, is_gpu ? 1 : widest_lanes(setup.device(), DType::F32)};
+  return [kernel = single_job(node, setup, with_depths(program, node), walk, job)](const NodeView& planned,
+                                                                                   PlanRecorder& recorder) {
+    kernel(planned, recorder);
+    count_products(planned, recorder);
+  };
 }
 
 /// Rows are copied 16 bytes at a time, and a warp's sums must fit its registers.
@@ -133,6 +143,7 @@ Kernel prepare_mma(const NodeView& node, Setup& setup) {
         for (const auto& [name, tensor] : work.inputs) launch.read(tensor);
         work.target.pass_to(launch.integers(work.parameters));
         recorder.launch(std::move(launch));
+        count_products(planned, recorder);
       };
 }
 

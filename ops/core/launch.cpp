@@ -23,6 +23,21 @@ void add_divisors(Dims& words, const Shape& sizes) {
   }
 }
 
+double Launch::bytes() const {
+  double total = 0;
+  for (const Argument& argument : arguments) {
+    const auto* buffer = std::get_if<Buffer>(&argument);
+    if (buffer == nullptr) continue;
+    const Layout& layout = buffer->tensor.layout;
+    double elements = 1;
+    for (std::size_t axis = 0; axis < layout.shape.size(); ++axis)
+      elements *= layout.pitches[axis] == 0 ? 1 : static_cast<double>(layout.shape[axis].value());
+    total += std::min(elements, static_cast<double>(layout.extent())) *
+             static_cast<double>(size_of(buffer->tensor.dtype));
+  }
+  return total;
+}
+
 Launch& Launch::integers(const Dims& values) {
   Words words;
   for (const Dim& value : values) append(words, value);

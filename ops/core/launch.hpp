@@ -41,6 +41,11 @@ struct Launch {
   ProgramId program;
   std::int64_t groups = 0;
   std::vector<Argument> arguments;
+  /// For profiles.
+  double operations = 0;
+
+  /// Of all its tensors. Elements that a view repeats count once.
+  double bytes() const;
 
   /// For INPUT(T) and OUTPUT(T).
   Launch& read(const DeviceTensor& tensor) { return add_view(tensor, false); }
@@ -80,6 +85,8 @@ class PlanRecorder : public Recorder {
   virtual Recorder& once() = 0;
   /// Uploaded once, for the plan.
   virtual DeviceTensor table(const Tensor& contents) = 0;
+  /// Says how many products the node's last launch sums.
+  virtual void count_products(const Dims& factors) = 0;
 };
 
 /// What a candidate may ask for while a model is compiled.

@@ -30,7 +30,13 @@ Candidate candidate_for(const Method& method, Lowering lowering) {
     return [kernels, lowering](const NodeView& planned, PlanRecorder& recorder) {
       const std::vector<Convolution> problems = lowering.convolutions(planned);
       for (std::size_t i = 0; i < kernels.size(); ++i) {
-        if (problems[i].pixels() != 0) kernels[i](problems[i], recorder);
+        if (problems[i].pixels() == 0) continue;
+        kernels[i](problems[i], recorder);
+        for (const Convolution* each = &problems[i]; each != nullptr; each = each->depthwise.get()) {
+          Dims factors{each->filters.shape().begin() + Convolution::Group, each->filters.shape().end()};
+          factors.push_back(each->pixels());
+          recorder.count_products(factors);
+        }
       }
     };
   };

@@ -33,6 +33,10 @@ TensorMap Session::download() {
   return ocl::checked([&] { return executor_->download(); });
 }
 
+std::vector<LaunchTime> Session::launch_times() {
+  return ocl::checked([&] { return executor_->launch_times(); });
+}
+
 RunStatistics Session::statistics() const { return executor_->statistics(); }
 
 }  // namespace clarinet

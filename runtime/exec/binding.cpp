@@ -50,6 +50,9 @@ Users outermost_users(std::span<const NodeLaunch> launches, const Schedule& sche
 BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Compiled& model, const Locate& locate,
                          const cl::Buffer& status, const std::function<cl_long(const cl::Buffer&)>& bypass)
     : node_{model.prepared.nodes[node_launch.node].node},
+      name_{model.prepared.programs[node_launch.launch.program.index].spec.source->name},
+      operations_{node_launch.launch.operations},
+      bytes_{node_launch.launch.bytes()},
       items_{static_cast<std::size_t>(node_launch.launch.groups) * node_launch.launch.program.group_size},
       group_size_{static_cast<std::size_t>(node_launch.launch.program.group_size)} {
   using ops::Launch;
@@ -65,8 +68,7 @@ BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Compiled& model, c
     kernel_.setArg(next++, base != 0 ? cl::Buffer{} : buffer);
   };
   const auto bind = [&] {
-    const std::string name{model.prepared.programs[launch.program.index].spec.source->name};
-    kernel_ = cl::Kernel{model.programs[launch.program.index], name.c_str()};
+    kernel_ = cl::Kernel{model.programs[launch.program.index], std::string{name_}.c_str()};
     for (const Launch::Argument& argument : launch.arguments) {
       if (const auto* buffer = std::get_if<Launch::Buffer>(&argument)) {
         set_buffer(locate(buffer->tensor.memory).buffer);
@@ -136,7 +138,7 @@ void Status::check(const cl::CommandQueue& queue, const Compiled& model, std::st
       case ocl::Fault::HalfOverflow:
         fail(ErrorKind::Input,
              "{} overflows half: found a magnitude above 65504, expected at most that in f16 mode; "
-             "run the model in f32",
+             "keep this node in f32 with --keep-f32, or the whole model",
              subject);
       case ocl::Fault::BadIndex:
         fail(ErrorKind::Input, "found an index outside its tensor, expected one within the axis");

@@ -2,6 +2,7 @@
 
 #include "cl/device.hpp"
 #include "cl/fault.hpp"
+#include "clarinet/session.hpp"
 #include "runtime/plan/prepared.hpp"
 #include "runtime/plan/schedule.hpp"
 
@@ -26,9 +27,16 @@ class BoundLaunch {
 
   void enqueue(const cl::CommandQueue& queue, std::span<const cl_event> waits = {},
                cl_event* event = nullptr) const;
+  /// With no times yet.
+  LaunchTime description() const {
+    return {.node = node_->name, .kernel = std::string{name_}, .operations = operations_, .bytes = bytes_};
+  }
 
  private:
   const Node* node_;
+  std::string_view name_;
+  double operations_;
+  double bytes_;
   cl::Kernel kernel_;
   std::size_t items_;
   std::size_t group_size_;

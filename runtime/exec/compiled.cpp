@@ -1,5 +1,6 @@
 #include "runtime/exec/compiled.hpp"
 
+#include <algorithm>
 #include <deque>
 #include <future>
 
@@ -7,12 +8,29 @@
 #include "runtime/model/contents.hpp"
 
 namespace clarinet::runtime {
+namespace {
+
+bool has_node(const Graph& graph, const std::string& name) {
+  return std::ranges::any_of(graph.nodes(), [&](const Node& node) {
+    return node.name == name ||
+           std::ranges::any_of(node.bodies, [&](const auto& body) { return has_node(*body, name); });
+  });
+}
+
+Graph graph_for(const Model& model, const CompileOptions& options) {
+  Graph graph = read_graph(model.internal().bytes, options.detection);
+  for (const std::string& name : options.f32_nodes)
+    require(has_node(graph, name), "found no node '{}', expected one to keep in f32", name);
+  return graph;
+}
+
+}  // namespace
 
 Compiled::Compiled(const Model& model, std::shared_ptr<ocl::Device> on_device, const Settings& settings)
-    : Compiled{read_graph(model.internal().bytes, settings.options.detection), std::move(on_device), settings,
-               0, false} {
+    : Compiled{graph_for(model, settings.options), std::move(on_device), settings, 0, false} {
   inputs = model.inputs();
   outputs = output_infos(prepared.graph);
+  if (programs_built > 0) ocl::trim_cache(settings.options.cache_dir, settings.options.cache_bytes);
 }
 
 Compiled::Compiled(Graph graph, std::shared_ptr<ocl::Device> on_device, const Settings& settings,

@@ -5,9 +5,7 @@
 namespace clarinet::runtime {
 
 Executor::Executor(std::shared_ptr<const Compiled> model, const SessionOptions& options, bool out_of_order)
-    : model_{std::move(model)},
-      queues_{*model_, options.queues, out_of_order},
-      runner_{*model_, queues_, options} {}
+    : model_{std::move(model)}, queues_{*model_, options, out_of_order}, runner_{*model_, queues_, options} {}
 
 void Executor::upload(const TensorMap& inputs) {
   stage_ = Stage::NoInputs;
@@ -26,7 +24,7 @@ void Executor::upload(const TensorMap& inputs) {
 
 void Executor::enqueue() {
   if (stage_ == Stage::NoInputs) fail(ErrorKind::Input, "the session has no inputs, expected upload() first");
-  queues_.take_counts();
+  queues_.start_run();
   stage_ = Stage::NoInputs;
   status_may_be_set_ = true;
   try {
@@ -36,7 +34,7 @@ void Executor::enqueue() {
     queues_.drain();
     throw;
   }
-  last_run_ = queues_.take_counts();
+  last_run_ = queues_.counts();
   stage_ = Stage::Enqueued;
 }
 

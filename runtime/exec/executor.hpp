@@ -14,6 +14,7 @@ class Executor {
   void wait() { queues_.wait(); }
   TensorMap download();
   RunStatistics statistics() const;
+  std::vector<LaunchTime> launch_times() { return queues_.launch_times(); }
 
   GraphRunner& runner() { return runner_; }
   const cl::CommandQueue& main_queue() const { return queues_.main(); }

@@ -162,18 +162,4 @@ std::size_t GraphRunner::device_bytes() const {
   return bytes;
 }
 
-std::vector<double> GraphRunner::time_launches() {
-  queues_.wait();
-  const cl::CommandQueue queue = model_.device->make_queue(CL_QUEUE_PROFILING_ENABLE);
-  std::vector<cl::Event> events(current_->launches.size());
-  for (std::size_t i = 0; i < events.size(); ++i) current_->launches[i].enqueue(queue, {}, &events[i]());
-  queue.finish();
-  std::vector<double> milliseconds(events.size());
-  std::ranges::transform(events, milliseconds.begin(), [](const cl::Event& event) {
-    return 1e-6 * static_cast<double>(event.getProfilingInfo<CL_PROFILING_COMMAND_END>() -
-                                      event.getProfilingInfo<CL_PROFILING_COMMAND_START>());
-  });
-  return milliseconds;
-}
-
 }  // namespace clarinet::runtime

@@ -28,8 +28,6 @@ class GraphRunner {
   const Schedule& schedule() const { return current_->schedule; }
   const cl::Buffer& arena() const { return arena_.buffer; }
   const ops::Value& value(ValueId id) const { return values_[id]; }
-  /// Each launch's time on the device in milliseconds, from one run on a profiling queue.
-  std::vector<double> time_launches();
 
  private:
   struct Memory {

@@ -5,22 +5,26 @@
 namespace clarinet::runtime {
 namespace {
 
-std::vector<cl::CommandQueue> make_queues(ocl::Device& device, int count, bool out_of_order) {
+std::vector<cl::CommandQueue> make_queues(ocl::Device& device, const SessionOptions& options,
+                                          bool out_of_order) {
+  const int count = options.queues;
+  const cl_command_queue_properties profiling = options.profile ? CL_QUEUE_PROFILING_ENABLE : 0;
   constexpr int most_queues = 16;
   if (count < 1 || count > most_queues)
     fail(ErrorKind::Input, "found {} queues, expected 1 to {}", count, most_queues);
-  if (out_of_order) return {device.make_queue(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)};
+  if (out_of_order) return {device.make_queue(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | profiling)};
   std::vector<cl::CommandQueue> queues(count);
-  std::ranges::generate(queues, [&] { return device.make_queue(); });
+  std::ranges::generate(queues, [&] { return device.make_queue(profiling); });
   return queues;
 }
 
 }  // namespace
 
-Queues::Queues(const Compiled& model, int count, bool out_of_order)
+Queues::Queues(const Compiled& model, const SessionOptions& options, bool out_of_order)
     : model_{model},
       out_of_order_{out_of_order},
-      queues_{make_queues(*model.device, count, out_of_order)},
+      profiles_{options.profile},
+      queues_{make_queues(*model.device, options, out_of_order)},
       status_{*model.device, queues_[0]} {
   wait_list_.reserve(queues_.size());
 }
@@ -43,9 +47,11 @@ void Queues::enqueue(std::span<const BoundLaunch> launches, const Schedule& sche
   for (std::size_t i = 0; i < launches.size(); ++i) {
     const Schedule::Slot& slot = schedule.slots[i];
     cl_event event = nullptr;
-    launches[i].enqueue(queues_[slot.queue], events_of(slot.waits, events), slot.signals ? &event : nullptr);
+    launches[i].enqueue(queues_[slot.queue], events_of(slot.waits, events),
+                        slot.signals || profiles_ ? &event : nullptr);
+    if (event != nullptr) events[i] = cl::Event{event};
+    if (profiles_) timed_.emplace_back(launches[i].description(), events[i]).first.queue = slot.queue;
     if (!slot.signals) continue;
-    events[i] = cl::Event{event};
     // Another queue may wait for an event only once its own queue is flushed.
     if (!out_of_order_) queues_[slot.queue].flush();
   }
@@ -56,6 +62,26 @@ void Queues::enqueue(std::span<const BoundLaunch> launches, const Schedule& sche
   }
   fence();
   counts_.launches += static_cast<int>(launches.size());
+}
+
+void Queues::start_run() {
+  counts_ = {};
+  timed_.clear();
+}
+
+std::vector<LaunchTime> Queues::launch_times() {
+  wait();
+  cl_ulong first = CL_ULONG_MAX;
+  for (const auto& [launch, event] : timed_)
+    first = std::min(first, event.getProfilingInfo<CL_PROFILING_COMMAND_START>());
+  std::vector<LaunchTime> times;
+  for (const auto& [launch, event] : timed_) {
+    LaunchTime& time = times.emplace_back(launch);
+    time.start = 1e-3 * static_cast<double>(event.getProfilingInfo<CL_PROFILING_COMMAND_START>() - first);
+    time.microseconds =
+        1e-3 * static_cast<double>(event.getProfilingInfo<CL_PROFILING_COMMAND_END>() - first) - time.start;
+  }
+  return times;
 }
 
 void Queues::fence() const {

@@ -22,7 +22,7 @@ struct Located {
 class Queues {
  public:
   /// `out_of_order` takes one queue that promises no order, on which a missing dependency can show.
-  Queues(const Compiled& model, int count, bool out_of_order);
+  Queues(const Compiled& model, const SessionOptions& options, bool out_of_order);
   Queues(const Queues&) = delete;
   Queues& operator=(const Queues&) = delete;
   ~Queues() { drain(); }
@@ -44,8 +44,10 @@ class Queues {
   void wait();
   /// Throws the fault that a kernel reported, if any.
   void wait_and_check();
-  /// Since the last call.
-  RunStatistics take_counts() { return std::exchange(counts_, {}); }
+  /// The counts and the launches' times start again.
+  void start_run();
+  const RunStatistics& counts() const { return counts_; }
+  std::vector<LaunchTime> launch_times();
   /// After a failure, lets the device finish with the host's memory before that is freed.
   void drain() noexcept;
 
@@ -54,11 +56,13 @@ class Queues {
 
   const Compiled& model_;
   bool out_of_order_;
+  bool profiles_;
   std::vector<cl::CommandQueue> queues_;
   Status status_;
   std::vector<Tensor> in_transfer_;
   std::vector<cl_event> wait_list_;
   RunStatistics counts_;
+  std::vector<std::pair<LaunchTime, cl::Event>> timed_;
 };
 
 }  // namespace clarinet::runtime

@@ -128,8 +128,15 @@ void bind_inputs(const Graph& graph, const std::vector<Shape>& shapes, Values& v
     const auto& [info, id] = graph.inputs()[i];
     const Shape& shape = shapes[i];
     const auto refuse = [&, &declared = info](const std::string& detail) {
-      fail(ErrorKind::Input, "input '{}' has the shape {}, expected {}{}", declared.name, to_string(shape),
-           to_string(declared.shape), detail);
+      const bool has_images = shape.size() >= 3 && declared.shape.size() >= 3;
+      const Axis channels = has_images ? declared.shape.end()[-3] : Axis{"none"};
+      const bool is_channels_last =
+          channels.name.empty() && shape.back() == channels.size && shape.end()[-3] != channels.size;
+      fail(ErrorKind::Input, "input '{}' has the shape {}, expected {}{}{}", declared.name, to_string(shape),
+           to_string(declared.shape), detail,
+           is_channels_last
+               ? ": its channels are last, so move them before the height, as numpy.moveaxis(x, -1, -3) does"
+               : "");
     };
     if (shape.size() != info.shape.size()) refuse("");
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {

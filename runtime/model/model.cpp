@@ -17,7 +17,7 @@ void check_structure(const Bytes& bytes) {
   flatbuffers::Verifier verifier{reinterpret_cast<const std::uint8_t*>(bytes.data.get()), bytes.size};
   require(schema::VerifyModelBuffer(verifier),
           "the model is damaged or cut short: found offsets that do not fit its {} bytes, expected a whole "
-          "flatbuffer",
+          "flatbuffer: copy or download it again",
           bytes.size);
 }
 

@@ -42,7 +42,7 @@ std::optional<Edit> fuse_step(const Graph& graph, const Node& node);
 void simplify(Graph& graph, bool optimise);
 
 /// Decides the type that each value is stored in.
-void assign_storage_types(Graph& graph, Precision precision);
+void assign_storage_types(Graph& graph, const CompileOptions& options);
 
 /// Makes each node a view or gives it its best candidate, unless only its output's shape is read.
 /// `forced` names a candidate to take wherever it fits.

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <ranges>
 
 #include "runtime/passes/passes.hpp"
@@ -17,9 +18,13 @@ struct Standing {
   bool from_dense = false;
   /// It, or a view of it, is returned, or passes to or from the host or another graph.
   bool returned = false;
+  /// It is the result of a node that the user keeps in f32, or a copy or average of one.
+  bool kept_wide = false;
 
   /// So logits, box deltas and the insides of a spelled-out norm stay in f32.
-  bool suits_half() const { return !returned && (feeds_dense || (from_dense && reaches_dense)); }
+  bool suits_half() const {
+    return !returned && !kept_wide && (feeds_dense || (from_dense && reaches_dense));
+  }
 };
 
 bool keeps_range(const Node& node) {
@@ -59,10 +64,26 @@ std::vector<Standing> standings(const Graph& graph) {
   return of;
 }
 
+bool reads_wide(const Node& node, const std::vector<Standing>& standing) {
+  return std::ranges::any_of(node.inputs,
+                             [&](ValueId id) { return id != no_value && standing[id].kept_wide; });
+}
+
 }  // namespace
 
-void assign_storage_types(Graph& graph, Precision precision) {
-  const std::vector<Standing> standing = standings(graph);
+void assign_storage_types(Graph& graph, const CompileOptions& options) {
+  const Precision precision = options.precision;
+  std::vector<Standing> standing = standings(graph);
+  for (Node& node : graph.nodes()) {
+    const auto is_kept = [&](const std::string& name) {
+      return std::ranges::count(options.f32_nodes, name) > 0;
+    };
+    const bool is_wide = is_kept(node.name) || std::ranges::any_of(node.fused, is_kept);
+    standing[node.outputs[0]].kept_wide = is_wide || (keeps_range(node) && reads_wide(node, standing));
+    const bool stated_half = graph.value(node.outputs[0]).dtype == DType::F16;
+    node.in_half = node.def->flow == Flow::Dense && !is_wide && !reads_wide(node, standing) &&
+                   (precision == Precision::Model ? stated_half : precision == Precision::F16);
+  }
   for (ValueId id = 0; id < std::ssize(graph.values()); ++id) {
     ops::Value& value = graph.values()[id];
     value.device = {{ops::MemoryId::Kind::Value, id}, value.dtype, ops::Layout::row_major(value.shape)};
@@ -72,11 +93,6 @@ void assign_storage_types(Graph& graph, Precision precision) {
     if (value.device.narrowed) value.device.dtype = DType::F16;
     if (precision == Precision::F32 && value.dtype == DType::F16 && !standing[id].returned)
       value.device.dtype = DType::F32;
-  }
-  for (Node& node : graph.nodes()) {
-    const bool stated_half = graph.value(node.outputs[0]).dtype == DType::F16;
-    node.in_half = node.def->flow == Flow::Dense &&
-                   (precision == Precision::Model ? stated_half : precision == Precision::F16);
   }
 }
 

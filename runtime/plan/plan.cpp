@@ -35,6 +35,12 @@ class Collector : public Base {
   int node = 0;
   std::vector<std::size_t> sizes;
 
+ protected:
+  /// Null if this node has none.
+  ops::Launch* last_launch() {
+    return !launches_.empty() && launches_.back().node == node ? &launches_.back().launch : nullptr;
+  }
+
  private:
   Kind kind_;
   std::vector<NodeLaunch>& launches_;
@@ -51,6 +57,12 @@ struct RunCollector final : Collector<ops::PlanRecorder> {
   DeviceTensor table(const Tensor& contents) override {
     tables.emplace_back(own.sizes.size(), contents);
     return own.scratch(contents.dtype(), ops::to_dims(contents.shape()));
+  }
+
+  void count_products(const ops::Dims& factors) override {
+    double operations = 2;
+    for (const ops::Dim& factor : factors) operations *= static_cast<double>(factor.value());
+    if (ops::Launch* last = last_launch()) last->operations += operations;
   }
 
   Collector<ops::Recorder> own;

@@ -127,7 +127,7 @@ Prepared prepare(Graph graph, ocl::DeviceInfo device, const Settings& settings, 
   if (!settings.options.hopper) device.nvidia_sm = std::min(device.nvidia_sm, 80);
   if (settings.adjust_device) settings.adjust_device(device);
   simplify(graph, settings.optimise);
-  assign_storage_types(graph, settings.options.precision);
+  assign_storage_types(graph, settings.options);
   choose_kernels(graph, device, settings.forced_candidate);
   assign_layouts(graph);
   assign_segments(graph);

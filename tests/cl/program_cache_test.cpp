@@ -55,6 +55,21 @@ TEST_CASE("a damaged cache entry is rebuilt") {
   }
 }
 
+TEST_CASE("trimming a cache keeps what was used last, and files that are not its own") {
+  const TemporaryFolder folder;
+  start(folder.path(), "1");
+  const std::size_t size = fs::directory_iterator { folder.path() } -> file_size();
+  start(folder.path(), "2");
+  for (const auto& entry : fs::directory_iterator{folder.path()})
+    fs::last_write_time(entry, entry.last_write_time() - std::chrono::hours{1});
+  CHECK_FALSE(start(folder.path(), "1").was_built);
+  const fs::path foreign = folder.write("my.program", std::string(9 * size, 'x'));
+  ocl::trim_cache(folder.path(), size + size / 2);
+  CHECK(fs::exists(foreign));
+  CHECK_FALSE(start(folder.path(), "1").was_built);
+  CHECK(start(folder.path(), "2").was_built);
+}
+
 TEST_CASE("a cache folder that cannot be made costs only time") {
   const TemporaryFolder folder;
   CHECK(start(folder.write("file", "") / "cache").answer == 42);

@@ -110,6 +110,24 @@ TEST_CASE("a value that overflows half in f16 mode names its node") {
   CHECK(std::isinf(run(INFINITY)));
   check_mentions(error_of([&] { compile(model(1e5), device(), {.precision = Precision::F16}); }),
                  {"node 'grow'", "a weight overflows half"});
+  Session kept{compile(model(1e5), device(), {.precision = Precision::F16, .f32_nodes = {"grow"}})};
+  CHECK(kept.run({{"x", Tensor::of<float>({1, 1}, {-3})}}).at("y").real(0) == -6e5);
+  check_mentions(error_of([&] { compile(model(1), device(), {.f32_nodes = {"grew"}}); }), {"no node 'grew'"});
+}
+
+TEST_CASE("a profile gives each launch of the latest run, with its work") {
+  Builder b;
+  const Value map = conv(b, b.input("x", DType::F32, {2, 16, 5, 6}, Format::Byxf), 8, 3, 1, "layer");
+  b.output("y", b.add(SoftmaxDef{.axis = 1}, {map}, "shares"));
+  Session session{compile(b.build(), device()), {.profile = true}};
+  for (int run = 0; run < 2; ++run) session.run({{"x", seeded({2, 16, 5, 6})}});
+  const std::vector<LaunchTime> launches = session.launch_times();
+  REQUIRE(launches.size() == 2);
+  CHECK(launches[0].node == "layer");
+  CHECK(launches[0].operations == 2 * (2 * 5 * 6) * 8 * (16 * 3 * 3));
+  CHECK(launches[1].kernel == "softmax");
+  CHECK(launches[1].bytes == 2 * 4 * (2 * 8 * 5 * 6));
+  CHECK(launches[1].start > launches[0].start);
 }
 
 TEST_CASE("a plan that the device cannot hold names its largest node") {

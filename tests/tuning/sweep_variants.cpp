@@ -24,12 +24,15 @@ Tensor noise(const TensorInfo& input, std::span<char*> named_sizes) {
 
 std::vector<double> median_times(runtime::Executor& executor) {
   constexpr int repeats = 9;
-  std::vector<std::vector<double>> runs(repeats);
-  std::ranges::generate(runs, [&] { return executor.runner().time_launches(); });
+  std::vector<std::vector<LaunchTime>> runs(repeats);
+  std::ranges::generate(runs, [&] {
+    executor.enqueue();
+    return executor.launch_times();
+  });
   std::vector<double> medians;
   for (std::size_t launch = 0; launch < runs[0].size(); ++launch) {
     std::vector<double> times(repeats);
-    std::ranges::transform(runs, times.begin(), [&](const auto& run) { return 1e3 * run[launch]; });
+    std::ranges::transform(runs, times.begin(), [&](const auto& run) { return run[launch].microseconds; });
     std::ranges::sort(times);
     medians.push_back(times[repeats / 2]);
   }
@@ -50,7 +53,7 @@ void sweep(std::span<char*> arguments) {
     if (variant >= 0) settings.forced_variant = variant;
     if (variant >= 0) header += fmt::format(",{}", variant);
     const auto compiled = std::make_shared<const runtime::Compiled>(model, device.internal(), settings);
-    runtime::Executor executor{compiled, {}};
+    runtime::Executor executor{compiled, {.queues = 1, .profile = true}};
     executor.upload(inputs);
     const std::vector<double> times = median_times(executor);
     for (std::size_t i = 0; i < times.size(); ++i) {

@@ -18,8 +18,10 @@ onnx::ModelProto parse(const std::filesystem::path& path) {
   onnx::ModelProto model;
   // Protobuf takes an empty file, and many others, for a message with no fields.
   if (!model.ParseFromArray(file.data.get(), static_cast<int>(file.size)) || !model.has_graph()) {
-    fail(ErrorKind::Model, "found {} bytes that start {:?}, expected a whole ONNX model", file.size,
-         file.text().substr(0, 8));
+    fail(ErrorKind::Model,
+         "found {} bytes that start {:?}, expected a whole ONNX model: if it is one, it is cut short, so "
+         "copy or download it again",
+         file.size, file.text().substr(0, 8));
   }
   return model;
 }

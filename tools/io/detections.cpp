@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "base/fail.hpp"
 #include "clarinet/io.hpp"
@@ -9,6 +10,21 @@ namespace {
 const TensorInfo* with_role(const Model& model, Role role) {
   const auto found = std::ranges::find(model.outputs(), role, &TensorInfo::role);
   return found == model.outputs().end() ? nullptr : &*found;
+}
+
+/// A mask's value at a point, given as fractions of its sides.
+double probability_at(const Tensor& mask, double across, double down) {
+  const double x = across * static_cast<double>(mask.shape()[1]) - 0.5;
+  const double y = down * static_cast<double>(mask.shape()[0]) - 0.5;
+  const auto at = [&](double row, double column) {
+    const auto index = [&](double place, int axis) {
+      return std::clamp<std::int64_t>(std::llround(std::floor(place)), 0, mask.shape()[axis] - 1);
+    };
+    return mask.real(index(row, 0) * mask.shape()[1] + index(column, 1));
+  };
+  const double right = x - std::floor(x);
+  return std::lerp(std::lerp(at(y, x), at(y, x + 1), right), std::lerp(at(y + 1, x), at(y + 1, x + 1), right),
+                   y - std::floor(y));
 }
 
 }  // namespace
@@ -51,6 +67,17 @@ std::vector<Detection> detections_of(const Model& model, const TensorMap& output
       detection.mask = masks->cropped(0, i, 1).reshaped({masks->shape().end() - 2, masks->shape().end()});
   }
   return detections;
+}
+
+bool covers(const Detection& detection, std::int64_t height, std::int64_t width, double x, double y) {
+  const bool is_pasted = detection.mask.shape() == Shape{height, width};
+  const std::array<float, 4> over =
+      is_pasted ? std::array<float, 4>{0, 0, static_cast<float>(width), static_cast<float>(height)}
+                : detection.box;
+  const double across = (x - over[0]) / (over[2] - over[0]);
+  const double down = (y - over[1]) / (over[3] - over[1]);
+  return detection.mask.size() > 0 && across >= 0 && across <= 1 && down >= 0 && down <= 1 &&
+         probability_at(detection.mask, across, down) > 0.5;
 }
 
 std::string class_name(const Model& model, std::int64_t label) {

@@ -56,31 +56,9 @@ class Canvas {
   std::span<std::uint8_t> pixels_;
 };
 
-/// A mask's value at a point, given as fractions of its sides.
-double probability_at(const Tensor& mask, double across, double down) {
-  const double x = across * static_cast<double>(mask.shape()[1]) - 0.5;
-  const double y = down * static_cast<double>(mask.shape()[0]) - 0.5;
-  const auto at = [&](double row, double column) {
-    const auto index = [&](double place, int axis) {
-      return std::clamp<std::int64_t>(std::llround(std::floor(place)), 0, mask.shape()[axis] - 1);
-    };
-    return mask.real(index(row, 0) * mask.shape()[1] + index(column, 1));
-  };
-  const double right = x - std::floor(x);
-  return std::lerp(std::lerp(at(y, x), at(y, x + 1), right), std::lerp(at(y + 1, x), at(y + 1, x + 1), right),
-                   y - std::floor(y));
-}
-
 void draw_mask(Canvas& canvas, const Detection& detection, const Colour& colour) {
-  const bool is_pasted = detection.mask.shape() == Shape{canvas.height(), canvas.width()};
-  const Rectangle over =
-      is_pasted ? Rectangle{0, 0, static_cast<float>(canvas.width()), static_cast<float>(canvas.height())}
-                : detection.box;
   canvas.blend(detection.box, colour, [&](double x, double y) {
-    return probability_at(detection.mask, (x - over[0]) / (over[2] - over[0]),
-                          (y - over[1]) / (over[3] - over[1])) > 0.5
-               ? 0.55
-               : 0;
+    return covers(detection, canvas.height(), canvas.width(), x, y) ? 0.55 : 0;
   });
 }
 

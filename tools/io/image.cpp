@@ -59,22 +59,20 @@ Tensor decode(const Bytes& file) {
   }
   unsigned char* pixels = stbi_load_from_memory(bytes, size, &width, &height, nullptr, colours);
   if (pixels == nullptr)
-    fail(ErrorKind::File, "found a damaged image ({}), expected a whole one", stbi_failure_reason());
+    fail(ErrorKind::File, "found a damaged image ({}), expected a whole one: copy or download it again",
+         stbi_failure_reason());
   return upright({reinterpret_cast<std::byte*>(pixels), stbi_image_free}, height, width,
                  exif_orientation(bytes, size));
 }
 
-/// The middle of the image, in the proportions of the result and `fraction` of the largest such part.
-Tensor scaled_middle(const Tensor& image, std::int64_t height, std::int64_t width, double fraction) {
+Tensor scaled_middle(const Tensor& image, const Fit& fit) {
+  const std::int64_t height = fit.height;
+  const std::int64_t width = fit.width;
   const auto source_height = static_cast<double>(image.shape()[0]);
   const auto source_width = static_cast<double>(image.shape()[1]);
-  if (image.shape() == Shape{height, width, colours} && fraction == 1) return image;
-  const double step = fraction * std::min(source_height / static_cast<double>(height),
-                                          source_width / static_cast<double>(width));
-  const auto top =
-      static_cast<float>(std::max(0.0, 1 - step * static_cast<double>(height) / source_height) / 2);
-  const auto left =
-      static_cast<float>(std::max(0.0, 1 - step * static_cast<double>(width) / source_width) / 2);
+  if (image.shape() == Shape{height, width, colours} && fit.step == 1) return image;
+  const auto top = static_cast<float>(fit.top / source_height);
+  const auto left = static_cast<float>(fit.left / source_width);
   Tensor result{DType::U8, {height, width, colours}};
   if (stbir_resize_region(image.data(), static_cast<int>(source_width), static_cast<int>(source_height), 0,
                           result.data(), static_cast<int>(width), static_cast<int>(height), 0,
@@ -136,7 +134,7 @@ std::string to_png(const Tensor& image) {
   return file;
 }
 
-Tensor fit_image(const Tensor& image, const TensorInfo& input) {
+Fit fit_of(const Tensor& image, const TensorInfo& input) {
   const Tensor dense = checked_image(image);
   const ImageAxes axes{input};
   const Preprocessing steps = input.preprocessing.value_or(Preprocessing{});
@@ -150,7 +148,17 @@ Tensor fit_image(const Tensor& image, const TensorInfo& input) {
     fail(ErrorKind::Input, "input '{}' needs an image of {}x{}, expected 1 to {} pixels", input.name, width,
          height, most_pixels);
   }
-  return scaled_middle(dense, height, width, steps.crop_fraction);
+  const auto [rows, columns, source_rows, source_columns] =
+      std::array{static_cast<double>(height), static_cast<double>(width),
+                 static_cast<double>(dense.shape()[0]), static_cast<double>(dense.shape()[1])};
+  // The middle of the image, in the input's proportions.
+  const double step = steps.crop_fraction * std::min(source_rows / rows, source_columns / columns);
+  return {height, width, std::max(0.0, source_columns - step * columns) / 2,
+          std::max(0.0, source_rows - step * rows) / 2, step};
+}
+
+Tensor fit_image(const Tensor& image, const TensorInfo& input) {
+  return scaled_middle(checked_image(image), fit_of(image, input));
 }
 
 Tensor preprocess(const Tensor& image, const TensorInfo& input) {

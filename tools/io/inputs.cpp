@@ -25,13 +25,31 @@ Tensor in_type_of(const Tensor& tensor, const TensorInfo& input) {
   return result;
 }
 
+bool lacks_batch_axis(const Shape& shape, const std::vector<Axis>& declared) {
+  const auto allows = [](const Axis& axis, std::int64_t size) {
+    return !axis.name.empty() || axis.size == size;
+  };
+  return shape.size() + 1 == declared.size() && allows(declared[0], 1) &&
+         std::equal(declared.begin() + 1, declared.end(), shape.begin(), allows);
+}
+
 }  // namespace
 
+Tensor as_input(const Tensor& tensor, const TensorInfo& input) {
+  Shape shape = tensor.shape();
+  if (!lacks_batch_axis(shape, input.shape)) return in_type_of(tensor, input);
+  shape.insert(shape.begin(), 1);
+  return in_type_of(tensor, input).reshaped(shape);
+}
+
 Tensor load_input(const std::filesystem::path& path, const TensorInfo& input) {
-  const bool is_array = extension_of(path) == ".npy";
-  const Tensor loaded = is_array ? load_npy(path) : load_image(path);
+  const std::string extension = extension_of(path);
+  const bool is_array = extension == ".npy" || extension == ".npz";
+  const Tensor loaded = !is_array             ? load_image(path)
+                        : extension == ".npy" ? load_npy(path)
+                                              : load_npz(path, input.name);
   return with_context(path.string(),
-                      [&] { return is_array ? in_type_of(loaded, input) : preprocess(loaded, input); });
+                      [&] { return is_array ? as_input(loaded, input) : preprocess(loaded, input); });
 }
 
 }  // namespace clarinet

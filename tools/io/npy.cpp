@@ -1,3 +1,5 @@
+#include "tools/io/npy.hpp"
+
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -7,7 +9,6 @@
 #include <cstring>
 
 #include "base/fail.hpp"
-#include "base/files.hpp"
 #include "clarinet/io.hpp"
 
 namespace clarinet {
@@ -98,9 +99,11 @@ Tensor read_values(const Header& header, const Shape& shape, std::string_view da
   expect(known != type_codes.end(), "found the element type {:?}, expected floats, signed integers or bools",
          header.code);
   Tensor tensor{known->second, shape};
-  std::memcpy(tensor.data(), data.data(), data.size());
+  std::copy_n(reinterpret_cast<const std::byte*>(data.data()), data.size(), tensor.data());
   return tensor;
 }
+
+}  // namespace
 
 Tensor parse_npy(const Bytes& file) {
   const Header header = read_header(file.text());
@@ -109,8 +112,9 @@ Tensor parse_npy(const Bytes& file) {
          header.code);
   const std::string_view data = file.text().substr(header.data_start);
   const std::int64_t wanted = checked_mul(element_count(header.shape), element_bytes);
-  expect(std::ssize(data) == wanted, "found {} bytes of data, expected {} for the shape {}", data.size(),
-         wanted, to_string(header.shape));
+  expect(std::ssize(data) == wanted, "found {} bytes of data, expected {} for the shape {}{}", data.size(),
+         wanted, to_string(header.shape),
+         std::ssize(data) < wanted ? ": it is cut short, so save or copy it again" : "");
   for (std::size_t i = header.data_start; header.big_endian && i < file.size; i += element_bytes) {
     std::reverse(file.data.get() + i, file.data.get() + i + element_bytes);
   }
@@ -124,11 +128,8 @@ Tensor parse_npy(const Bytes& file) {
           {reversed, reversed->data()}};
 }
 
-}  // namespace
-
 Tensor load_npy(const std::filesystem::path& path) {
-  return with_context(
-      path.string(), [&] { return parse_npy(read_file(path, std::numeric_limits<std::size_t>::max() / 2)); });
+  return with_context(path.string(), [&] { return parse_npy(read_file(path, most_npy_bytes)); });
 }
 
 std::string to_npy(const Tensor& tensor) {

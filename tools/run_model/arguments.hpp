@@ -17,6 +17,10 @@ struct Arguments {
   std::string report;
   std::string graphviz;
   std::string drawing;
+  std::string coco;
+  std::string annotations;
+  Shape category_ids;
+  std::string trace;
   CompileOptions compile;
   SessionOptions session;
   bool list_devices = false;

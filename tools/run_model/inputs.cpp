@@ -9,6 +9,7 @@
 #include "base/fail.hpp"
 #include "base/files.hpp"
 #include "clarinet/io.hpp"
+#include "clarinet/onnx.hpp"
 
 namespace clarinet::tools {
 namespace {
@@ -59,6 +60,16 @@ Tensor random_tensor(const TensorInfo& input, const Shape& shape, std::mt19937& 
   return tensor;
 }
 
+bool is_array_file(const std::string& path) {
+  return std::ranges::count(std::array{".npy", ".npz", ".pb"}, extension_of(path)) > 0;
+}
+
+Tensor load(const std::string& path, const TensorInfo& input) {
+  if (extension_of(path) != ".pb") return load_input(path, input);
+  const Tensor tensor = load_onnx_tensor(path);
+  return with_context(path, [&] { return as_input(tensor, input); });
+}
+
 }  // namespace
 
 std::optional<Shape> parse_shape(std::string_view text) {
@@ -72,13 +83,20 @@ std::optional<Shape> parse_shape(std::string_view text) {
   return shape;
 }
 
+std::optional<std::filesystem::path> folder_of(const Arguments& arguments, const Model& model) {
+  if (arguments.inputs.size() != 1 || model.inputs().size() != 1) return std::nullopt;
+  const std::filesystem::path path = split(arguments.inputs[0], model.inputs()).value;
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored) ? std::optional{path} : std::nullopt;
+}
+
 Tensor canvas_of(const Arguments& arguments, const Model& model) {
   require(is_detector(model),
           "{}: found no outputs with the roles of boxes, labels and scores, expected a detector for --draw",
           arguments.model);
   for (const std::string& text : arguments.inputs) {
     const auto [input, path] = split(text, model.inputs());
-    if (extension_of(path) != ".npy") return fit_image(load_image(path), *input);
+    if (!is_array_file(path)) return fit_image(load_image(path), *input);
   }
   fail(ErrorKind::Input, "found no JPEG or PNG among the inputs, expected one for --draw");
 }
@@ -91,8 +109,13 @@ TensorMap gather_inputs(const Arguments& arguments, const std::vector<TensorInfo
     }
   };
   for (const std::string& text : arguments.inputs) {
+    std::error_code ignored;
+    if (extension_of(text) == ".npz" && std::filesystem::exists(text, ignored)) {
+      for (const TensorInfo& input : declared) add(input, load(text, input));
+      continue;
+    }
     const auto [input, path] = split(text, declared);
-    add(*input, load_input(path, *input));
+    add(*input, load(path, *input));
   }
   std::mt19937 random{1};
   for (const std::string& text : arguments.shapes) {

@@ -10,6 +10,9 @@ std::optional<Shape> parse_shape(std::string_view text);
 /// The tensors that -i and --shape give. With --bench, an input of fixed shape needs neither.
 TensorMap gather_inputs(const Arguments& arguments, const std::vector<TensorInfo>& declared);
 
+/// The folder of images that -i names for the model's only input, if it does.
+std::optional<std::filesystem::path> folder_of(const Arguments& arguments, const Model& model);
+
 /// For --draw: the first image among the inputs, as the model sees it.
 Tensor canvas_of(const Arguments& arguments, const Model& model);
 

@@ -1,16 +1,15 @@
-#include <unistd.h>
-
-#include <chrono>
-
 #include "base/fail.hpp"
 #include "clarinet/io.hpp"
 #include "clarinet/onnx.hpp"
 #include "tools/command.hpp"
 #include "tools/run_model/bench.hpp"
 #include "tools/run_model/describe.hpp"
+#include "tools/run_model/folder.hpp"
 #include "tools/run_model/inputs.hpp"
 #include "tools/run_model/json.hpp"
 #include "tools/run_model/outputs.hpp"
+#include "tools/run_model/profile.hpp"
+#include "tools/run_model/progress.hpp"
 
 namespace clarinet::tools {
 namespace {
@@ -20,7 +19,8 @@ void declare_options(CLI::App& parser, Arguments& arguments) {
   parser.add_option("model", arguments.model, "A .clnet, .json or .onnx file");
   parser
       .add_option("-i,--input", arguments.inputs,
-                  "A .npy file, a JPEG or a PNG. NAME= may be left out if there is one input")
+                  "A .npy, .npz or .pb file, a JPEG, a PNG or a folder of images. NAME= may be left out if "
+                  "there is one input")
       ->type_name("NAME=FILE")
       ->allow_extra_args(false);
   parser.add_option("-o,--output", arguments.output_folder, "Write each output as DIR/NAME.npy")
@@ -43,6 +43,9 @@ void declare_options(CLI::App& parser, Arguments& arguments) {
           },
           "f16 keeps dense layers in half. Default: the model's types")
       ->check(CLI::IsMember({"f32", "f16"}));
+  parser.add_option("--keep-f32", arguments.compile.f32_nodes, "A node to leave out of f16 mode")
+      ->type_name("NODE")
+      ->allow_extra_args(false);
   parser.add_flag("--portable", arguments.compile.portable, "Allow no vendor's kernel");
   parser.add_flag("--no-hopper{false}", arguments.compile.hopper,
                   "Give a Hopper GPU the kernels of other NVIDIA GPUs");
@@ -51,6 +54,11 @@ void declare_options(CLI::App& parser, Arguments& arguments) {
           "--cache-dir", [&](const std::string& text) { arguments.compile.cache_dir = text; },
           "Where built programs are kept. Default: the user's cache folder")
       ->type_name("DIR");
+  parser
+      .add_option("--cache-bytes", arguments.compile.cache_bytes,
+                  "The most that the cache keeps, such as 200MB")
+      ->transform(CLI::AsSizeValue{true})
+      ->capture_default_str();
   parser.add_option("--queues", arguments.session.queues, "Queues for independent branches")
       ->check(CLI::Range(1, 16))
       ->capture_default_str();
@@ -68,6 +76,23 @@ void declare_options(CLI::App& parser, Arguments& arguments) {
       ->check([](const std::string& path) {
         return extension_of(path) == ".png" ? "" : "found '" + path + "', expected a .png file";
       });
+  CLI::Option* coco =
+      parser.add_option("--coco", arguments.coco, "Write a folder's detections as COCO results")
+          ->type_name("FILE");
+  parser
+      .add_option("--annotations", arguments.annotations,
+                  "COCO annotations that give the images' and categories' ids")
+      ->type_name("FILE")
+      ->needs(coco);
+  parser.add_option("--category-ids", arguments.category_ids, "The category id of each label, from label 0")
+      ->type_name("ID,...")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->needs(coco);
+  parser
+      .add_option("--profile", arguments.trace,
+                  "Print the costliest launches, and write a trace for Perfetto")
+      ->type_name("FILE");
   parser.add_flag("--bench", arguments.bench, "Warm up, then print percentiles of each part of a run");
   parser.add_option("--report", arguments.report, "Write the run's figures as JSON")->type_name("FILE");
   parser.add_flag("--describe", arguments.describe, "Print the compiled graph as JSON");
@@ -84,29 +109,8 @@ void list_devices() {
   }
 }
 
-/// A line on the terminal that appears only if building takes a while, and leaves no trace.
-class BuildProgress {
- public:
-  BuildProgress() = default;
-  BuildProgress(const BuildProgress&) = delete;
-  BuildProgress& operator=(const BuildProgress&) = delete;
-  ~BuildProgress() {
-    if (shown_) std::fputs("\r\033[K", stderr);
-  }
-
-  void update(int done, int total) {
-    shown_ = isatty(STDERR_FILENO) != 0 &&
-             std::chrono::steady_clock::now() - start_ > std::chrono::milliseconds{500};
-    if (shown_) fmt::print(stderr, "\rbuilding programs: {} of {}", done, total);
-  }
-
- private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  bool shown_ = false;
-};
-
 CompiledModel compile_with_progress(const Model& model, const Device& device, CompileOptions options) {
-  BuildProgress progress;
+  Progress progress{"building programs"};
   options.progress = [&](int done, int total) { progress.update(done, total); };
   return compile(model, device, options);
 }
@@ -133,14 +137,30 @@ Model open_model(const Arguments& arguments) {
 
 void run(const Arguments& arguments) {
   const Model model = open_model(arguments);
+  const auto choose_device = [&] {
+    return arguments.device.empty() ? Device::best() : Device::find(arguments.device);
+  };
+  const auto compile_for = [&](const Device& device) {
+    return with_context(arguments.model,
+                        [&] { return compile_with_progress(model, device, arguments.compile); });
+  };
+  if (const auto folder = folder_of(arguments, model)) {
+    require(!arguments.bench && !arguments.describe && arguments.shapes.empty() &&
+                (arguments.drawing + arguments.report + arguments.graphviz + arguments.trace).empty(),
+            "{}: found a folder, expected one input for --bench, --describe, --draw, --graphviz, --profile, "
+            "--report or --shape",
+            folder->string());
+    return run_on_folder(*folder, arguments, model, [&] { return compile_for(choose_device()); });
+  }
+  require(arguments.coco.empty(), "found --coco with no folder, expected -i FOLDER for a model of one input");
   const bool only_describes = (arguments.describe || !arguments.graphviz.empty()) &&
                               arguments.inputs.empty() && arguments.shapes.empty() && !arguments.bench &&
-                              arguments.output_folder.empty() && arguments.report.empty();
+                              arguments.output_folder.empty() && arguments.report.empty() &&
+                              arguments.trace.empty();
   const TensorMap inputs = only_describes ? TensorMap{} : gather_inputs(arguments, model.inputs());
   const Tensor canvas = arguments.drawing.empty() ? Tensor{} : canvas_of(arguments, model);
-  const Device device = arguments.device.empty() ? Device::best() : Device::find(arguments.device);
-  const CompiledModel compiled =
-      with_context(arguments.model, [&] { return compile_with_progress(model, device, arguments.compile); });
+  const Device device = choose_device();
+  const CompiledModel compiled = compile_for(device);
 
   // No file takes its name until all are written.
   std::list<PendingFile> files;
@@ -158,9 +178,13 @@ void run(const Arguments& arguments) {
       stage(arguments.report, to_text(report_of(device, compiled, session.statistics(), timings)) + "\n");
     if (!arguments.drawing.empty())
       stage(arguments.drawing, to_png(draw_detections(canvas, detections_of(model, outputs), model)));
+    const std::vector<LaunchTime> launches =
+        arguments.trace.empty() ? std::vector<LaunchTime>{} : profile_of(compiled, arguments.session, inputs);
+    if (!arguments.trace.empty()) stage(arguments.trace, trace_of(launches));
     fmt::print("device: {}\n", device.name());
     print_summary(model, outputs);
     if (arguments.bench) print_timings(timings);
+    if (!arguments.trace.empty()) print_costliest(launches);
   }
   for (PendingFile& file : files) file.commit();
 }
