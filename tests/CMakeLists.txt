@@ -33,3 +33,11 @@ clarinet_internal_target(operators_page)
 target_link_libraries(operators_page PRIVATE clarinet::onnx OpenCL::HeadersCpp)
 add_test(NAME "docs/operators.md is current"
          COMMAND sh -c "\"$0\" | diff \"$1\" -" $<TARGET_FILE:operators_page> ${PROJECT_SOURCE_DIR}/docs/operators.md)
+add_test(NAME "the schema conforms to format version 1"
+         COMMAND flatbuffers::flatc --conform ${CMAKE_CURRENT_SOURCE_DIR}/stored/version1.fbs ${schema})
+
+# scripts/fuzz builds this, with a compiler that has libFuzzer.
+add_executable(fuzz_readers EXCLUDE_FROM_ALL fuzz/fuzz_readers.cpp)
+clarinet_warnings(fuzz_readers)
+target_link_libraries(fuzz_readers PRIVATE clarinet::io clarinet::onnx)
+target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer)

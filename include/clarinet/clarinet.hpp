@@ -1,6 +1,7 @@
 #pragma once
 
 #include "clarinet/builder.hpp"
+#include "clarinet/compare.hpp"
 #include "clarinet/compile.hpp"
 #include "clarinet/detector_stages.hpp"
 #include "clarinet/device.hpp"

@@ -55,7 +55,7 @@ std::vector<Tensor> run_control(const Node& node, const Values& values) {
   return outputs;
 }
 
-std::vector<Tensor> run_in_order(const Graph& graph, const std::vector<Tensor>& inputs) {
+Values all_values(const Graph& graph, const std::vector<Tensor>& inputs) {
   Values values = graph.values();
   bind_inputs(graph, shapes_of(inputs), values);
   for (std::size_t i = 0; i < inputs.size(); ++i)
@@ -68,6 +68,11 @@ std::vector<Tensor> run_in_order(const Graph& graph, const std::vector<Tensor>& 
       for (std::size_t i = 0; i < results.size(); ++i) set_contents(values[node.outputs[i]], results[i]);
     });
   }
+  return values;
+}
+
+std::vector<Tensor> run_in_order(const Graph& graph, const std::vector<Tensor>& inputs) {
+  const Values values = all_values(graph, inputs);
   const auto contents = [&](ValueId id) { return values[id].data.value_or(Tensor{}); };
   std::vector<Tensor> outputs;
   for (const Output& output : graph.outputs()) {
@@ -115,6 +120,10 @@ std::int64_t rows_in_use(std::int64_t rows, const Tensor& count) {
 
 Tensor trimmed(const Tensor& tensor, const Tensor& count) {
   return tensor.cropped(0, 0, rows_in_use(tensor.shape()[0], count));
+}
+
+Values values_on_host(const Graph& graph, const TensorMap& inputs) {
+  return all_values(graph, ordered_inputs(graph, inputs));
 }
 
 TensorMap run_on_host(const Graph& graph, const TensorMap& inputs) {

@@ -81,7 +81,7 @@ class Preparer final : public ops::Setup, ops::Recorder {
   std::set<ValueId> read_at_load_;
 };
 
-void find_exports(Prepared& prepared, bool is_body) {
+void find_exports(Prepared& prepared, bool is_body, bool keeps_all) {
   const Graph& graph = prepared.graph;
   const bool has_boundary = !prepared.segments[0].boundary.empty();
   prepared.is_kept.resize(graph.values().size());
@@ -98,6 +98,9 @@ void find_exports(Prepared& prepared, bool is_body) {
     for (const ValueId id : {output.value, output.count}) hand_on(id, has_boundary || is_body);
   }
   for (const Node& node : graph.nodes()) {
+    if (keeps_all && (node.candidate != nullptr || !node.bodies.empty())) {
+      for (const ValueId id : node.outputs) hand_on(id, true);
+    }
     std::vector<ValueId> reads = node.reads();
     reads.push_back(graph.value(node.outputs[0]).live_rows);
     for (const ValueId id : reads) {
@@ -154,7 +157,7 @@ Prepared prepare(Graph graph, ocl::DeviceInfo device, const Settings& settings, 
   // Where plans are made in mid-run, asking for addresses would cost more than it saves.
   if (device.nvidia_sm > 0 && !is_body && prepared.segments.size() == 1 && !prepared.nodes.empty())
     prepared.find_address = ops::Program{kernels::find_address, 1}.add_to(preparer).index;
-  find_exports(prepared, is_body);
+  find_exports(prepared, is_body, settings.keeps_all_values);
   return prepared;
 }
 

@@ -15,6 +15,8 @@ struct Settings {
   std::size_t guard_bytes = 0;
   /// Changes what kernels are told about the device.
   std::function<void(ocl::DeviceInfo&)> adjust_device;
+  /// Gives each result a buffer of its own, so that it can be read after the run.
+  bool keeps_all_values = false;
 };
 
 struct NodeLaunch {
@@ -57,7 +59,7 @@ struct Prepared {
   std::vector<Segment> segments;
   std::vector<RunningNode> nodes;
   std::vector<Program> programs;
-  /// Its place among the programs, if launches are to pass each buffer only once.
+  /// Its place among the programs, if launches are to get addresses in place of buffers.
   std::optional<int> find_address;
   std::vector<Block> blocks;
   std::vector<NodeLaunch> at_load;

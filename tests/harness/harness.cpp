@@ -63,6 +63,11 @@ bool has_mma() { return device().internal()->info().nvidia_sm >= 80; }
 
 void report_skip(const std::string& reason) { fmt::print("SKIPPED: {}\n", reason); }
 
+unsigned setting(const char* name, unsigned otherwise) {
+  const char* text = std::getenv(name);
+  return text == nullptr ? otherwise : std::stoul(text);
+}
+
 Tensor seeded(const Shape& shape, DType dtype, unsigned seed, double scale) {
   Tensor tensor{dtype, shape};
   std::mt19937 random{seed * 7919 + static_cast<unsigned>(tensor.size())};

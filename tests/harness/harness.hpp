@@ -21,6 +21,9 @@ bool has_mma();
 /// Marks the test case as skipped for CTest. The caller then returns.
 void report_skip(const std::string& reason);
 
+/// A number from the environment, with which a quick test becomes a long one.
+unsigned setting(const char* name, unsigned otherwise);
+
 /// Floats of deviation `scale`, or small integers. Equal arguments give equal values.
 Tensor seeded(const Shape& shape, DType dtype = DType::F32, unsigned seed = 0, double scale = 1);
 std::vector<double> numbers_of(const Tensor& tensor);

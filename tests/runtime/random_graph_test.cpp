@@ -1,14 +1,7 @@
 #include "tests/harness/random_graph.hpp"
 
-#include <cstdlib>
-
 namespace clarinet::tests {
 namespace {
-
-unsigned setting(const char* name, unsigned otherwise) {
-  const char* text = std::getenv(name);
-  return text == nullptr ? otherwise : std::stoul(text);
-}
 
 TEST_CASE("random graphs agree with the reference, with and without the passes") {
   const unsigned first = setting("FIRST_GRAPH", 0);

@@ -115,6 +115,21 @@ TEST_CASE("a value that overflows half in f16 mode names its node") {
   check_mentions(error_of([&] { compile(model(1), device(), {.f32_nodes = {"grew"}}); }), {"no node 'grew'"});
 }
 
+TEST_CASE("a comparison names the first node that leaves the reference") {
+  Builder b;
+  const Value x = b.add(Function::Abs, {b.input("x", DType::F32, {2, 2})}, "first");
+  const Value weights = b.constant(Tensor::of<float>({2, 2}, {1, 2, -1, -2}));
+  b.output("y", b.add(SoftmaxDef{}, {b.add(MatMulDef{}, {x, weights}, "difference")}));
+  // Halves cannot tell these apart.
+  const TensorMap inputs{{"x", Tensor::of<float>({2, 2}, {4097, 4096, 4096, 4097})}};
+  CHECK_FALSE(first_difference(b.build(), device(), {}, inputs));
+  const Difference found =
+      first_difference(b.build(), device(), {.precision = Precision::F16}, inputs).value_or(Difference{});
+  CHECK(found.node == "difference");
+  check_mentions(found.detail, {"has 0 as element 0", "expected 1"});
+  CHECK_FALSE(first_difference(branching_network(), device(), {}, several_sizes()[0]));
+}
+
 TEST_CASE("a profile gives each launch of the latest run, with its work") {
   Builder b;
   const Value map = conv(b, b.input("x", DType::F32, {2, 16, 5, 6}, Format::Byxf), 8, 3, 1, "layer");

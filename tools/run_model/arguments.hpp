@@ -25,6 +25,7 @@ struct Arguments {
   SessionOptions session;
   bool list_devices = false;
   bool bench = false;
+  bool compare = false;
   bool unpasted_masks = false;
   bool describe = false;
 };

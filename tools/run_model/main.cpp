@@ -1,4 +1,5 @@
 #include "base/fail.hpp"
+#include "clarinet/compare.hpp"
 #include "clarinet/io.hpp"
 #include "clarinet/onnx.hpp"
 #include "tools/command.hpp"
@@ -93,6 +94,8 @@ void declare_options(CLI::App& parser, Arguments& arguments) {
       .add_option("--profile", arguments.trace,
                   "Print the costliest launches, and write a trace for Perfetto")
       ->type_name("FILE");
+  parser.add_flag("--compare", arguments.compare,
+                  "Name the first node whose result leaves the host reference");
   parser.add_flag("--bench", arguments.bench, "Warm up, then print percentiles of each part of a run");
   parser.add_option("--report", arguments.report, "Write the run's figures as JSON")->type_name("FILE");
   parser.add_flag("--describe", arguments.describe, "Print the compiled graph as JSON");
@@ -145,9 +148,10 @@ void run(const Arguments& arguments) {
                         [&] { return compile_with_progress(model, device, arguments.compile); });
   };
   if (const auto folder = folder_of(arguments, model)) {
-    require(!arguments.bench && !arguments.describe && arguments.shapes.empty() &&
+    require(!arguments.bench && !arguments.compare && !arguments.describe && arguments.shapes.empty() &&
                 (arguments.drawing + arguments.report + arguments.graphviz + arguments.trace).empty(),
-            "{}: found a folder, expected one input for --bench, --describe, --draw, --graphviz, --profile, "
+            "{}: found a folder, expected one input for --bench, --compare, --describe, --draw, --graphviz, "
+            "--profile, "
             "--report or --shape",
             folder->string());
     return run_on_folder(*folder, arguments, model, [&] { return compile_for(choose_device()); });
@@ -155,8 +159,8 @@ void run(const Arguments& arguments) {
   require(arguments.coco.empty(), "found --coco with no folder, expected -i FOLDER for a model of one input");
   const bool only_describes = (arguments.describe || !arguments.graphviz.empty()) &&
                               arguments.inputs.empty() && arguments.shapes.empty() && !arguments.bench &&
-                              arguments.output_folder.empty() && arguments.report.empty() &&
-                              arguments.trace.empty();
+                              !arguments.compare && arguments.output_folder.empty() &&
+                              arguments.report.empty() && arguments.trace.empty();
   const TensorMap inputs = only_describes ? TensorMap{} : gather_inputs(arguments, model.inputs());
   const Tensor canvas = arguments.drawing.empty() ? Tensor{} : canvas_of(arguments, model);
   const Device device = choose_device();
@@ -187,6 +191,11 @@ void run(const Arguments& arguments) {
     if (!arguments.trace.empty()) print_costliest(launches);
   }
   for (PendingFile& file : files) file.commit();
+  if (!arguments.compare) return;
+  if (const std::optional<Difference> found = first_difference(model, device, arguments.compile, inputs))
+    fail(ErrorKind::Device, "{}: node '{}' leaves the reference: {}", arguments.model, found->node,
+         found->detail);
+  fmt::print("every node agrees with the reference\n");
 }
 
 }  // namespace

@@ -1,0 +1,100 @@
+#include "clarinet/compare.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "runtime/exec/executor.hpp"
+#include "runtime/graph/host_run.hpp"
+#include "runtime/model/contents.hpp"
+
+namespace clarinet {
+namespace {
+
+using namespace runtime;
+
+Tensor read_value(Executor& executor, ValueId id) {
+  const ops::DeviceTensor& stored = executor.runner().value(id).device;
+  const Bytes bytes = Bytes::with_room(bytes_for(stored));
+  const Address address = executor.runner().locate(id).device;
+  if (bytes.size > 0)
+    executor.main_queue().enqueueReadBuffer(address.buffer, CL_TRUE, address.bytes, bytes.size,
+                                            bytes.data.get());
+  return {stored.dtype, ops::to_shape(stored.shape()), ops::to_shape(stored.layout.pitches),
+          stored.layout.offset.value(), bytes.data};
+}
+
+double deviation_of(const Tensor& tensor) {
+  double count = 0;
+  double mean = 0;
+  double squares = 0;
+  for (std::int64_t i = 0; i < tensor.size(); ++i) {
+    const double value = tensor.real(i);
+    if (!std::isfinite(value)) continue;
+    const double apart = value - mean;
+    mean += apart / ++count;
+    squares += apart * (value - mean);
+  }
+  return std::sqrt(squares / std::max(count, 1.0));
+}
+
+/// Empty if they agree.
+std::string mismatch(const Tensor& found, const Tensor& expected, double tolerance) {
+  if (found.shape() != expected.shape())
+    return fmt::format("has the shape {}, expected {}", to_string(found.shape()),
+                       to_string(expected.shape()));
+  const double deviation = deviation_of(expected);
+  for (std::int64_t i = 0; i < found.size(); ++i) {
+    const double value = found.real(i);
+    const double wanted = expected.real(i);
+    // Values that hardly vary still round.
+    const double allowed =
+        tolerance * std::max(deviation, std::isfinite(wanted) ? 0.1 * std::abs(wanted) : 0);
+    const bool agrees = is_float(expected.dtype()) ? value == wanted || std::abs(value - wanted) <= allowed ||
+                                                         (std::isnan(value) && std::isnan(wanted))
+                                                   : found.integer(i) == expected.integer(i);
+    if (!agrees)
+      return fmt::format("has {:.7g} as element {} of {}, expected {:.7g}", value, i,
+                         to_string(found.shape()), wanted);
+  }
+  return "";
+}
+
+std::optional<Difference> compare(Executor& executor, const Graph& graph, const Values& on_host) {
+  const auto is_half = [](const ops::Value& value) { return value.dtype == DType::F16; };
+  const bool uses_halves =
+      std::ranges::any_of(on_host, is_half) || std::ranges::any_of(graph.nodes(), &Node::in_half);
+  for (const Node& node : graph.nodes()) {
+    if (node.candidate == nullptr && node.bodies.empty()) continue;
+    for (const ValueId id : node.outputs) {
+      // The passes keep a value's meaning, and number their own after the model's.
+      if (id >= std::ssize(on_host)) continue;
+      Tensor found = read_value(executor, id);
+      Tensor expected = on_host[id].data.value_or(Tensor{});
+      if (const ValueId count = graph.value(id).live_rows; count != no_value) {
+        for (Tensor* each : {&found, &expected})
+          *each = trimmed(*each, on_host.at(count).data.value_or(Tensor{}));
+      }
+      const std::string detail = mismatch(found, expected, uses_halves ? 0.1 : 1e-3);
+      if (!detail.empty()) return Difference{node.name, fmt::format("'{}' {}", on_host[id].name, detail)};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Difference> first_difference(const Model& model, const Device& device,
+                                           const CompileOptions& options, const TensorMap& inputs) {
+  const auto compiled = std::make_shared<const Compiled>(
+      model, device.internal(), Settings{.options = options, .keeps_all_values = true});
+  return ocl::checked([&] {
+    Executor executor{compiled, {}};
+    executor.upload(inputs);
+    executor.enqueue();
+    executor.download();
+    return compare(executor, compiled->prepared.graph,
+                   values_on_host(read_graph(model.internal().bytes, options.detection), inputs));
+  });
+}
+
+}  // namespace clarinet
