@@ -5,6 +5,22 @@ namespace clarinet {
 namespace runtime {
 namespace {
 
+/// The verifier aligns only a vector's length, which takes four bytes.
+void check_wide_vectors(const schema::Model& stored) {
+  const auto is_aligned = [](const auto* vector) {
+    return flatbuffers::VectorLength(vector) == 0 ||
+           reinterpret_cast<std::uintptr_t>(vector->Data()) % 8 == 0;
+  };
+  for (flatbuffers::uoffset_t graph = 0; graph < flatbuffers::VectorLength(stored.graphs()); ++graph) {
+    const auto* constants = stored.graphs()->Get(graph)->constants();
+    for (flatbuffers::uoffset_t i = 0; i < flatbuffers::VectorLength(constants); ++i) {
+      require(
+          is_aligned(constants->Get(i)->shape()) && is_aligned(constants->Get(i)->values()),
+          "the model is damaged: found a constant's numbers at an odd place, expected a multiple of 8 bytes");
+    }
+  }
+}
+
 void check_structure(const Bytes& bytes) {
   constexpr std::size_t header_bytes = 8;
   require(bytes.size >= header_bytes, "found {} bytes, expected a clarinet model", bytes.size);
@@ -19,6 +35,7 @@ void check_structure(const Bytes& bytes) {
           "the model is damaged or cut short: found offsets that do not fit its {} bytes, expected a whole "
           "flatbuffer: copy or download it again",
           bytes.size);
+  check_wide_vectors(*schema::GetModel(bytes.data.get()));
 }
 
 }  // namespace

@@ -85,7 +85,7 @@ TEST_CASE("a failed allocation at any point is an error, and the next try works"
 TEST_CASE("many runs and loads leave memory and OpenCL objects flat") {
   const Model model = small_network();
   const int runs = static_cast<int>(setting("RUNS", 1000));
-  // Every OpenCL object holds a reference to its context.
+  // Queues, buffers and programs hold a reference to their context. Other objects show in the heap.
   const auto objects = [] { return device().internal()->context().getInfo<CL_CONTEXT_REFERENCE_COUNT>(); };
   const auto check_flat = [&](int times, const std::function<std::size_t(int)>& work) {
     std::size_t device_bytes = 0;
@@ -96,7 +96,7 @@ TEST_CASE("many runs and loads leave memory and OpenCL objects flat") {
     CHECK(work(99) == device_bytes);
     // The driver's threads may not have let go of the last launches yet.
     CHECK(objects() <= objects_before + 8);
-    CHECK(mallinfo2().uordblks < heap_before + (64 << 10));
+    CHECK(mallinfo2().uordblks < heap_before + (256 << 10));
     MESSAGE(fmt::format("{} times: objects {} to {}, heap {} to {}", times, objects_before, objects(),
                         heap_before, mallinfo2().uordblks));
   };

@@ -103,6 +103,19 @@ TEST_CASE("an unknown operator in a binary model is refused") {
   check_mentions(error_of([&] { Model::from_bytes(bytes); }), {"node 'n'", "operator number 250"});
 }
 
+TEST_CASE("a shape that is not aligned is refused") {
+  const Model model =
+      Model::from_json(json_model("", R"("constants": [{"name": "y", "shape": [1, 1], "values": [7]}],)"));
+  std::vector<std::byte> bytes{model.bytes().begin(), model.bytes().end()};
+  const auto* constant = reinterpret_cast<const flatbuffers::Table*>(
+      GetModel(bytes.data())->graphs()->Get(0)->constants()->Get(0));
+  // Four bytes on, the first size reads as a length of 1.
+  std::byte& offset =
+      bytes[reinterpret_cast<const std::byte*>(constant->GetAddressOf(Constant::VT_SHAPE)) - bytes.data()];
+  offset = static_cast<std::byte>(std::to_integer<int>(offset) + 4);
+  check_mentions(error_of([&] { Model::from_bytes(bytes); }), {"damaged", "multiple of 8"});
+}
+
 TEST_CASE("a damaged model gives an error or a valid model, and never a crash") {
   const Model model = branching_network();
   std::mt19937 random{3};
