@@ -121,7 +121,7 @@ void CocoResults::add(const std::filesystem::path& name, const Tensor& image,
   for (const Detection& detection : detections) {
     Json row{{"image_id", id}, {"category_id", category_id(detection.label)}};
     if (row["category_id"].is_null()) {
-      ++left_out_;
+      ++left_out_[class_name(model_, detection.label)];
       continue;
     }
     std::array<double, 4> box{};

@@ -15,8 +15,8 @@ class CocoResults {
   void add(const std::filesystem::path& name, const Tensor& image, const std::vector<Detection>& detections);
 
   std::string text() const { return "[" + rows_ + "\n]\n"; }
-  /// Those of a class that the annotations lack.
-  std::size_t left_out() const { return left_out_; }
+  /// How many were of each class that the annotations lack.
+  const std::map<std::string, int>& left_out() const { return left_out_; }
 
  private:
   void read_annotations();
@@ -30,7 +30,7 @@ class CocoResults {
   std::map<std::string, Json> category_ids_;
   std::map<Json, std::filesystem::path> names_by_id_;
   std::string rows_;
-  std::size_t left_out_ = 0;
+  std::map<std::string, int> left_out_;
 };
 
 }  // namespace clarinet::tools

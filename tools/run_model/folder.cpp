@@ -68,10 +68,12 @@ void run_on_folder(const fs::path& folder, const Arguments& arguments, const Mod
     print_summary(model, outputs);
   }
   progress.erase();
-  if (coco) write_file(arguments.coco, {coco->text()});
-  if (coco && coco->left_out() > 0)
-    fmt::print("{} detections are left out, as {} lacks their classes\n", coco->left_out(),
-               arguments.annotations);
+  if (coco) {
+    write_file(arguments.coco, {coco->text()});
+    for (const auto& [name, count] : coco->left_out())
+      fmt::print("{} has no category '{}', so {} detected are left out\n", arguments.annotations, name,
+                 count);
+  }
   if (failed > 0)
     fail(ErrorKind::Input, "{} of {} images failed, and the others are done", failed, names.size());
   fmt::print("{} image{}\n", names.size(), names.size() == 1 ? "" : "s");
