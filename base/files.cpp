@@ -13,6 +13,13 @@ namespace {
 
 std::string last_system_error() { return std::generic_category().message(errno); }
 
+std::size_t size_of_file(const fs::path& path) {
+  std::error_code error;
+  const std::size_t size = fs::file_size(path, error);
+  if (error) fail(ErrorKind::File, "cannot read the file: {}", error.message());
+  return size;
+}
+
 /// What people have in hand when they think that they have a model or a tensor.
 void refuse_stand_in(std::string_view start) {
   const auto refuse_if = [](bool is_it, const char* found, const char* remedy) {
@@ -39,11 +46,14 @@ Bytes Bytes::with_room(std::size_t count) {
 }
 
 Bytes read_file(const fs::path& path, std::size_t most_bytes) {
-  std::error_code error;
-  const std::size_t size = fs::file_size(path, error);
-  if (error) fail(ErrorKind::File, "cannot read the file: {}", error.message());
+  const std::size_t size = size_of_file(path);
   if (size > most_bytes)
     fail(ErrorKind::File, "the file has {} bytes, expected at most {}", size, most_bytes);
+  return read_start(path, size);
+}
+
+Bytes read_start(const fs::path& path, std::size_t count) {
+  const std::size_t size = std::min(size_of_file(path), count);
   Bytes bytes = Bytes::with_room(size);
   std::ifstream file{path, std::ios::binary};
   if (!file.read(reinterpret_cast<char*>(bytes.data.get()), static_cast<std::streamsize>(size))) {
@@ -80,6 +90,10 @@ void PendingFile::commit() {
   if (!temporary_.empty()) fs::rename(temporary_, destination_, error);
   if (error) give_up(error.message());
   temporary_.clear();
+}
+
+bool PendingFile::is_temporary(const fs::path& file) {
+  return file.filename().string().starts_with(".clarinet-") && file.extension() == ".tmp";
 }
 
 void PendingFile::give_up(const std::string& reason) {

@@ -25,6 +25,8 @@ struct Bytes {
 
 /// Errors do not name the file: callers add it, once.
 Bytes read_file(const std::filesystem::path& path, std::size_t most_bytes = std::numeric_limits<int>::max());
+/// The first bytes of a file, or all if it has fewer.
+Bytes read_start(const std::filesystem::path& path, std::size_t count);
 
 /// A file written in full beside its destination, which it replaces only on commit().
 class PendingFile {
@@ -35,6 +37,9 @@ class PendingFile {
   ~PendingFile();
 
   void commit();
+
+  /// Whether a file is one that is being written, or that a killed process left.
+  static bool is_temporary(const std::filesystem::path& file);
 
  private:
   [[noreturn]] void give_up(const std::string& reason);

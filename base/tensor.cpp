@@ -63,17 +63,42 @@ std::shared_ptr<std::byte> allocate_zeros(DType dtype, const Shape& shape) {
   return {static_cast<std::byte*>(memory), std::free};
 }
 
-template <class T>
-void copy_strided(const T* from, T* to, const Tensor& source, const Tensor& target, std::size_t axis) {
-  const std::int64_t size = source.shape()[axis];
-  const std::int64_t from_pitch = source.pitches()[axis];
-  const std::int64_t to_pitch = target.pitches()[axis];
-  if (axis + 1 == source.shape().size()) {
-    for (std::int64_t i = 0; i < size; ++i) to[i * to_pitch] = from[i * from_pitch];
-    return;
+struct CopyAxis {
+  std::int64_t size = 1;
+  std::int64_t from_pitch = 1;
+  std::int64_t to_pitch = 1;
+};
+
+/// From the target's slowest axis to its fastest, with those joined that are one run in both tensors.
+std::vector<CopyAxis> copy_axes(const Tensor& from, const Tensor& to) {
+  std::vector<CopyAxis> axes;
+  for (std::size_t i = 0; i < from.shape().size(); ++i) {
+    if (from.shape()[i] > 1) axes.push_back({from.shape()[i], from.pitches()[i], to.pitches()[i]});
   }
-  for (std::int64_t i = 0; i < size; ++i) {
-    copy_strided(from + i * from_pitch, to + i * to_pitch, source, target, axis + 1);
+  std::ranges::sort(axes, std::greater{}, &CopyAxis::to_pitch);
+  std::vector<CopyAxis> joined(1);
+  for (CopyAxis axis : axes) {
+    const CopyAxis outer = joined.back();
+    if (outer.size == 1 ||
+        (outer.from_pitch == axis.size * axis.from_pitch && outer.to_pitch == axis.size * axis.to_pitch)) {
+      axis.size *= outer.size;
+      joined.pop_back();
+    }
+    joined.push_back(axis);
+  }
+  return joined;
+}
+
+template <class T>
+void copy_strided(const T* from, T* to, std::span<const CopyAxis> axes) {
+  const auto [size, from_pitch, to_pitch] = axes.front();
+  if (axes.size() > 1) {
+    for (std::int64_t i = 0; i < size; ++i)
+      copy_strided(from + i * from_pitch, to + i * to_pitch, axes.subspan(1));
+  } else if (from_pitch == 1 && to_pitch == 1) {
+    std::memmove(to, from, size * sizeof(T));
+  } else {
+    for (std::int64_t i = 0; i < size; ++i) to[i * to_pitch] = from[i * from_pitch];
   }
 }
 
@@ -145,13 +170,19 @@ Tensor Tensor::in_format(Format format) const { return is_dense(format) ? *this 
 
 Tensor Tensor::clone(Format format) const {
   Tensor result{dtype_, shape_, format};
-  if (is_dense(format)) {
-    std::copy_n(data(), byte_size(), result.data());
-    return result;
-  }
-  typed(dtype_, data(),
-        [&]<class T>(T* from) { copy_strided(from, reinterpret_cast<T*>(result.data()), *this, result, 0); });
+  result.copy_from(*this);
   return result;
+}
+
+void Tensor::copy_from(const Tensor& source) {
+  if (source.dtype_ != dtype_ || source.shape_ != shape_) {
+    fail(ErrorKind::Input, "found {} {} to copy, expected {} {}", to_string(source.dtype_),
+         to_string(source.shape_), to_string(dtype_), to_string(shape_));
+  }
+  if (size_ == 0) return;
+  typed(dtype_, data(), [&]<class T>(T* to) {
+    copy_strided(reinterpret_cast<const T*>(source.data()), to, copy_axes(source, *this));
+  });
 }
 
 Tensor Tensor::cast(DType dtype) const {

@@ -34,7 +34,8 @@ DeviceInfo query(const cl::Device& device) {
 
 }  // namespace
 
-Device::Device(cl::Device handle) : handle_{std::move(handle)}, info_{query(handle_)} {}
+Device::Device(cl::Device handle, cl::Context context)
+    : handle_{std::move(handle)}, info_{query(handle_)}, context_{std::move(context)} {}
 
 const cl::Context& Device::context() {
   const std::scoped_lock lock{mutex_};
@@ -57,6 +58,12 @@ cl::Buffer Device::allocate(std::size_t bytes, const cl::CommandQueue& queue) {
       queue.enqueueMigrateMemObjects({buffer}, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED);
       return buffer;
     });
+  });
+}
+
+cl::Buffer Device::allocate_pinned(std::size_t bytes) {
+  return with_context(fmt::format("allocating {} pinned bytes for {}", bytes, info_.name), [&] {
+    return checked([&] { return cl::Buffer{context(), CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, bytes}; });
   });
 }
 

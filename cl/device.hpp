@@ -13,17 +13,19 @@ namespace clarinet::ocl {
 /// A device with its context and the programs built for it. Threads may share it.
 class Device {
  public:
-  explicit Device(cl::Device handle);
+  explicit Device(cl::Device handle, cl::Context context = {});
 
   const DeviceInfo& info() const { return info_; }
   const cl::Device& handle() const { return handle_; }
-  /// Created on first use, since listing devices should not cost a context each.
+  /// Unless one was given, it is created on first use, since listing devices should not cost a context each.
   const cl::Context& context();
   ProgramCache& programs() { return programs_; }
 
   cl::CommandQueue make_queue(cl_command_queue_properties properties = 0);
   /// Memory that the device really has: drivers otherwise put off allocating, and failing, until first use.
   cl::Buffer allocate(std::size_t bytes, const cl::CommandQueue& queue);
+  /// Host memory that the device reads and writes by itself, once it is mapped.
+  cl::Buffer allocate_pinned(std::size_t bytes);
 
  private:
   cl::Device handle_;

@@ -44,13 +44,17 @@ void trim_cache(const fs::path& folder, std::size_t most_bytes) {
   std::error_code error;
   std::multimap<fs::file_time_type, fs::path, std::greater<>> by_use;
   for (fs::directory_iterator entry{folder, error}; entry != fs::end(entry); entry.increment(error)) {
-    if (entry->path().extension() == ".program" && entry->path().stem().string().size() == digest_length)
-      by_use.emplace(entry->last_write_time(error), entry->path());
+    const fs::path& file = entry->path();
+    if ((file.extension() == ".program" && file.stem().string().size() == digest_length) ||
+        PendingFile::is_temporary(file))
+      by_use.emplace(entry->last_write_time(error), file);
   }
   std::size_t total = 0;
   for (const auto& [time, file] : by_use) {
     const std::size_t size = fs::file_size(file, error);
-    if (!error && (total += size) > most_bytes) fs::remove(file, error);
+    if (error) continue;
+    total += size;
+    if (total > most_bytes) fs::remove(file, error);
   }
 }
 

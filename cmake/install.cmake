@@ -7,6 +7,7 @@ if(CLARINET_BUILD_TOOLS)
   list(APPEND libraries clarinet_io clarinet_onnx)
   set_target_properties(clarinet_io PROPERTIES EXPORT_NAME io)
   set_target_properties(clarinet_onnx PROPERTIES EXPORT_NAME onnx)
+  set_target_properties(run_model import_onnx PROPERTIES INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
   install(TARGETS run_model import_onnx)
 endif()
 

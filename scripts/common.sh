@@ -18,3 +18,19 @@ install_packages() {
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
+
+# Installs Python packages into build/venv, unless PYTHON names an interpreter that has all that is needed.
+python=${PYTHON:-$PWD/build/venv/bin/python}
+install_python_packages() {
+  [[ -z ${PYTHON:-} ]] || return 0
+  install_packages python3-venv python3-dev
+  [[ -x $python ]] || python3 -m venv build/venv
+  "$python" -m pip install -q --disable-pip-version-check "$@"
+}
+
+# Builds everything, with the Python package, and puts that on the path.
+build_with_python() {
+  install_python_packages 'nanobind<4' numpy pytest
+  WITH_PYTHON=$python scripts/build
+  export PYTHONPATH=$PWD/build/python
+}

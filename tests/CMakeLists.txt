@@ -13,8 +13,8 @@ set_source_files_properties(harness/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS 
 target_compile_options(clarinet_tests PRIVATE -O0)
 
 target_link_libraries(clarinet_tests PRIVATE clarinet::io clarinet::onnx doctest::doctest nlohmann_json::nlohmann_json
-                                             onnx_proto OpenCL::HeadersCpp PkgConfig::stb)
-add_dependencies(clarinet_tests run_model import_onnx classify)
+                                             onnx_proto OpenCL::HeadersCpp OpenCL::OpenCL PkgConfig::stb)
+add_dependencies(clarinet_tests run_model import_onnx classify stream)
 
 # One process for each test case, since PoCL builds programs in parallel only across processes.
 include(doctest)
@@ -22,7 +22,7 @@ doctest_discover_tests(clarinet_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PR
 
 add_executable(sweep_variants tuning/sweep_variants.cpp)
 clarinet_internal_target(sweep_variants)
-target_link_libraries(sweep_variants PRIVATE clarinet::onnx OpenCL::HeadersCpp)
+target_link_libraries(sweep_variants PRIVATE clarinet::onnx OpenCL::HeadersCpp OpenCL::OpenCL)
 
 add_executable(onnx_node_tests onnx_node_tests.cpp)
 clarinet_internal_target(onnx_node_tests)
@@ -30,11 +30,18 @@ target_link_libraries(onnx_node_tests PRIVATE clarinet::onnx)
 
 add_executable(operators_page operators_page.cpp)
 clarinet_internal_target(operators_page)
-target_link_libraries(operators_page PRIVATE clarinet::onnx OpenCL::HeadersCpp)
+target_link_libraries(operators_page PRIVATE clarinet::onnx OpenCL::HeadersCpp OpenCL::OpenCL)
 add_test(NAME "docs/operators.md is current"
          COMMAND sh -c "\"$0\" | diff \"$1\" -" $<TARGET_FILE:operators_page> ${PROJECT_SOURCE_DIR}/docs/operators.md)
 add_test(NAME "the schema conforms to format version 1"
          COMMAND flatbuffers::flatc --conform ${CMAKE_CURRENT_SOURCE_DIR}/stored/version1.fbs ${schema})
+
+if(CLARINET_BUILD_PYTHON)
+  add_test(NAME "the Python package" COMMAND ${Python_EXECUTABLE} -m pytest -q tests/python
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties("the Python package" PROPERTIES
+                       ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;CLARINET_BIN=${PROJECT_BINARY_DIR}/bin")
+endif()
 
 # scripts/fuzz builds this, with a compiler that has libFuzzer.
 add_executable(fuzz_readers EXCLUDE_FROM_ALL fuzz/fuzz_readers.cpp)

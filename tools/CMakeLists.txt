@@ -9,7 +9,8 @@ file(GLOB io_sources CONFIGURE_DEPENDS io/*.cpp)
 add_library(clarinet_io STATIC ${io_sources})
 add_library(clarinet::io ALIAS clarinet_io)
 clarinet_internal_target(clarinet_io)
-target_link_libraries(clarinet_io PUBLIC clarinet PRIVATE PkgConfig::clarinet_io_libraries)
+target_link_libraries(clarinet_io PUBLIC clarinet PRIVATE PkgConfig::clarinet_io_libraries
+                                                  $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 file(GLOB importer_sources CONFIGURE_DEPENDS import_onnx/*.cpp)
 list(FILTER importer_sources EXCLUDE REGEX "/main.cpp$")

@@ -6,6 +6,7 @@
 #include "clarinet/detector_stages.hpp"
 #include "clarinet/device.hpp"
 #include "clarinet/error.hpp"
+#include "clarinet/frames.hpp"
 #include "clarinet/model.hpp"
 #include "clarinet/recognise.hpp"
 #include "clarinet/session.hpp"

@@ -34,6 +34,8 @@ struct CompileOptions {
   std::vector<std::string> f32_nodes = {};
   /// After a build, the programs in `cache_dir` that were used longest ago go until the rest fit this.
   std::size_t cache_bytes = std::size_t{1} << 30;
+  /// For inputs and outputs by name, in place of the model's own.
+  std::map<std::string, Format> formats = {};
 };
 
 /// A tensor of the compiled graph. Sizes that change between runs appear as formulas.

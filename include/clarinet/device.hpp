@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "clarinet/opencl.hpp"
+
 namespace clarinet {
 namespace ocl {
 class Device;
@@ -19,11 +21,16 @@ class Device {
   static Device best();
   /// By index in all(), or by part of its name or its platform's name in any case.
   static Device find(std::string_view text);
+  /// A device in the program's own context, which it retains.
+  static Device in_context(cl_context context, cl_device_id device);
 
   const std::string& name() const;
   const std::string& platform() const;
   bool is_gpu() const;
   std::size_t memory_bytes() const;
+  /// They last as long as a copy of this does.
+  cl_context context() const;
+  cl_device_id id() const;
 
   const std::shared_ptr<ocl::Device>& internal() const { return device_; }
 

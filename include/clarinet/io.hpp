@@ -19,6 +19,10 @@ std::string to_npy(const Tensor& tensor);
 /// A JPEG or PNG as u8 [height, width, 3] in RGB, turned upright as its EXIF data says.
 Tensor load_image(const std::filesystem::path& path);
 
+/// The JPEG and PNG files below a folder, hidden ones aside: relative to it, and in order. Throws if there is
+/// none.
+std::vector<std::filesystem::path> images_in(const std::filesystem::path& folder);
+
 /// The contents of a PNG file.
 std::string to_png(const Tensor& image);
 

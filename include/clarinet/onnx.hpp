@@ -19,6 +19,9 @@ struct ImportOptions {
 /// Weights may lie in other files, but only inside the model's folder.
 Model import_onnx(const std::filesystem::path& path, const ImportOptions& options = {});
 
+/// Imports a file whose name ends in .onnx, and loads any other.
+Model open_model(const std::filesystem::path& path, const RecognitionOptions& options = {});
+
 /// The operators that it accepts. Those of another domain than ONNX's own are written domain.Name.
 std::vector<std::string> onnx_operators();
 

@@ -21,6 +21,10 @@ struct SessionOptions {
   std::int64_t most_turns = 100'000;
   /// Whether the device times each launch, which slows a run a little.
   bool profile = false;
+  /// Whether a wait sleeps between looks at the device. Some drivers spin a core, which is a little quicker.
+  bool sleeps = false;
+  /// The program's own queue, which becomes the first and is retained. Every run starts and ends on it.
+  cl_command_queue queue = nullptr;
 };
 
 /// About the latest run.
@@ -58,14 +62,31 @@ class Session {
   /// Inputs may have any format, offset and pitches. Outputs own their memory.
   TensorMap run(const TensorMap& inputs);
 
+  /// Starts a run and its transfers, for download() to finish. The inputs are free again when it returns.
+  /// While one session computes, the transfers of another overlap.
+  void start(const TensorMap& inputs);
+  /// Whether what start() or write_to() began has ended.
+  bool is_ready() const;
+
   /// The steps of run(), for timing them apart or running again on the same inputs.
-  /// upload() plans for new shapes and starts the transfer: leave the inputs unchanged until the next wait.
+  /// upload() plans for new shapes and starts the transfer.
   void upload(const TensorMap& inputs);
   /// Allocates nothing and does not wait, unless the model has sizes or branches that depend on its data.
   void enqueue();
   void wait();
   /// Waits, and throws if a kernel reported a fault.
   TensorMap download();
+
+  /// In place of upload(): copies the inputs on the device, once the events are complete.
+  void read_from(const BufferMap& inputs, std::span<const cl_event> after = {});
+  /// After enqueue(). Rows that depend on data count as the most that there can be.
+  std::map<std::string, Shape> output_shapes() const;
+  /// In place of download(): copies any of the outputs on the device, once the events are complete. Gives an
+  /// event for the end of the run and these copies, which the caller releases.
+  [[nodiscard]] cl_event write_to(const BufferMap& outputs, std::span<const cl_event> after = {});
+  /// Waits, and throws if a kernel reported a fault. Otherwise a fault in a run that ends with write_to() is
+  /// thrown when later inputs are given.
+  void check();
 
   RunStatistics statistics() const;
   /// Waits for the latest run, and gives its launches in order. Empty unless the options ask for a profile.

@@ -78,6 +78,8 @@ class Tensor {
   Tensor cast(DType dtype) const;
   /// A dense copy with memory of its own.
   Tensor clone(Format format = Format::Bfyx) const;
+  /// Takes the elements of a tensor that has the same type and shape.
+  void copy_from(const Tensor& source);
   /// A view of `count` entries of one axis.
   Tensor cropped(int axis, std::int64_t start, std::int64_t count) const;
   /// The same elements in logical order under another shape.

@@ -19,6 +19,8 @@ using schema::Role;
 using Shape = std::vector<std::int64_t>;
 
 inline constexpr int max_rank = 8;
+/// Of one tensor, since kernels index with 32 bits.
+inline constexpr std::int64_t most_elements = (std::int64_t{1} << 31) - (1 << 20);
 
 /// An axis of a model's input: a fixed size, or a name whose size each run chooses.
 struct Axis {

@@ -50,9 +50,24 @@ Device Device::find(std::string_view text) {
   fail(ErrorKind::Device, "found no device '{}', expected an index or part of a name among {}", text, names);
 }
 
+Device Device::in_context(cl_context context, cl_device_id device) {
+  return ocl::checked([&] {
+    const cl::Context retained{context, true};
+    for (const cl::Device& member : retained.getInfo<CL_CONTEXT_DEVICES>()) {
+      if (member() == device) return Device{std::make_shared<ocl::Device>(member, retained)};
+    }
+    fail(ErrorKind::Device, "found a device outside the context, expected one of its own");
+  });
+}
+
 const std::string& Device::name() const { return device_->info().name; }
 const std::string& Device::platform() const { return device_->info().platform; }
 bool Device::is_gpu() const { return device_->info().is_gpu; }
 std::size_t Device::memory_bytes() const { return device_->info().global_bytes; }
+cl_device_id Device::id() const { return device_->handle()(); }
+
+cl_context Device::context() const {
+  return ocl::checked([&] { return device_->context()(); });
+}
 
 }  // namespace clarinet

@@ -17,6 +17,16 @@ TensorMap Session::run(const TensorMap& inputs) {
   return download();
 }
 
+void Session::start(const TensorMap& inputs) {
+  upload(inputs);
+  enqueue();
+  ocl::checked([&] { executor_->start_download(); });
+}
+
+bool Session::is_ready() const {
+  return ocl::checked([&] { return executor_->is_ready(); });
+}
+
 void Session::upload(const TensorMap& inputs) {
   ocl::checked([&] { executor_->upload(inputs); });
 }
@@ -31,6 +41,25 @@ void Session::wait() {
 
 TensorMap Session::download() {
   return ocl::checked([&] { return executor_->download(); });
+}
+
+void Session::read_from(const BufferMap& inputs, std::span<const cl_event> after) {
+  ocl::checked([&] { executor_->read_from(inputs, after); });
+}
+
+std::map<std::string, Shape> Session::output_shapes() const {
+  return ocl::checked([&] { return executor_->output_shapes(); });
+}
+
+cl_event Session::write_to(const BufferMap& outputs, std::span<const cl_event> after) {
+  return ocl::checked([&] {
+    cl::Event done = executor_->write_to(outputs, after);
+    return std::exchange(done(), nullptr);
+  });
+}
+
+void Session::check() {
+  ocl::checked([&] { executor_->check(); });
 }
 
 std::vector<LaunchTime> Session::launch_times() {

@@ -129,9 +129,7 @@ void Status::clear(const cl::CommandQueue& queue) const {
   queue.enqueueFillBuffer(buffer_, ocl::StatusWord::clear, 0, sizeof(ocl::StatusWord));
 }
 
-void Status::check(const cl::CommandQueue& queue, const Compiled& model, std::string_view subject) const {
-  ocl::StatusWord word;
-  queue.enqueueReadBuffer(buffer_, CL_TRUE, 0, sizeof(word), &word);
+void throw_if_faulty(ocl::StatusWord word, const Compiled& model, std::string_view subject) {
   if (!word.has_fault()) return;
   with_node_context(model.node_numbered(word.node()), [&] {
     switch (word.fault()) {

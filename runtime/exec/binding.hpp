@@ -56,13 +56,13 @@ class Status {
 
   const cl::Buffer& buffer() const { return buffer_; }
   void clear(const cl::CommandQueue& queue) const;
-  /// Waits for the queue, and throws the fault that was reported, if any. `subject` says what the kernels
-  /// wrote.
-  void check(const cl::CommandQueue& queue, const Compiled& model, std::string_view subject) const;
 
  private:
   cl::Buffer buffer_;
 };
+
+/// `subject` says what the kernels wrote.
+void throw_if_faulty(ocl::StatusWord word, const Compiled& model, std::string_view subject);
 
 /// A buffer that holds a copy of dense host memory.
 cl::Buffer upload(ocl::Device& device, const cl::CommandQueue& queue, const Tensor& tensor);

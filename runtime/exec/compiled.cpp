@@ -21,6 +21,7 @@ Graph graph_for(const Model& model, const CompileOptions& options) {
   Graph graph = read_graph(model.internal().bytes, options.detection);
   for (const std::string& name : options.f32_nodes)
     require(has_node(graph, name), "found no node '{}', expected one to keep in f32", name);
+  for (const auto& [name, format] : options.formats) graph.set_format(name, format);
   return graph;
 }
 
@@ -28,7 +29,7 @@ Graph graph_for(const Model& model, const CompileOptions& options) {
 
 Compiled::Compiled(const Model& model, std::shared_ptr<ocl::Device> on_device, const Settings& settings)
     : Compiled{graph_for(model, settings.options), std::move(on_device), settings, 0, false} {
-  inputs = model.inputs();
+  for (const Input& input : prepared.graph.inputs()) inputs.push_back(input.info);
   outputs = output_infos(prepared.graph);
   if (programs_built > 0) ocl::trim_cache(settings.options.cache_dir, settings.options.cache_bytes);
 }
@@ -105,7 +106,9 @@ void Compiled::load_weights() {
     if (std::exchange(unpacked_for, launch.node) != launch.node) unpacked.clear();
     BoundLaunch{launch, *this, locate, status.buffer()}.enqueue(queue);
   }
-  status.check(queue, *this, "a weight");
+  ocl::StatusWord word;
+  queue.enqueueReadBuffer(status.buffer(), CL_TRUE, 0, sizeof(word), &word);
+  throw_if_faulty(word, *this, "a weight");
 }
 
 /// Plans need only the constants that shape arithmetic reads. The rest are copied out, so that the file can

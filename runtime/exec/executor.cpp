@@ -1,24 +1,62 @@
 #include "runtime/exec/executor.hpp"
 
+#include "runtime/exec/buffers.hpp"
 #include "runtime/graph/host_run.hpp"
 
 namespace clarinet::runtime {
 
-Executor::Executor(std::shared_ptr<const Compiled> model, const SessionOptions& options, bool out_of_order)
-    : model_{std::move(model)}, queues_{*model_, options, out_of_order}, runner_{*model_, queues_, options} {}
+Executor::Executor(std::shared_ptr<const Compiled> model, const SessionOptions& options)
+    : model_{std::move(model)}, queues_{*model_, options}, runner_{*model_, queues_, options} {}
+
+void Executor::drop_inputs() {
+  stage_ = Stage::NoInputs;
+  if (done_() != nullptr && is_complete(done_)) queues_.finish_transfers();
+  done_ = {};
+  if (status_read_() != nullptr && is_complete(status_read_)) {
+    status_read_ = {};
+    owes_check_ = false;
+    with_context("an earlier run", [&] { queues_.finish_check(); });
+    // That read may have come before the latest run.
+    owes_check_ = true;
+  }
+  if (owes_check_ || !std::exchange(status_may_be_set_, false)) return;
+  queues_.status().clear(queues_.main());
+  queues_.fence();
+}
 
 void Executor::upload(const TensorMap& inputs) {
-  stage_ = Stage::NoInputs;
+  // Otherwise a program that never waits would hold ever more of them.
+  if (queues_.has_transfers()) queues_.wait();
+  drop_inputs();
   const Graph& graph = model_->prepared.graph;
   std::vector<Located> tensors;
-  for (const Tensor& tensor : ordered_inputs(graph, inputs)) {
-    // A tensor of the wrong rank has no such format, and the runner says so better.
-    const TensorInfo& info = graph.inputs()[tensors.size()].info;
-    tensors.push_back(Located::on_host(
-        tensor.shape().size() == info.shape.size() ? tensor.in_format(info.format) : tensor));
-  }
-  if (std::exchange(status_may_be_set_, false)) queues_.status().clear(queues_.main());
+  for (const Tensor& tensor : ordered_inputs(graph, inputs))
+    tensors.push_back(Located::on_host(tensor, graph.inputs()[tensors.size()].info.format));
   runner_.set_inputs(tensors, tensors.size());
+  stage_ = Stage::Uploaded;
+}
+
+void Executor::read_from(const BufferMap& inputs, std::span<const cl_event> after) {
+  drop_inputs();
+  const Graph& graph = model_->prepared.graph;
+  std::map<std::string_view, DType> types;
+  for (const auto& [name, tensor] : inputs) types[name] = tensor.dtype;
+  check_input_types(graph, types);
+  std::vector<Located> tensors;
+  for (const Input& input : graph.inputs())
+    tensors.push_back({input.info.dtype, inputs.at(input.info.name).shape});
+  // Planning may wait for the queue, so it comes before the events.
+  runner_.set_inputs(tensors, 0);
+  for (const Input& input : graph.inputs()) {
+    with_context(fmt::format("input '{}'", input.info.name), [&] {
+      check_buffer(inputs.at(input.info.name), input.info.format, model_->device->context());
+    });
+  }
+  queues_.wait_for(after);
+  queues_.fence();
+  for (const auto& [info, id] : graph.inputs())
+    copy_buffer(queues_.main(), inputs.at(info.name), runner_.take_input(id), Direction::FromBuffer);
+  queues_.fence();
   stage_ = Stage::Uploaded;
 }
 
@@ -26,49 +64,124 @@ void Executor::enqueue() {
   if (stage_ == Stage::NoInputs) fail(ErrorKind::Input, "the session has no inputs, expected upload() first");
   queues_.start_run();
   stage_ = Stage::NoInputs;
+  done_ = {};
   status_may_be_set_ = true;
   try {
     runner_.run();
     queues_.main().flush();
   } catch (...) {
     queues_.drain();
+    owes_check_ = false;
+    status_read_ = {};
     throw;
   }
   last_run_ = queues_.counts();
   stage_ = Stage::Enqueued;
 }
 
-TensorMap Executor::download() {
-  if (stage_ != Stage::Enqueued)
+void Executor::require_results() const {
+  if (stage_ < Stage::Enqueued)
     fail(ErrorKind::Input, "the session has no results, expected enqueue() first");
-  // A large output is worth a second trip, once it is known how many of its rows are in use.
-  const auto awaits_count = [&](const Output& output) {
-    constexpr std::size_t large = 1 << 20;
-    return output.count != no_value && (output.format == Format::Bfyx || output.format == Format::Byxf) &&
-           runner_.locate(output.value).bytes() > large;
-  };
-  TensorMap outputs;
-  std::map<ValueId, Tensor> counts;
-  const std::vector<Output>& wanted = model_->prepared.graph.outputs();
-  for (const Output& output : wanted) {
+}
+
+/// A large output is worth a second trip, once it is known how many of its rows are in use.
+bool Executor::awaits_count(const Output& output) const {
+  constexpr std::size_t large = 1 << 20;
+  return output.count != no_value && (output.format == Format::Bfyx || output.format == Format::Byxf) &&
+         runner_.locate(output.value).bytes() > large;
+}
+
+void Executor::start_reading() {
+  require_results();
+  done_ = {};
+  counts_.clear();
+  for (const Output& output : model_->prepared.graph.outputs()) {
     if (!awaits_count(output))
-      outputs[output.name] = queues_.start_reading(runner_.locate(output.value), output.format);
-    if (output.count != no_value && !counts.contains(output.count))
-      counts[output.count] = queues_.start_reading(runner_.locate(output.count));
+      outputs_[output.name] = queues_.start_reading(runner_.locate(output.value), output.format);
+    if (output.count != no_value && !counts_.contains(output.count))
+      counts_[output.count] = queues_.start_reading(runner_.locate(output.count));
   }
-  queues_.wait_and_check();
+  queues_.start_check();
+  status_read_ = {};
+  stage_ = Stage::Downloading;
+}
+
+void Executor::start_download() {
+  start_reading();
+  done_ = queues_.mark();
+}
+
+TensorMap Executor::download() {
+  if (stage_ != Stage::Downloading) start_reading();
+  stage_ = Stage::Enqueued;
+  TensorMap outputs = std::exchange(outputs_, {});
+  queues_.wait();
+  owes_check_ = false;
+  queues_.finish_check();
   status_may_be_set_ = false;
-  bool is_reading = false;
-  for (const Output& output : wanted) {
+  for (const Output& output : model_->prepared.graph.outputs()) {
     if (output.count == no_value) continue;
     Located rows = runner_.locate(output.value);
-    rows.shape[0] = rows_in_use(rows.shape[0], counts[output.count]);
+    rows.shape[0] = rows_in_use(rows.shape[0], counts_[output.count]);
     outputs[output.name] = awaits_count(output) ? queues_.start_reading(rows, output.format)
                                                 : outputs[output.name].cropped(0, 0, rows.shape[0]);
-    is_reading = is_reading || awaits_count(output);
   }
-  if (is_reading) queues_.wait();
+  if (queues_.has_transfers()) queues_.wait();
   return outputs;
+}
+
+std::map<std::string, Shape> Executor::output_shapes() const {
+  require_results();
+  std::map<std::string, Shape> shapes;
+  for (const Output& output : model_->prepared.graph.outputs())
+    shapes[output.name] = runner_.locate(output.value).shape;
+  return shapes;
+}
+
+cl::Event Executor::write_to(const BufferMap& outputs, std::span<const cl_event> after) {
+  require_results();
+  const std::vector<Output>& known = model_->prepared.graph.outputs();
+  std::vector<std::pair<BufferTensor, Address>> copies;
+  const auto add_copy = [&](const BufferTensor& tensor, ValueId id, Format format) {
+    const Located result = runner_.locate(id);
+    if (tensor.dtype != result.dtype || tensor.shape != result.shape) {
+      fail(ErrorKind::Input, "found {} {}, expected {} {}", to_string(tensor.dtype), to_string(tensor.shape),
+           to_string(result.dtype), to_string(result.shape));
+    }
+    check_buffer(tensor, format, model_->device->context());
+    copies.emplace_back(tensor, result.device);
+  };
+  for (const auto& entry : outputs) {
+    with_context(fmt::format("output '{}'", entry.first), [&] {
+      const auto output = std::ranges::find(known, entry.first, &Output::name);
+      if (output == known.end()) fail(ErrorKind::Input, "found no such name, expected one of the model's");
+      add_copy(entry.second, output->value, output->format);
+      if (output->count == no_value) return;
+      with_context("the count of its rows", [&] {
+        add_copy({entry.second.count, DType::I32, runner_.locate(output->count).shape}, output->count,
+                 Format::Bfyx);
+      });
+    });
+  }
+  queues_.wait_for(after);
+  for (const auto& [tensor, result] : copies) {
+    // Outputs may share the buffer of their count.
+    queues_.fence();
+    copy_buffer(queues_.main(), tensor, result, Direction::ToBuffer);
+  }
+  owes_check_ = true;
+  if (status_read_() == nullptr) queues_.start_check();
+  done_ = queues_.mark();
+  if (status_read_() == nullptr) status_read_ = done_;
+  return done_;
+}
+
+bool Executor::is_ready() const { return done_() == nullptr || is_complete(done_); }
+
+void Executor::check() {
+  owes_check_ = false;
+  status_read_ = {};
+  queues_.wait_and_check();
 }
 
 RunStatistics Executor::statistics() const {

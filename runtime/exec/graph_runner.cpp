@@ -42,12 +42,16 @@ void GraphRunner::set_inputs(const std::vector<Located>& inputs, std::size_t cha
   }
   for (std::size_t i = 0; i < changed; ++i) {
     const ValueId id = prepared_.graph.inputs()[i].value;
-    queues_.copy(inputs[i], locate(id).device);
-    host_inputs_.erase(id);
+    queues_.copy(inputs[i], take_input(id));
     // A copy, since the caller may change its tensor before the next run on these inputs.
     if (inputs[i].host && element_count(inputs[i].shape) <= ops::most_small_elements)
       host_inputs_[id] = inputs[i].host->clone();
   }
+}
+
+Address GraphRunner::take_input(ValueId id) {
+  host_inputs_.erase(id);
+  return locate(id).device;
 }
 
 void GraphRunner::run() {

@@ -16,6 +16,8 @@ class GraphRunner {
 
   /// Only the first `changed` are copied. The others must be as they were.
   void set_inputs(const std::vector<Located>& inputs, std::size_t changed);
+  /// Where an input lies, for a caller that fills it on the device.
+  Address take_input(ValueId id);
   void run();
   /// An input, an output, or a value that the host reads between segments.
   Located locate(ValueId id) const;

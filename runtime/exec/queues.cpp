@@ -1,31 +1,55 @@
 #include "runtime/exec/queues.hpp"
 
 #include <algorithm>
+#include <thread>
 
 namespace clarinet::runtime {
 namespace {
 
-std::vector<cl::CommandQueue> make_queues(ocl::Device& device, const SessionOptions& options,
-                                          bool out_of_order) {
+bool has_property(const cl::CommandQueue& queue, cl_command_queue_properties property) {
+  return (queue.getInfo<CL_QUEUE_PROPERTIES>() & property) != 0;
+}
+
+std::vector<cl::CommandQueue> make_queues(ocl::Device& device, const SessionOptions& options) {
   const int count = options.queues;
-  const cl_command_queue_properties profiling = options.profile ? CL_QUEUE_PROFILING_ENABLE : 0;
   constexpr int most_queues = 16;
   if (count < 1 || count > most_queues)
     fail(ErrorKind::Input, "found {} queues, expected 1 to {}", count, most_queues);
-  if (out_of_order) return {device.make_queue(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | profiling)};
-  std::vector<cl::CommandQueue> queues(count);
-  std::ranges::generate(queues, [&] { return device.make_queue(profiling); });
+  std::vector<cl::CommandQueue> queues;
+  if (options.queue != nullptr) {
+    const cl::CommandQueue& given = queues.emplace_back(options.queue, true);
+    if (given.getInfo<CL_QUEUE_CONTEXT>()() != device.context()() ||
+        given.getInfo<CL_QUEUE_DEVICE>()() != device.handle()()) {
+      fail(ErrorKind::Input,
+           "found a queue of another context or device, expected one of the model's: compile it for "
+           "Device::in_context()");
+    }
+    if (options.profile && !has_property(given, CL_QUEUE_PROFILING_ENABLE))
+      fail(ErrorKind::Input, "found a queue without CL_QUEUE_PROFILING_ENABLE, expected that for a profile");
+    if (has_property(given, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)) return queues;
+  }
+  while (std::ssize(queues) < count)
+    queues.push_back(device.make_queue(options.profile ? CL_QUEUE_PROFILING_ENABLE : 0));
   return queues;
 }
 
 }  // namespace
 
-Queues::Queues(const Compiled& model, const SessionOptions& options, bool out_of_order)
+bool is_complete(const cl::Event& event) {
+  const cl_int status = event.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>();
+  if (status < 0) throw cl::Error{status, "a run"};
+  return status == CL_COMPLETE;
+}
+
+Queues::Queues(const Compiled& model, const SessionOptions& options)
     : model_{model},
-      out_of_order_{out_of_order},
+      queues_{make_queues(*model.device, options)},
+      out_of_order_{has_property(main(), CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)},
       profiles_{options.profile},
-      queues_{make_queues(*model.device, options, out_of_order)},
-      status_{*model.device, queues_[0]} {
+      sleeps_{options.sleeps},
+      status_{*model.device, main()},
+      transfers_{*model.device, main()},
+      status_transfer_{*model.device, main()} {
   wait_list_.reserve(queues_.size());
 }
 
@@ -55,11 +79,7 @@ void Queues::enqueue(std::span<const BoundLaunch> launches, const Schedule& sche
     // Another queue may wait for an event only once its own queue is flushed.
     if (!out_of_order_) queues_[slot.queue].flush();
   }
-  if (const auto last = events_of(schedule.final_waits, events); !last.empty()) {
-    const cl_int result =
-        clEnqueueBarrierWithWaitList(main()(), static_cast<cl_uint>(last.size()), last.data(), nullptr);
-    if (result != CL_SUCCESS) throw cl::Error{result, "clEnqueueBarrierWithWaitList"};
-  }
+  wait_for(events_of(schedule.final_waits, events));
   fence();
   counts_.launches += static_cast<int>(launches.size());
 }
@@ -88,11 +108,24 @@ void Queues::fence() const {
   if (out_of_order_) main().enqueueBarrierWithWaitList();
 }
 
+void Queues::wait_for(std::span<const cl_event> events) const {
+  if (events.empty()) return;
+  const cl_int result =
+      clEnqueueBarrierWithWaitList(main()(), static_cast<cl_uint>(events.size()), events.data(), nullptr);
+  if (result != CL_SUCCESS) throw cl::Error{result, "clEnqueueBarrierWithWaitList"};
+}
+
+cl::Event Queues::mark() const {
+  cl::Event event;
+  main().enqueueMarkerWithWaitList(nullptr, &event);
+  main().flush();
+  return event;
+}
+
 void Queues::copy(const Located& from, const Address& to) {
   if (from.bytes() == 0) return;
   if (from.host) {
-    main().enqueueWriteBuffer(to.buffer, CL_FALSE, to.bytes, from.bytes(),
-                              in_transfer_.emplace_back(*from.host).data());
+    transfers_.write(*from.host, from.format, to);
   } else {
     main().enqueueCopyBuffer(from.device.buffer, to.buffer, from.device.bytes, to.bytes, from.bytes());
   }
@@ -100,30 +133,46 @@ void Queues::copy(const Located& from, const Address& to) {
 }
 
 Tensor Queues::start_reading(const Located& from, Format format) {
-  Tensor tensor = in_transfer_.emplace_back(from.dtype, from.shape, format);
-  if (tensor.size() > 0)
-    main().enqueueReadBuffer(from.device.buffer, CL_FALSE, from.device.bytes, tensor.byte_size(),
-                             tensor.data());
+  Tensor tensor{from.dtype, from.shape, format};
+  if (tensor.size() > 0) transfers_.read(from.device, tensor);
   fence();
   return tensor;
 }
 
 void Queues::wait() {
   ++counts_.host_waits;
-  main().finish();
-  in_transfer_.clear();
+  if (sleeps_) {
+    // An event's callback would be neater, but nothing bounds how late a driver calls it.
+    for (const cl::Event done = mark(); !is_complete(done);)
+      std::this_thread::sleep_for(std::chrono::microseconds{50});
+  } else {
+    main().finish();
+  }
+  transfers_.finish();
+  status_transfer_.finish();
+}
+
+void Queues::start_check() {
+  fence();
+  status_transfer_.read({status_.buffer()}, status_word_);
+  fence();
+}
+
+void Queues::finish_check() {
+  status_transfer_.finish();
+  throw_if_faulty({static_cast<std::uint32_t>(status_word_.integer(0))}, model_, "a result");
 }
 
 void Queues::wait_and_check() {
-  ++counts_.host_waits;
-  fence();
-  status_.check(main(), model_, "a result");
-  in_transfer_.clear();
+  start_check();
+  wait();
+  finish_check();
 }
 
 void Queues::drain() noexcept {
   for (const cl::CommandQueue& queue : queues_) clFinish(queue());
-  in_transfer_.clear();
+  transfers_.finish();
+  status_transfer_.finish();
 }
 
 }  // namespace clarinet::runtime

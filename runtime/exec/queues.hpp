@@ -2,27 +2,35 @@
 
 #include "clarinet/session.hpp"
 #include "runtime/exec/compiled.hpp"
+#include "runtime/exec/transfers.hpp"
 #include "runtime/plan/schedule.hpp"
 
 namespace clarinet::runtime {
 
-/// A dense tensor on the host, on the device, or on both.
+/// A tensor on the host, on the device, or on both. On the device it is dense.
 struct Located {
   DType dtype = DType::F32;
   Shape shape;
   std::optional<Tensor> host;
   Address device;
+  /// The one that a copy from the host gives it.
+  Format format = Format::Bfyx;
 
-  static Located on_host(const Tensor& tensor) { return {tensor.dtype(), tensor.shape(), tensor}; }
+  static Located on_host(const Tensor& tensor, Format format = Format::Bfyx) {
+    return {tensor.dtype(), tensor.shape(), tensor, {}, format};
+  }
   std::size_t bytes() const { return static_cast<std::size_t>(element_count(shape)) * size_of(dtype); }
 };
+
+/// Throws if the command failed.
+bool is_complete(const cl::Event& event);
 
 /// A session's queues and status word, which its graph and all subgraphs share. Transfers go to the first
 /// queue.
 class Queues {
  public:
-  /// `out_of_order` takes one queue that promises no order, on which a missing dependency can show.
-  Queues(const Compiled& model, const SessionOptions& options, bool out_of_order);
+  /// If the options' queue promises no order, it is the only one.
+  Queues(const Compiled& model, const SessionOptions& options);
   Queues(const Queues&) = delete;
   Queues& operator=(const Queues&) = delete;
   ~Queues() { drain(); }
@@ -37,13 +45,23 @@ class Queues {
   /// Orders what follows behind all that came before, which an in-order queue does by itself.
   void fence() const;
 
-  /// These start a transfer, and keep the host's memory alive until the next wait.
+  void wait_for(std::span<const cl_event> events) const;
+  /// An event for all that is enqueued, which is sent to the device.
+  cl::Event mark() const;
+
+  /// These start a transfer. What is read arrives with the next wait.
   void copy(const Located& from, const Address& to);
   Tensor start_reading(const Located& from, Format format = Format::Bfyx);
+  bool has_transfers() const { return !transfers_.is_idle(); }
+  /// In place of a wait, if an event shows that they have ended.
+  void finish_transfers() { transfers_.finish(); }
 
   void wait();
-  /// Throws the fault that a kernel reported, if any.
+  /// Waits, and throws the fault that a kernel reported, if any.
   void wait_and_check();
+  /// The same in steps: the first reads the status word, and the second needs that read to have ended.
+  void start_check();
+  void finish_check();
   /// The counts and the launches' times start again.
   void start_run();
   const RunStatistics& counts() const { return counts_; }
@@ -55,11 +73,15 @@ class Queues {
   std::span<const cl_event> events_of(const std::vector<int>& launches, const std::vector<cl::Event>& events);
 
   const Compiled& model_;
+  std::vector<cl::CommandQueue> queues_;
   bool out_of_order_;
   bool profiles_;
-  std::vector<cl::CommandQueue> queues_;
+  bool sleeps_;
   Status status_;
-  std::vector<Tensor> in_transfer_;
+  Transfers transfers_;
+  /// Apart, so that the status word can arrive while later transfers are under way.
+  Transfers status_transfer_;
+  Tensor status_word_{DType::I32, {}};
   std::vector<cl_event> wait_list_;
   RunStatistics counts_;
   std::vector<std::pair<LaunchTime, cl::Event>> timed_;

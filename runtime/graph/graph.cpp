@@ -120,6 +120,23 @@ void Graph::add_output(const Output& output) {
   outputs_.push_back(output);
 }
 
+void Graph::set_format(const std::string& name, Format format) {
+  const auto input = std::ranges::find(inputs_, name, [](const Input& each) { return each.info.name; });
+  const auto output = std::ranges::find(outputs_, name, &Output::name);
+  with_context(fmt::format("the format of '{}'", name), [&] {
+    require(input != inputs_.end() || output != outputs_.end(),
+            "found no such name, expected an input's or an output's");
+    if (input != inputs_.end()) {
+      values_[input->value].arrangement = ops::Arrangement::of(format, input->info.shape.size());
+      input->info.format = format;
+    }
+    if (output != outputs_.end()) {
+      axis_order(format, values_[output->value].shape.size());
+      output->format = format;
+    }
+  });
+}
+
 Graph::Position Graph::insert(Position before, Node node) {
   const Origin origin = with_node_context(node, [&] {
     node.def = &ops::definition_of(node.op.type);

@@ -72,6 +72,8 @@ class Graph {
   /// A value for some node to produce.
   ValueId add_value(std::string name);
   void add_output(const Output& output);
+  /// Of each input and output of this name.
+  void set_format(const std::string& name, Format format);
 
   Position insert(Position before, Node node);
   Position append(Node node) { return insert(nodes_.end(), std::move(node)); }

@@ -84,27 +84,33 @@ std::vector<Tensor> run_in_order(const Graph& graph, const std::vector<Tensor>& 
 
 }  // namespace
 
-std::vector<Tensor> ordered_inputs(const Graph& graph, const TensorMap& inputs) {
+void check_input_types(const Graph& graph, const std::map<std::string_view, DType>& given) {
   std::vector<std::string_view> names;
   for (const Input& input : graph.inputs()) names.emplace_back(input.info.name);
-  for (const auto& [name, tensor] : inputs) {
+  for (const auto& [name, dtype] : given) {
     if (std::ranges::count(names, name) == 0) {
       fail(ErrorKind::Input, "found an input called '{}', expected '{}'", name, fmt::join(names, "', '"));
     }
   }
-  std::vector<Tensor> tensors;
   for (const auto& [info, id] : graph.inputs()) {
-    const auto given = inputs.find(info.name);
-    if (given == inputs.end()) {
+    const auto found = given.find(info.name);
+    if (found == given.end()) {
       fail(ErrorKind::Input, "input '{}' is missing, expected {} {}", info.name, to_string(info.dtype),
            to_string(info.shape));
     }
-    if (given->second.dtype() != info.dtype) {
-      fail(ErrorKind::Input, "input '{}' holds {}, expected {}", info.name, to_string(given->second.dtype()),
+    if (found->second != info.dtype) {
+      fail(ErrorKind::Input, "input '{}' holds {}, expected {}", info.name, to_string(found->second),
            to_string(info.dtype));
     }
-    tensors.push_back(given->second);
   }
+}
+
+std::vector<Tensor> ordered_inputs(const Graph& graph, const TensorMap& inputs) {
+  std::map<std::string_view, DType> types;
+  for (const auto& [name, tensor] : inputs) types[name] = tensor.dtype();
+  check_input_types(graph, types);
+  std::vector<Tensor> tensors;
+  for (const Input& input : graph.inputs()) tensors.push_back(inputs.at(input.info.name));
   return tensors;
 }
 

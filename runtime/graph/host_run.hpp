@@ -5,7 +5,10 @@
 
 namespace clarinet::runtime {
 
-/// The graph's inputs in its own order, after checking their names and types.
+/// Throws unless these are the names and types of the graph's inputs.
+void check_input_types(const Graph& graph, const std::map<std::string_view, DType>& given);
+
+/// The graph's inputs in its own order, after that check.
 std::vector<Tensor> ordered_inputs(const Graph& graph, const TensorMap& inputs);
 
 std::vector<Shape> shapes_of(const std::vector<Tensor>& tensors);

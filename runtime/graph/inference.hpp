@@ -6,9 +6,6 @@
 // planning.
 namespace clarinet::runtime {
 
-/// Kernels index a tensor with 32 bits.
-inline constexpr std::int64_t most_elements = (std::int64_t{1} << 31) - (1 << 20);
-
 void check_limits(const ops::TensorType& type);
 
 /// Whether a tensor is small enough for shape arithmetic.

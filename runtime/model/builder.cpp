@@ -170,6 +170,14 @@ std::vector<Builder::Value> Builder::State::add(runtime::Node node, const std::v
   return outputs;
 }
 
+std::vector<Builder::Value> Builder::State::add_like(const runtime::Node& model,
+                                                     const std::vector<Value>& inputs,
+                                                     const std::vector<std::string>& output_names) {
+  runtime::Node node = runtime::make_node(model.name, model.op, {}, {});
+  node.bodies = model.bodies;
+  return add(std::move(node), inputs, output_names);
+}
+
 Builder::Builder() : state_{std::make_unique<State>()} {}
 Builder::Builder(Builder&&) noexcept = default;
 Builder& Builder::operator=(Builder&&) noexcept = default;

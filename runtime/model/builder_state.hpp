@@ -18,6 +18,9 @@ struct Builder::State {
   /// Gives a node its inputs and outputs, and adds it.
   std::vector<Value> add(runtime::Node node, const std::vector<Value>& inputs,
                          const std::vector<std::string>& output_names);
+  /// Adds another graph's node over these inputs.
+  std::vector<Value> add_like(const runtime::Node& model, const std::vector<Value>& inputs,
+                              const std::vector<std::string>& output_names);
 };
 
 }  // namespace clarinet

@@ -1,3 +1,4 @@
+#include "base/model_limits.hpp"
 #include "runtime/model/contents.hpp"
 #include "runtime/model/reflection.hpp"
 
@@ -5,13 +6,16 @@ namespace clarinet {
 namespace runtime {
 namespace {
 
-/// The verifier aligns only a vector's length, which takes four bytes.
-void check_wide_vectors(const schema::Model& stored) {
+void check_graphs(const schema::Model& stored) {
+  // The verifier aligns only a vector's length, which takes four bytes.
   const auto is_aligned = [](const auto* vector) {
     return flatbuffers::VectorLength(vector) == 0 ||
            reinterpret_cast<std::uintptr_t>(vector->Data()) % 8 == 0;
   };
+  std::size_t nodes = 0;
   for (flatbuffers::uoffset_t graph = 0; graph < flatbuffers::VectorLength(stored.graphs()); ++graph) {
+    nodes += flatbuffers::VectorLength(stored.graphs()->Get(graph)->nodes());
+    check_node_count(nodes);
     const auto* constants = stored.graphs()->Get(graph)->constants();
     for (flatbuffers::uoffset_t i = 0; i < flatbuffers::VectorLength(constants); ++i) {
       require(
@@ -30,12 +34,15 @@ void check_structure(const Bytes& bytes) {
     fail(ErrorKind::Model, "not a clarinet model: found the identifier {:?}, expected \"{}\"",
          bytes.text().substr(4, 4), schema::ModelIdentifier());
   }
-  flatbuffers::Verifier verifier{reinterpret_cast<const std::uint8_t*>(bytes.data.get()), bytes.size};
+  // No table is under four bytes, so only a file that points at the same ones many times has more.
+  constexpr flatbuffers::uoffset_t most_depth = 64;
+  flatbuffers::Verifier verifier{reinterpret_cast<const std::uint8_t*>(bytes.data.get()), bytes.size,
+                                 most_depth, static_cast<flatbuffers::uoffset_t>(bytes.size / 4)};
   require(schema::VerifyModelBuffer(verifier),
           "the model is damaged or cut short: found offsets that do not fit its {} bytes, expected a whole "
           "flatbuffer: copy or download it again",
           bytes.size);
-  check_wide_vectors(*schema::GetModel(bytes.data.get()));
+  check_graphs(*schema::GetModel(bytes.data.get()));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <queue>
 
+#include "base/model_limits.hpp"
 #include "runtime/graph/inference.hpp"
 #include "runtime/graph/subgraphs.hpp"
 #include "runtime/model/contents.hpp"
@@ -64,11 +65,10 @@ class Reader {
   explicit Reader(Source& source, int depth = 0) : source_{source}, depth_{depth} {}
 
   Graph read(int index) {
-    constexpr int most_depth = 32;
     require(index >= 0 && index < std::ssize(source_.graphs) && !source_.is_taken[index],
             "found graph number {}, expected one of the model's {}, each used once", index,
             source_.graphs.size());
-    require(depth_ <= most_depth, "subgraphs nest {} deep, expected at most {}", depth_, most_depth);
+    check_graph_depth(depth_);
     source_.is_taken[index] = true;
     const schema::Graph& stored = *source_.graphs[index];
     for (const schema::Input* input : items(stored.inputs())) name(graph_.add_input(read_input(*input)));

@@ -49,9 +49,7 @@ std::vector<Value> Rebuild::add_like(const runtime::Node& model, const std::vect
   append_field(key, model.bodies.empty() ? attribute_bytes(model.op) : fmt::to_string(computed_.size()));
   for (const Value& input : inputs) append_field(key, input.name.empty() ? "" : identity_of(use(input)));
   if (const auto found = computed_.find(key); found != computed_.end()) return found->second;
-  runtime::Node node = runtime::make_node(model.name, model.op, {}, {});
-  node.bodies = model.bodies;
-  const std::vector<Value> outputs = builder.internal().add(std::move(node), inputs, output_names);
+  const std::vector<Value> outputs = builder.internal().add_like(model, inputs, output_names);
   terms_.describe(graph(), graph().nodes().back());
   return computed_[key] = outputs;
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "runtime/model/builder_state.hpp"
+#include "runtime/model/graph_copy.hpp"
 #include "runtime/recognise/rebuild.hpp"
 
 namespace clarinet {
@@ -29,13 +29,13 @@ std::vector<bool> used_values(const Graph& graph) {
 class Recognition {
  public:
   Recognition(const Builder& source, const RecognitionOptions& options)
-      : source_{source.internal().graph}, options_{options}, copies_(source_.values().size()) {
+      : source_{source.internal().graph}, options_{options}, copies_{source_, out_.builder} {
     out_.builder.set_class_names(source.internal().class_names);
   }
 
   Builder run() && {
     for (const runtime::Input& input : source_.inputs())
-      copies_[input.value] = out_.builder.input(input.info);
+      copies_.set(input.value, out_.builder.input(input.info));
     const std::vector<bool> is_used = used_values(source_);
     for (const runtime::Node& node : source_.nodes()) {
       if (is_used[node.outputs[0]]) copy(node);
@@ -50,25 +50,14 @@ class Recognition {
   }
 
  private:
-  Value copy_of(ValueId id) {
-    if (id == ops::no_value) return {};
-    const ops::Value& value = source_.value(id);
-    if (copies_[id].name.empty())
-      copies_[id] = out_.builder.constant(value.data.value_or(Tensor{}), value.name);
-    return copies_[id];
-  }
-
   void copy(const runtime::Node& node) {
-    std::vector<Value> inputs(node.inputs.size());
-    std::vector<std::string> names(node.outputs.size());
-    std::ranges::transform(node.inputs, inputs.begin(), [&](ValueId id) { return copy_of(id); });
-    std::ranges::transform(node.outputs, names.begin(), [&](ValueId id) { return source_.value(id).name; });
-    const std::vector<Value> outputs = out_.add_like(node, inputs, names);
+    const std::vector<Value> outputs =
+        out_.add_like(node, copies_.inputs_of(node), copies_.output_names_of(node));
     out_.name = node.name;
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const auto [entry, is_new] = best_.try_emplace(outputs[i].name, outputs[i]);
       if (is_new) entry->second = improved(outputs[i]);
-      copies_[node.outputs[i]] = entry->second;
+      copies_.set(node.outputs[i], entry->second);
     }
   }
 
@@ -83,8 +72,8 @@ class Recognition {
   }
 
   void add_output(const runtime::Output& output) {
-    Value value = copy_of(output.value);
-    Builder::OutputOptions options{output.format, copy_of(output.count), output.role};
+    Value value = copies_.of(output.value);
+    Builder::OutputOptions options{output.format, copies_.of(output.count), output.role};
     const Use returned = out_.use(value);
     if (const Value rows = out_.padded(returned); !rows.name.empty() && output.count == ops::no_value) {
       const Replacement& counted = *out_.counted(returned);
@@ -118,8 +107,7 @@ class Recognition {
   const Graph& source_;
   RecognitionOptions options_;
   Rebuild out_;
-  /// What stands for each of the source's values.
-  std::vector<Value> copies_;
+  runtime::GraphCopy copies_;
   /// What stands for each value that was copied: its replacement, or itself.
   std::unordered_map<std::string, Value> best_;
   bool has_unpasted_masks_ = false;

@@ -64,7 +64,10 @@ TEST_CASE("trimming a cache keeps what was used last, and files that are not its
     fs::last_write_time(entry, entry.last_write_time() - std::chrono::hours{1});
   CHECK_FALSE(start(folder.path(), "1").was_built);
   const fs::path foreign = folder.write("my.program", std::string(9 * size, 'x'));
+  const fs::path abandoned = folder.write(".clarinet-0123.tmp", std::string(size, 'x'));
+  fs::last_write_time(abandoned, fs::last_write_time(abandoned) - std::chrono::hours{2});
   ocl::trim_cache(folder.path(), size + size / 2);
+  CHECK_FALSE(fs::exists(abandoned));
   CHECK(fs::exists(foreign));
   CHECK_FALSE(start(folder.path(), "1").was_built);
   CHECK(start(folder.path(), "2").was_built);
@@ -73,6 +76,17 @@ TEST_CASE("trimming a cache keeps what was used last, and files that are not its
 TEST_CASE("a cache folder that cannot be made costs only time") {
   const TemporaryFolder folder;
   CHECK(start(folder.write("file", "") / "cache").answer == 42);
+}
+
+TEST_CASE("a cache on a full disk costs only time") {
+  const TemporaryFolder folder;
+  start(folder.path());
+  const fs::path entry = *fs::directory_iterator{folder.path()};
+  fs::remove(entry);
+  fs::create_symlink("/dev/full", entry);
+  const Start unsaved = start(folder.path());
+  CHECK(unsaved.was_built);
+  CHECK(unsaved.answer == 42);
 }
 
 TEST_CASE("a failed build quotes the compiler") {

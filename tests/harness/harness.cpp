@@ -159,7 +159,11 @@ std::vector<std::string> kernel_ops(const runtime::Prepared& prepared) {
 CompiledModel check_against_reference(const Model& model, const std::vector<TensorMap>& runs, Trial trial) {
   trial.settings.guard_bytes = 512;
   const auto compiled = std::make_shared<const runtime::Compiled>(model, device().internal(), trial.settings);
-  runtime::Executor executor{compiled, {.queues = 3}, trial.out_of_order};
+  // On a queue that promises no order, a missing dependency can show.
+  const cl::CommandQueue unordered =
+      trial.out_of_order ? compiled->device->make_queue(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
+                         : cl::CommandQueue{};
+  runtime::Executor executor{compiled, {.queues = 3, .queue = unordered()}};
   for (const TensorMap& inputs : runs) check_one_run(executor, *compiled, model, inputs, trial);
   return CompiledModel{compiled};
 }

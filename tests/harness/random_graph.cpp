@@ -182,7 +182,7 @@ class Generator {
     const int cut = pick({1, 2, -1});
     if (one_in(3)) return add(op, {slice(x, op.axis, cut, 9999), slice(x, op.axis, 0, cut)});
     const Value other = activated(one_in(2) ? x : any_value());
-    const Value pair = add(op, {x, other});
+    Value pair = add(op, {x, other});
     if (one_in(2)) return pair;
     values_.push_back(pair);
     return add(op, {x, other, slice(add(Neg, {pair}), op.axis, 0, 16)});

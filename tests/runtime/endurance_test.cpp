@@ -15,7 +15,7 @@ std::atomic<int> allocations_left = -1;
 
 }  // namespace
 
-// The library is linked statically, so it finds this before the driver's.
+// The library finds this before the driver's.
 // NOLINTNEXTLINE(readability-identifier-naming): OpenCL gives the name.
 cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void* host_ptr,
                       cl_int* errcode_ret) {

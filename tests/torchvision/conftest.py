@@ -6,7 +6,7 @@ import pytest
 import torch
 
 ROOT = Path(__file__).resolve().parents[2]
-for folder in ("tools/bench", "tools/convert_detector", "examples/shapes", "examples/mask_rcnn_head"):
+for folder in ("tools/bench", "examples/shapes", "examples/mask_rcnn_head"):
     sys.path.append(str(ROOT / folder))
 
 from runner import Runner  # noqa: E402

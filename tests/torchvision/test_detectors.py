@@ -3,12 +3,12 @@
 import subprocess
 import sys
 
-import detector_graph
 import numpy as np
 import pytest
 import torch
 import toy
 from agreement import same_set
+from clarinet.convert import detector_graph
 from detectors import measure_detector, seed_weights
 from export import export
 from results import Settings
@@ -81,7 +81,7 @@ def test_stored_model_gives_torchvisions_detections(runner, stored, height, widt
 def test_pasted_masks_and_changed_thresholds(runner, programs):
     net, images = toy.trained(), scenes(300, 410, [7, 4])
     model = runner.folder / "pasting.clnet"
-    detector_graph.save(detector_graph.to_onnx(net, paste_masks=True), model, programs / "import_onnx")
+    detector_graph.save(detector_graph.to_onnx(net, paste_masks=True), model)
     assert_same(runner.run(model, {"image": torch.stack(images)}, "f32").outputs, joined(net(images)))
 
     vars(net.roi_heads).update(score_thresh=0.002, nms_thresh=0.95, detections_per_img=12)
@@ -118,7 +118,7 @@ def test_head_example_matches_roi_heads(runner, programs):
     assert_same(runner.run(folder / "head.clnet", inputs, "f32").outputs, expected)
 
 
-def test_command_converts_a_checkpoint_with_its_own_classes_and_backbone(runner, programs, root):
+def test_command_converts_a_checkpoint_with_its_own_classes_and_backbone(runner):
     [image] = scenes(120, 170, [5])
     net = FasterRCNN(
         resnet_fpn_backbone(backbone_name="resnet18", weights=None), 7, min_size=128, max_size=160
@@ -129,16 +129,8 @@ def test_command_converts_a_checkpoint_with_its_own_classes_and_backbone(runner,
         {"epoch": 3, "model": {f"module.{name}": value for name, value in net.state_dict().items()}},
         checkpoint,
     )
-    command = [sys.executable, root / "tools/convert_detector", "fasterrcnn", model, "--weights", checkpoint]
-    command += [
-        "--min-size",
-        "128",
-        "--max-size",
-        "160",
-        "--import-onnx",
-        programs / "import_onnx",
-        "--backbone",
-    ]
+    command = [sys.executable, "-m", "clarinet.convert", "fasterrcnn", model, "--weights", checkpoint]
+    command += ["--min-size", "128", "--max-size", "160", "--backbone"]
 
     wrong = subprocess.run([*command, "resnet50"], capture_output=True, text=True)
     assert wrong.returncode == 1 and "epoch 3.pth" in wrong.stderr and not model.exists()

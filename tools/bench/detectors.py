@@ -1,6 +1,5 @@
-"""torchvision's detectors, converted by tools/convert_detector. Masks stay at 28x28 on both sides."""
+"""torchvision's detectors, converted by clarinet.convert. Masks stay at 28x28 on both sides."""
 
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,13 +9,11 @@ import peer
 import torch
 import torchvision
 from agreement import same_set
+from clarinet.convert import detector_graph
 from detector_stages import RCNN_VALUES, SSD_VALUES, on_peer, rcnn_stages, ssd_stages
 from results import Row, Settings
 from runner import Runner
 from seeding import background_shift, calibrate_norms, scenes, standardise
-
-sys.path.append(str(Path(__file__).resolve().parents[1] / "convert_detector"))
-import detector_graph  # noqa: E402
 
 #: Each with the size of its image.
 DETECTORS = {
@@ -118,7 +115,7 @@ def pytorch_times(net: Any, image: torch.Tensor, precision: str, with_compiled: 
 
 
 def convert(net: Any, path: Path, runner: Runner, **options: Any) -> None:
-    detector_graph.save(detector_graph.to_onnx(net, **options), path, runner.command.with_name("import_onnx"))
+    detector_graph.save(detector_graph.to_onnx(net, **options), path)
 
 
 def measure_detector(name: str, settings: Settings, runner: Runner) -> list[Row]:

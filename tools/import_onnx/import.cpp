@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "clarinet/onnx.hpp"
+#include "tools/import_onnx/model_file.hpp"
 #include "tools/import_onnx/node_import.hpp"
 
 namespace clarinet {
@@ -12,19 +13,6 @@ namespace importer {
 namespace {
 
 bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
-
-onnx::ModelProto parse(const std::filesystem::path& path) {
-  const Bytes file = read_file(path);
-  onnx::ModelProto model;
-  // Protobuf takes an empty file, and many others, for a message with no fields.
-  if (!model.ParseFromArray(file.data.get(), static_cast<int>(file.size)) || !model.has_graph()) {
-    fail(ErrorKind::Model,
-         "found {} bytes that start {:?}, expected a whole ONNX model: if it is one, it is cut short, so "
-         "copy or download it again",
-         file.size, file.text().substr(0, 8));
-  }
-  return model;
-}
 
 std::int64_t standard_opset(const onnx::ModelProto& model) {
   for (const auto& opset : model.opset_import()) {
@@ -129,7 +117,7 @@ Converters all_converters() {
 }
 
 Model import_model(const std::filesystem::path& path, const ImportOptions& options) {
-  onnx::ModelProto model = parse(path);
+  onnx::ModelProto model = read_model_file(path);
   onnx::GraphProto& graph = *model.mutable_graph();
   ModelImport shared{all_converters(), TensorReader{path}, standard_opset(model), options.half_weights};
   refuse_unsupported(graph, shared.converters);
@@ -161,6 +149,13 @@ Tensor load_onnx_tensor(const std::filesystem::path& path) {
             "found {} bytes that are no tensor, expected one of ONNX's", file.size);
     return importer::TensorReader{path}.take(proto);
   });
+}
+
+Model open_model(const std::filesystem::path& path, const RecognitionOptions& options) {
+  if (extension_of(path) == ".onnx") return import_onnx(path, {.recognition = options});
+  require(options.paste_masks,
+          "{}: found unpasted masks asked of a stored model, expected that at its import", path.string());
+  return Model::load(path);
 }
 
 Model import_onnx(const std::filesystem::path& path, const ImportOptions& options) {

@@ -37,6 +37,10 @@ bool is_detector(const Model& model) {
 std::vector<Detection> detections_of(const Model& model, const TensorMap& outputs) {
   require(is_detector(model),
           "found no outputs with the roles of boxes, labels and scores, expected a detector");
+  for (const TensorInfo& info : model.outputs()) {
+    if (info.role != Role::None && !outputs.contains(info.name))
+      fail(ErrorKind::Input, "output '{}' is missing, expected all of a run's", info.name);
+  }
   const std::int64_t count = outputs.at(with_role(model, Role::Scores)->name).size();
   const auto output = [&](Role role) -> const Tensor* {
     const TensorInfo* info = with_role(model, role);

@@ -5,15 +5,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/fail.hpp"
 #include "base/files.hpp"
+#include "base/image_input.hpp"
 #include "clarinet/io.hpp"
 
 namespace clarinet {
 namespace {
 
-constexpr int colours = 3;
 constexpr std::int64_t most_pixels = std::int64_t{1} << 28;
 
 /// From 1, upright, to 8.
@@ -93,28 +94,6 @@ Tensor checked_image(const Tensor& image) {
   return image.in_format(Format::Bfyx);
 }
 
-/// Which of an input's axes are an image's.
-struct ImageAxes {
-  std::size_t channel;
-  std::size_t y;
-  std::size_t x;
-
-  explicit ImageAxes(const TensorInfo& input)
-      : channel{input.shape.size() - 3}, y{channel + 1}, x{channel + 2} {
-    const auto holds_colours = [&](std::size_t axis) {
-      return input.shape[axis].size == 1 || input.shape[axis].size == colours;
-    };
-    const bool has_rank = input.shape.size() == 3 || input.shape.size() == 4;
-    if (has_rank && !holds_colours(channel) && holds_colours(x))
-      std::tie(y, x, channel) = std::tuple{channel, y, x};
-    if (!has_rank || (!holds_colours(channel) && input.shape[channel].name.empty()) ||
-        (!is_float(input.dtype) && input.dtype != DType::U8)) {
-      fail(ErrorKind::Input, "found an image, but input '{}' is {} {}: expected a .npy file", input.name,
-           to_string(input.dtype), to_string(input.shape));
-    }
-  }
-};
-
 }  // namespace
 
 Tensor load_image(const std::filesystem::path& path) {
@@ -136,15 +115,10 @@ std::string to_png(const Tensor& image) {
 
 Fit fit_of(const Tensor& image, const TensorInfo& input) {
   const Tensor dense = checked_image(image);
-  const ImageAxes axes{input};
-  const Preprocessing steps = input.preprocessing.value_or(Preprocessing{});
-  const auto size = [&](std::size_t axis, int stated, std::int64_t own) {
-    if (stated > 0) return std::int64_t{stated};
-    return input.shape[axis].name.empty() ? input.shape[axis].size : own;
-  };
-  const std::int64_t height = size(axes.y, steps.height, dense.shape()[0]);
-  const std::int64_t width = size(axes.x, steps.width, dense.shape()[1]);
-  if (height * width > most_pixels || height * width == 0) {
+  const ImageInput wanted{input};
+  const std::int64_t height = wanted.height > 0 ? wanted.height : dense.shape()[0];
+  const std::int64_t width = wanted.width > 0 ? wanted.width : dense.shape()[1];
+  if (height * width > most_pixels) {
     fail(ErrorKind::Input, "input '{}' needs an image of {}x{}, expected 1 to {} pixels", input.name, width,
          height, most_pixels);
   }
@@ -152,7 +126,7 @@ Fit fit_of(const Tensor& image, const TensorInfo& input) {
       std::array{static_cast<double>(height), static_cast<double>(width),
                  static_cast<double>(dense.shape()[0]), static_cast<double>(dense.shape()[1])};
   // The middle of the image, in the input's proportions.
-  const double step = steps.crop_fraction * std::min(source_rows / rows, source_columns / columns);
+  const double step = wanted.crop_fraction * std::min(source_rows / rows, source_columns / columns);
   return {height, width, std::max(0.0, source_columns - step * columns) / 2,
           std::max(0.0, source_rows - step * rows) / 2, step};
 }
@@ -163,32 +137,29 @@ Tensor fit_image(const Tensor& image, const TensorInfo& input) {
 
 Tensor preprocess(const Tensor& image, const TensorInfo& input) {
   const Tensor scaled = fit_image(image, input);
-  const ImageAxes axes{input};
-  const Preprocessing steps = input.preprocessing.value_or(Preprocessing{});
+  const ImageInput wanted{input};
   Shape shape(input.shape.size(), 1);
-  shape[axes.channel] = input.shape[axes.channel].size == 1 ? 1 : colours;
-  shape[axes.y] = scaled.shape()[0];
-  shape[axes.x] = scaled.shape()[1];
+  shape[wanted.channel_axis] = wanted.channels;
+  shape[wanted.y_axis] = scaled.shape()[0];
+  shape[wanted.x_axis] = scaled.shape()[1];
 
   Tensor result{DType::F32, shape};
   const std::span<const std::uint8_t> pixels = scaled.values<std::uint8_t>();
-  const std::span<float> values = result.values<float>();
-  for (std::int64_t channel = 0; channel < shape[axes.channel]; ++channel) {
-    const auto for_channel = [&](const std::vector<float>& given, float otherwise) {
-      return given.empty() ? otherwise : given[channel % given.size()];
-    };
-    const float mean = for_channel(steps.mean, 0);
-    const float deviation = for_channel(steps.deviation, 1);
-    for (std::int64_t pixel = 0; pixel < shape[axes.y] * shape[axes.x]; ++pixel) {
-      const auto colour = [&](std::int64_t index) {
-        return static_cast<float>(pixels[colours * pixel + index]);
-      };
-      // The weights of ITU-R 601, as in Pillow and OpenCV.
-      const float level = shape[axes.channel] == 1
-                              ? std::round(0.299F * colour(0) + 0.587F * colour(1) + 0.114F * colour(2))
-                              : colour(channel);
-      values[channel * result.pitches()[axes.channel] + pixel * result.pitches()[axes.x]] =
-          input.dtype == DType::U8 ? level : (level / 255 - mean) / deviation;
+  const std::int64_t pitch = result.pitches()[wanted.x_axis];
+  for (int channel = 0; channel < wanted.channels; ++channel) {
+    std::array<float, 256> of_level{};
+    for (float level = 0; float& value : of_level) {
+      value =
+          input.dtype == DType::U8 ? level : (level / 255 - wanted.mean[channel]) / wanted.deviation[channel];
+      ++level;
+    }
+    float* values = result.values<float>().data() + channel * result.pitches()[wanted.channel_axis];
+    for (std::int64_t pixel = 0; pixel < scaled.size() / colours; ++pixel) {
+      const std::uint8_t* colour = &pixels[colours * pixel];
+      values[pixel * pitch] =
+          of_level[wanted.channels == 1
+                       ? std::lround(std::inner_product(colour, colour + colours, grey_weights.begin(), 0.0F))
+                       : colour[channel]];
     }
   }
   return result.cast(input.dtype);

@@ -72,6 +72,9 @@ Header read_header(std::string_view file) {
     expect(error == std::errc{}, "found the size {:?} in the header, expected a number", sizes.substr(0, 24));
     sizes = {end, sizes.end()};
   }
+  expect(header.shape.size() <= max_rank && element_count(header.shape) <= most_elements,
+         "found the shape {}, expected at most {} axes and {} elements", to_string(header.shape), max_rank,
+         most_elements);
   return header;
 }
 
@@ -105,6 +108,8 @@ Tensor read_values(const Header& header, const Shape& shape, std::string_view da
 
 }  // namespace
 
+void check_npy_start(const Bytes& start) { read_header(start.text()); }
+
 Tensor parse_npy(const Bytes& file) {
   const Header header = read_header(file.text());
   const std::int64_t element_bytes = header.code.size() == 2 ? header.code[1] - '0' : 0;
@@ -129,7 +134,10 @@ Tensor parse_npy(const Bytes& file) {
 }
 
 Tensor load_npy(const std::filesystem::path& path) {
-  return with_context(path.string(), [&] { return parse_npy(read_file(path, most_npy_bytes)); });
+  return with_context(path.string(), [&] {
+    check_npy_start(read_start(path, npy_start_bytes));
+    return parse_npy(read_file(path, most_npy_bytes));
+  });
 }
 
 std::string to_npy(const Tensor& tensor) {

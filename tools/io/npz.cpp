@@ -37,11 +37,18 @@ Bytes read_array(const Bytes& file, const std::string& name) {
   if (stated.size > most_npy_bytes)
     fail(ErrorKind::File, "the array has {} bytes, expected at most {}", stated.size, most_npy_bytes);
   Bytes bytes = Bytes::with_room(stated.size);
+  const auto expect_read = [&](std::byte* into, std::size_t count, std::size_t expected) {
+    if (std::cmp_not_equal(zip_fread(entry.get(), into, count), expected))
+      fail(ErrorKind::File, "found a damaged array ({}), expected a whole one",
+           zip_file_strerror(entry.get()));
+  };
+  const Bytes start{bytes.data, std::min(bytes.size, npy_start_bytes)};
+  expect_read(start.data.get(), start.size, start.size);
+  check_npy_start(start);
+  expect_read(bytes.data.get() + start.size, bytes.size - start.size, bytes.size - start.size);
   // Its checksum is checked only by a read past the end.
-  char past_end = 0;
-  if (zip_fread(entry.get(), bytes.data.get(), bytes.size) != static_cast<zip_int64_t>(bytes.size) ||
-      zip_fread(entry.get(), &past_end, 1) != 0)
-    fail(ErrorKind::File, "found a damaged array ({}), expected a whole one", zip_file_strerror(entry.get()));
+  std::byte past_end{};
+  expect_read(&past_end, 1, 0);
   return bytes;
 }
 

@@ -2,7 +2,7 @@
 
 #include <fmt/ranges.h>
 
-#include "tools/run_model/json.hpp"
+#include "tools/json.hpp"
 
 namespace clarinet::tools {
 namespace {

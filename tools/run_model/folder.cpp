@@ -1,41 +1,20 @@
 #include "tools/run_model/folder.hpp"
 
-#include <algorithm>
-
 #include "base/fail.hpp"
-#include "tools/run_model/coco.hpp"
+#include "clarinet/coco.hpp"
 #include "tools/run_model/outputs.hpp"
 #include "tools/run_model/progress.hpp"
 
 namespace clarinet::tools {
-namespace {
 
 namespace fs = std::filesystem;
-
-/// Relative to the folder, in order. Hidden ones are no photos: they are thumbnails and resource forks.
-std::vector<fs::path> images_in(const fs::path& folder) {
-  std::vector<fs::path> names;
-  for (fs::recursive_directory_iterator entry{folder}; entry != fs::end(entry); ++entry) {
-    if (entry->path().filename().string().starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if (std::ranges::count(std::array{".jpg", ".jpeg", ".png"}, extension_of(entry->path())) > 0) {
-      names.push_back(entry->path().lexically_relative(folder));
-    }
-  }
-  if (names.empty())
-    fail(ErrorKind::Input, "{}: found no JPEG or PNG, expected at least one", folder.string());
-  std::ranges::sort(names);
-  return names;
-}
-
-}  // namespace
 
 void run_on_folder(const fs::path& folder, const Arguments& arguments, const Model& model,
                    const std::function<CompiledModel()>& compiled) {
   const std::vector<fs::path> names = images_in(folder);
   std::optional<CocoResults> coco;
   if (!arguments.coco.empty()) {
-    coco.emplace(arguments, model);
+    coco.emplace(model, CocoOptions{arguments.annotations, arguments.category_ids});
     // A path that cannot be written should not cost a whole run.
     const PendingFile trial{arguments.coco, {}};
   }
@@ -50,7 +29,7 @@ void run_on_folder(const fs::path& folder, const Arguments& arguments, const Mod
       const Tensor image = load_image(folder / name);
       with_context((folder / name).string(), [&] {
         outputs = session.run({{input.name, preprocess(image, input)}});
-        if (coco) coco->add(name, image, detections_of(model, outputs));
+        if (coco) coco->add(coco->entry(name, image, outputs));
       });
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::Model) throw;
@@ -69,7 +48,7 @@ void run_on_folder(const fs::path& folder, const Arguments& arguments, const Mod
   }
   progress.erase();
   if (coco) {
-    write_file(arguments.coco, {coco->text()});
+    coco->save(arguments.coco);
     for (const auto& [name, count] : coco->left_out())
       fmt::print("{} has no category '{}', so {} detected are left out\n", arguments.annotations, name,
                  count);

@@ -46,8 +46,7 @@ Assignment split(const std::string& text, const std::vector<TensorInfo>& declare
 
 /// Floats from 0 to 1, bytes over their whole range, and other integers 0 or 1, which suits most indices.
 Tensor random_tensor(const TensorInfo& input, const Shape& shape, std::mt19937& random) {
-  constexpr std::int64_t most_elements = std::int64_t{1} << 31;
-  if (element_count(shape) >= most_elements) {
+  if (element_count(shape) > most_elements) {
     fail(ErrorKind::Input, "input '{}' has the shape {}, expected under 2^31 elements", input.name,
          to_string(shape));
   }

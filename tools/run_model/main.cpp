@@ -3,11 +3,11 @@
 #include "clarinet/io.hpp"
 #include "clarinet/onnx.hpp"
 #include "tools/command.hpp"
+#include "tools/json.hpp"
 #include "tools/run_model/bench.hpp"
 #include "tools/run_model/describe.hpp"
 #include "tools/run_model/folder.hpp"
 #include "tools/run_model/inputs.hpp"
-#include "tools/run_model/json.hpp"
 #include "tools/run_model/outputs.hpp"
 #include "tools/run_model/profile.hpp"
 #include "tools/run_model/progress.hpp"
@@ -130,16 +130,8 @@ Json report_of(const Device& device, const CompiledModel& model, const RunStatis
   return report;
 }
 
-Model open_model(const Arguments& arguments) {
-  if (extension_of(arguments.model) == ".onnx")
-    return import_onnx(arguments.model, {.recognition = {.paste_masks = !arguments.unpasted_masks}});
-  require(!arguments.unpasted_masks,
-          "{}: found --unpasted-masks for a stored model, expected it at its import", arguments.model);
-  return Model::load(arguments.model);
-}
-
 void run(const Arguments& arguments) {
-  const Model model = open_model(arguments);
+  const Model model = open_model(arguments.model, {.paste_masks = !arguments.unpasted_masks});
   const auto choose_device = [&] {
     return arguments.device.empty() ? Device::best() : Device::find(arguments.device);
   };

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "tools/run_model/json.hpp"
+#include "tools/json.hpp"
 
 namespace clarinet::tools {
 

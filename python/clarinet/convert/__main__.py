@@ -2,16 +2,17 @@
 
 import argparse
 import pickle
-import subprocess
 import sys
 from pathlib import Path
 
-import architectures
-import detector_graph
+try:
+    from . import architectures, detector_graph
+except ModuleNotFoundError as missing:
+    sys.exit(f"clarinet.convert: {missing}: install clarinet with its extra, as clarinet[torchvision]")
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="tools/convert_detector", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m clarinet.convert", description=__doc__)
     add = parser.add_argument
     add(
         "model",
@@ -34,17 +35,15 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--paste-masks", action="store_true", help="give masks at the image's size, and not over their boxes")
     add("--half-weights", action="store_true", help="store large weights as f16, which halves the file")
-    add("--import-onnx", type=Path, default=Path(__file__).resolve().parents[2] / "build/bin/import_onnx")
     return parser.parse_args()
 
 
 def convert(arguments: argparse.Namespace) -> None:
-    detector_graph.expect(
-        arguments.import_onnx.is_file(), f"{arguments.import_onnx} does not exist: run scripts/build"
-    )
     net, names = architectures.build(arguments.model, arguments.weights, arguments.backbone)
     if arguments.classes:
-        names = arguments.classes.read_text(encoding="utf-8-sig").strip().splitlines()
+        names = [
+            line.strip() for line in arguments.classes.read_text(encoding="utf-8-sig").strip().splitlines()
+        ]
         count = architectures.class_count(net.state_dict())
         detector_graph.expect(
             len(names) == count,
@@ -56,16 +55,14 @@ def convert(arguments: argparse.Namespace) -> None:
         if arguments.norm_epsilon is not None and hasattr(module, "running_var"):
             module.eps = arguments.norm_epsilon
     model = detector_graph.to_onnx(net, arguments.paste_masks)
-    detector_graph.save(model, arguments.out, arguments.import_onnx, names, arguments.half_weights)
+    detector_graph.save(model, arguments.out, names, arguments.half_weights)
 
 
 def main() -> int:
     try:
         convert(parse_arguments())
-    except subprocess.CalledProcessError:
-        return 1
     except (ValueError, OSError, RuntimeError, pickle.UnpicklingError) as error:
-        print(f"convert_detector: {error}", file=sys.stderr)
+        print(f"clarinet.convert: {error}", file=sys.stderr)
         return 1
     return 0
 

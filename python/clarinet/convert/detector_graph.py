@@ -1,7 +1,6 @@
 """A torchvision detector as ONNX: PyTorch exports its dense layers, and clarinet's stages join them."""
 
 import io
-import subprocess
 import tempfile
 import warnings
 from collections.abc import Callable, Sequence
@@ -13,6 +12,8 @@ import torch
 from torchvision.models.detection import FasterRCNN
 from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.ssd import SSD
+
+from .. import import_onnx
 
 OPSET = 17
 DETECTIONS = ["boxes", "scores", "labels", "images", "count"]
@@ -270,15 +271,9 @@ def to_onnx(
 
 
 def save(
-    model: onnx.ModelProto,
-    path: Path,
-    import_onnx: Path,
-    class_names: Sequence[str] = (),
-    half_weights: bool = False,
+    model: onnx.ModelProto, path: Path, class_names: Sequence[str] = (), half_weights: bool = False
 ) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        source, classes = Path(folder, "detector.onnx"), Path(folder, "classes.txt")
+        source = Path(folder, "detector.onnx")
         onnx.save(model, source)
-        classes.write_text("\n".join(class_names), encoding="utf-8")
-        options = ["--classes", str(classes)] * bool(class_names) + ["--half-weights"] * half_weights
-        subprocess.run([str(import_onnx), *options, "--", str(source), str(path)], check=True)
+        import_onnx(source, class_names=class_names, half_weights=half_weights).save(path)

@@ -8,9 +8,10 @@ from typing import Any
 
 import torch
 import torchvision
-from detector_graph import UnsupportedError, expect
 from torchvision.models.detection import FasterRCNN, MaskRCNN
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
+
+from .detector_graph import UnsupportedError, expect
 
 BUILDERS = [
     name

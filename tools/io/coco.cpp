@@ -1,4 +1,4 @@
-#include "tools/run_model/coco.hpp"
+#include "clarinet/coco.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -6,9 +6,13 @@
 
 #include "base/fail.hpp"
 #include "base/files.hpp"
+#include "tools/json.hpp"
 
-namespace clarinet::tools {
+namespace clarinet {
 namespace {
+
+using tools::Json;
+using tools::to_text;
 
 /// From the fourth on, a run is written as its difference from the second before it. A number takes five bits
 /// a letter, lowest first, with a sixth that says whether more follow.
@@ -59,38 +63,40 @@ double rounded(double value, double steps) { return std::round(value * steps) / 
 
 }  // namespace
 
-CocoResults::CocoResults(const Arguments& arguments, const Model& model)
-    : arguments_{arguments}, model_{model} {
-  require(is_detector(model),
-          "{}: found no outputs with the roles of boxes, labels and scores, expected a detector for --coco",
-          arguments.model);
-  if (!arguments.annotations.empty()) with_context(arguments.annotations, [&] { read_annotations(); });
-}
+struct CocoResults::Ids {
+  void read_annotations(const Model& model);
+  Json image_id(const std::filesystem::path& name) const;
+  /// Null for a class that the annotations lack.
+  Json category_id(const Model& model, std::int64_t label) const;
 
-void CocoResults::read_annotations() {
+  CocoOptions options;
+  std::map<std::string, Json> images;
+  std::map<std::string, Json> categories;
+};
+
+void CocoResults::Ids::read_annotations(const Model& model) {
   try {
     const auto is_wanted = [](int depth, nlohmann::json::parse_event_t event, const nlohmann::json& key) {
       return depth != 1 || event != nlohmann::json::parse_event_t::key || key != "annotations";
     };
-    const nlohmann::json file = nlohmann::json::parse(read_file(arguments_.annotations).text(), is_wanted);
-    for (const auto& image : file.at("images")) image_ids_[image.at("file_name")] = image.at("id");
+    const nlohmann::json file = nlohmann::json::parse(read_file(options.annotations).text(), is_wanted);
+    for (const auto& image : file.at("images")) images[image.at("file_name")] = image.at("id");
     for (const auto& category : file.at("categories")) {
       // A model without class names calls each class by its number.
-      category_ids_[model_.class_names().empty() ? category.at("id").dump()
-                                                 : category.at("name").get<std::string>()] =
-          category.at("id");
+      categories[model.class_names().empty() ? category.at("id").dump()
+                                             : category.at("name").get<std::string>()] = category.at("id");
     }
   } catch (const nlohmann::json::exception& error) {
     fail(ErrorKind::File, "expected COCO annotations with images and categories, but: {}", error.what());
   }
 }
 
-Json CocoResults::image_id(const std::filesystem::path& name) const {
-  if (!arguments_.annotations.empty()) {
-    const auto found = image_ids_.find(name.generic_string());
-    if (found == image_ids_.end())
+Json CocoResults::Ids::image_id(const std::filesystem::path& name) const {
+  if (!options.annotations.empty()) {
+    const auto found = images.find(name.generic_string());
+    if (found == images.end())
       fail(ErrorKind::Input, "found no image '{}' in {}, expected it as a file_name", name.generic_string(),
-           arguments_.annotations);
+           options.annotations.string());
     return found->second;
   }
   const std::string stem = std::filesystem::path{name}.replace_extension().generic_string();
@@ -100,28 +106,37 @@ Json CocoResults::image_id(const std::filesystem::path& name) const {
                                                                   : Json(name.generic_string());
 }
 
-Json CocoResults::category_id(std::int64_t label) const {
-  if (const Shape& given = arguments_.category_ids; !given.empty()) {
+Json CocoResults::Ids::category_id(const Model& model, std::int64_t label) const {
+  if (const Shape& given = options.category_ids; !given.empty()) {
     require(label >= 0 && label < std::ssize(given),
-            "found the label {}, expected one of the {} that --category-ids covers", label, given.size());
+            "found the label {}, expected one of the {} that have a category id", label, given.size());
     return given[label];
   }
-  if (arguments_.annotations.empty()) return label;
-  const auto found = category_ids_.find(class_name(model_, label));
-  return found == category_ids_.end() ? Json() : found->second;
+  if (options.annotations.empty()) return label;
+  const auto found = categories.find(class_name(model, label));
+  return found == categories.end() ? Json() : found->second;
 }
 
-void CocoResults::add(const std::filesystem::path& name, const Tensor& image,
-                      const std::vector<Detection>& detections) {
-  const Json id = image_id(name);
-  if (const auto [entry, is_new] = names_by_id_.try_emplace(id, name); !is_new)
-    fail(ErrorKind::Input, "found the image id {} of '{}' again, expected each once", id.dump(),
-         entry->second.string());
-  const Fit fit = fit_of(image, model_.inputs()[0]);
-  for (const Detection& detection : detections) {
-    Json row{{"image_id", id}, {"category_id", category_id(detection.label)}};
+CocoResults::CocoResults(Model model, CocoOptions options) : model_{std::move(model)} {
+  require(
+      is_detector(model_),
+      "found no outputs with the roles of boxes, labels and scores, expected a detector for COCO results");
+  Ids ids{std::move(options)};
+  if (!ids.options.annotations.empty())
+    with_context(ids.options.annotations.string(), [&] { ids.read_annotations(model_); });
+  ids_ = std::make_shared<const Ids>(std::move(ids));
+}
+
+std::string CocoResults::entry(const std::filesystem::path& name, const Tensor& image,
+                               const TensorMap& outputs) const {
+  const Json id = ids_->image_id(name);
+  const Fit fit = fit_of(image, model_.inputs().at(0));
+  Json rows = Json::array();
+  Json left_out = Json::array();
+  for (const Detection& detection : detections_of(model_, outputs)) {
+    Json row{{"image_id", id}, {"category_id", ids_->category_id(model_, detection.label)}};
     if (row["category_id"].is_null()) {
-      ++left_out_[class_name(model_, detection.label)];
+      left_out.push_back(class_name(model_, detection.label));
       continue;
     }
     std::array<double, 4> box{};
@@ -133,8 +148,27 @@ void CocoResults::add(const std::filesystem::path& name, const Tensor& image,
       row["segmentation"] = {{"size", {image.shape()[0], image.shape()[1]}},
                              {"counts", compressed(runs_of(detection, fit, box, image.shape()))}};
     }
-    rows_ += (rows_.empty() ? "\n" : ",\n") + to_text(row, -1);
+    rows.push_back(std::move(row));
+  }
+  return to_text({{"name", name.string()}, {"id", id}, {"rows", rows}, {"left_out", left_out}}, -1);
+}
+
+void CocoResults::add(const std::string& entry) {
+  try {
+    const Json image = Json::parse(entry);
+    const std::vector<Json> rows = image.at("rows");
+    const std::vector<std::string> left_out = image.at("left_out");
+    const auto [known, is_new] = names_by_id_.try_emplace(image.at("id").dump(), image.at("name"));
+    if (!is_new)
+      fail(ErrorKind::Input, "found the image id {} of '{}' again, expected each once", known->first,
+           known->second);
+    for (const Json& row : rows) rows_ += (rows_.empty() ? "\n" : ",\n") + to_text(row, -1);
+    for (const std::string& name : left_out) ++left_out_[name];
+  } catch (const Json::exception& error) {
+    fail(ErrorKind::Input, "expected text from entry(), but: {}", error.what());
   }
 }
 
-}  // namespace clarinet::tools
+void CocoResults::save(const std::filesystem::path& path) const { write_file(path, {"[", rows_, "\n]\n"}); }
+
+}  // namespace clarinet

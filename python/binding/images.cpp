@@ -1,0 +1,61 @@
+#include <nanobind/stl/array.h>
+
+#include "arrays.hpp"
+#include "clarinet/coco.hpp"
+
+namespace clarinet::python {
+
+using namespace nb::literals;
+using std::filesystem::path;
+
+void bind_images(nb::module_& module) {
+  module.def("images_in", images_in, "folder"_a, WithoutGil{},
+             "The JPEG and PNG files below a folder, relative to it and in order.");
+  module.def(
+      "load_image", [](const path& file) { return to_array(without_gil([&] { return load_image(file); })); },
+      "path"_a, "A JPEG or PNG as uint8 [height, width, 3] in RGB, turned upright.");
+  module.def(
+      "preprocess",
+      [](const nb::object& image, const TensorInfo& input) {
+        const Tensor pixels = to_tensor(image, "the image");
+        return to_array(without_gil([&] { return preprocess(pixels, input); }));
+      },
+      "image"_a, "input"_a, "Makes an image into one of a model's inputs, as run_model does.");
+
+  nb::class_<Detection>(module, "Detection")
+      .def_ro("box", &Detection::box, "x1, y1, x2, y2 in the pixels of the model's input.")
+      .def_ro("label", &Detection::label)
+      .def_ro("score", &Detection::score)
+      .def_ro("image", &Detection::image, "Its place in the batch.")
+      .def_prop_ro(
+          "mask",
+          [](const Detection& found) {
+            return found.mask.size() > 0 ? std::optional{to_array(found.mask.clone())} : std::nullopt;
+          },
+          nb::rv_policy::automatic);
+  module.def(
+      "detections_of",
+      [](const Model& model, const AnyArrays& outputs) { return detections_of(model, to_tensors(outputs)); },
+      "model"_a, "outputs"_a);
+  module.def("class_name", class_name, "model"_a, "label"_a, "The class's name, or else its number.");
+
+  nb::class_<CocoResults>(module, "CocoResults", "A detector's results over many images, in COCO's format.")
+      .def(nb::new_([](const Model& model, const std::optional<path>& annotations, Shape category_ids) {
+             return CocoResults{model, {annotations.value_or(""), std::move(category_ids)}};
+           }),
+           "model"_a, "annotations"_a = nb::none(), "category_ids"_a = nb::tuple())
+      .def(
+          "entry",
+          [](const CocoResults& self, const path& name, const nb::object& image, const AnyArrays& outputs) {
+            const Tensor pixels = to_tensor(image, "the image");
+            const TensorMap tensors = to_tensors(outputs);
+            return without_gil([&] { return self.entry(name, pixels, tensors); });
+          },
+          "name"_a, "image"_a, "outputs"_a, "One image's results, as text that any process can add().")
+      .def("add", &CocoResults::add, "entry"_a)
+      .def("save", &CocoResults::save, "path"_a)
+      .def_prop_ro("left_out", &CocoResults::left_out,
+                   "How many detections were of each class that the annotations lack.");
+}
+
+}  // namespace clarinet::python

@@ -1,0 +1,1 @@
+"""Converts torchvision's detectors. It needs the extra: pip install "clarinet[torchvision]"."""

@@ -1,0 +1,81 @@
+"""Compiling and running, with the C++ API's options as keywords."""
+
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from typing import Any, Literal, TypedDict, Unpack
+
+from . import _core
+from ._core import CompiledModel, Device, Model
+
+Path = str | PathLike[str]
+
+
+class CompileOptions(TypedDict, total=False):
+    device: Device | str | int
+    precision: Literal["model", "f32", "f16"]
+    f32_nodes: Sequence[str]
+    portable: bool
+    hopper: bool
+    score_threshold: float
+    iou_threshold: float
+    max_detections: int
+    formats: Mapping[str, Literal["bfyx", "byxf", "yxfb", "fyxb"]]
+    cache_dir: Path
+    cache_bytes: int
+    progress: Callable[[int, int], None]
+
+
+class SessionOptions(CompileOptions, total=False):
+    queues: int
+    most_plans: int
+    most_turns: int
+    profile: bool
+    sleeps: bool
+
+
+def _member(choices: Any, name: str) -> Any:
+    if name not in choices.__members__:
+        raise ValueError(f"found {name!r}, expected one of {', '.join(choices.__members__)}")
+    return choices[name]
+
+
+def _set(settings: object, name: str, value: object) -> None:
+    try:
+        setattr(settings, name, value)
+    except TypeError:
+        raise TypeError(f"found {name}={value!r}, expected {SessionOptions.__annotations__[name]}") from None
+
+
+def compile(model: Model | Path, **options: Unpack[CompileOptions]) -> CompiledModel:
+    """Builds every program that any input size will need. Sessions on several threads may share the result."""
+    given: dict[str, Any] = dict(options)
+    if unknown := sorted(given.keys() - CompileOptions.__optional_keys__):
+        raise TypeError(
+            f"found the option '{unknown[0]}', expected one of {', '.join(CompileOptions.__annotations__)}"
+        )
+    device = given.pop("device", None)
+    if "precision" in given:
+        given["precision"] = _member(_core.Precision, given["precision"])
+    if "formats" in given:
+        given["formats"] = {name: _member(_core.Format, text) for name, text in given["formats"].items()}
+    settings = _core.CompileSettings()
+    for name, value in given.items():
+        _set(settings.detection if hasattr(settings.detection, name) else settings, name, value)
+    if not isinstance(device, Device):
+        device = Device.best() if device is None else Device.find(str(device))
+    return _core.compile(model if isinstance(model, Model) else _core.load(model), device, settings)
+
+
+class Session(_core.Session):
+    """Runs a model. It belongs to one thread at a time."""
+
+    def __init__(self, model: CompiledModel | Model | Path, **options: Unpack[SessionOptions]) -> None:
+        given: dict[str, Any] = dict(options)
+        settings = _core.SessionSettings()
+        for name in given.keys() & (SessionOptions.__optional_keys__ - CompileOptions.__optional_keys__):
+            _set(settings, name, given.pop(name))
+        if not isinstance(model, CompiledModel):
+            model = compile(model, **given)
+        elif given:
+            raise TypeError(f"found the option '{min(given)}' for a compiled model, expected it in compile()")
+        super().__init__(model, settings)
