@@ -1,4 +1,5 @@
 #include "base/model_limits.hpp"
+#include "base/text.hpp"
 #include "runtime/model/contents.hpp"
 #include "runtime/model/reflection.hpp"
 
@@ -31,8 +32,8 @@ void check_structure(const Bytes& bytes) {
   require(bytes.size < FLATBUFFERS_MAX_BUFFER_SIZE, "the model has {} bytes, expected under 2 GiB",
           bytes.size);
   if (!schema::ModelBufferHasIdentifier(bytes.data.get())) {
-    fail(ErrorKind::Model, "not a clarinet model: found the identifier {:?}, expected \"{}\"",
-         bytes.text().substr(4, 4), schema::ModelIdentifier());
+    fail(ErrorKind::Model, "not a clarinet model: found the identifier {}, expected \"{}\"",
+         quoted_bytes(bytes.text().substr(4, 4)), schema::ModelIdentifier());
   }
   // No table is under four bytes, so only a file that points at the same ones many times has more.
   constexpr flatbuffers::uoffset_t most_depth = 64;

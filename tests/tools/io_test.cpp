@@ -1,6 +1,7 @@
 #include <stb_image_write.h>
 
 #include "clarinet/io.hpp"
+#include "clarinet/onnx.hpp"
 #include "tests/harness/operator_cases.hpp"
 
 namespace clarinet::tests {
@@ -63,6 +64,19 @@ TEST_CASE("a bad input file is refused by name") {
   check_mentions(refusal("a.jpg", "not a photo"), {"a.jpg", "expected a JPEG"});
   check_mentions(refusal("b.jpg", jpeg_with_orientation(1)), {"b.jpg", "found an image", "i8 [2]"});
   check_mentions(error_of([&] { load_input(folder / "absent.npy", input); }), {"absent.npy", "No such file"});
+}
+
+TEST_CASE("bytes that are not UTF-8 are quoted one by one") {
+  const TemporaryFolder folder;
+  for (const char* name : {"a.npz", "a.png"})
+    check_mentions(error_of([&] { load_input(folder.write(name, "a\xFF\xF5"), {}); }), {R"("a\xff\xf5")"});
+  check_mentions(error_of([&] { import_onnx(folder.write("a.onnx", "\xFF\xF5")); }), {R"("\xff\xf5")"});
+  check_mentions(error_of([&] { Model::load(folder.write("a.clnet", "1234567\xF0")); }), {R"("567\xf0")"});
+  check_mentions(
+      error_of([&] {
+        load_npy(folder.write("a.npy", npy("{'descr': '<f4', 'fortran_order': False, 'shape': (\xE8", "")));
+      }),
+      {R"("\xe8")"});
 }
 
 TEST_CASE("a photo is turned as its EXIF data says") {

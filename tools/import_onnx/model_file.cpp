@@ -5,6 +5,7 @@
 
 #include "base/files.hpp"
 #include "base/model_limits.hpp"
+#include "base/text.hpp"
 
 namespace clarinet::importer {
 namespace {
@@ -55,9 +56,9 @@ onnx::ModelProto read_model_file(const std::filesystem::path& path) {
   // Protobuf takes an empty file, and many others, for a message with no fields.
   if (!model.ParseFromCodedStream(&whole) || !whole.ConsumedEntireMessage() || !model.has_graph()) {
     fail(ErrorKind::Model,
-         "found {} bytes that start {:?}, expected a whole ONNX model: if it is one, it is cut short, so "
+         "found {} bytes that start {}, expected a whole ONNX model: if it is one, it is cut short, so "
          "copy or download it again",
-         file.size, file.text().substr(0, 8));
+         file.size, quoted_bytes(file.text().substr(0, 8)));
   }
   return model;
 }

@@ -10,6 +10,7 @@
 #include "base/fail.hpp"
 #include "base/files.hpp"
 #include "base/image_input.hpp"
+#include "base/text.hpp"
 #include "clarinet/io.hpp"
 
 namespace clarinet {
@@ -52,8 +53,8 @@ Tensor decode(const Bytes& file) {
   int width = 0;
   int height = 0;
   if (stbi_info_from_memory(bytes, size, &width, &height, nullptr) == 0) {
-    fail(ErrorKind::File, "found the start {:?}, expected a JPEG, a PNG or a .npy file",
-         file.text().substr(0, 8));
+    fail(ErrorKind::File, "found the start {}, expected a JPEG, a PNG or a .npy file",
+         quoted_bytes(file.text().substr(0, 8)));
   }
   if (std::int64_t{width} * height > most_pixels) {
     fail(ErrorKind::File, "the image is {}x{}, expected at most {} pixels", width, height, most_pixels);

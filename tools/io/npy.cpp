@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "base/fail.hpp"
+#include "base/text.hpp"
 #include "clarinet/io.hpp"
 
 namespace clarinet {
@@ -50,8 +51,8 @@ std::string_view value_of(std::string_view header, std::string_view key) {
 
 Header read_header(std::string_view file) {
   constexpr std::size_t longest_start = 12;
-  expect(file.size() >= longest_start && file.starts_with(magic),
-         "found the start {:?}, expected a .npy file", file.substr(0, magic.size()));
+  expect(file.size() >= longest_start && file.starts_with(magic), "found the start {}, expected a .npy file",
+         quoted_bytes(file.substr(0, magic.size())));
   const int version = static_cast<unsigned char>(file[magic.size()]);
   expect(version >= 1 && version <= 3, "found .npy version {}, expected 1 to 3", version);
   const std::size_t length_bytes = version == 1 ? 2 : 4;
@@ -69,7 +70,8 @@ Header read_header(std::string_view file) {
   while (sizes.find_first_not_of("(, L") != std::string_view::npos) {
     sizes.remove_prefix(sizes.find_first_not_of("(, L"));
     const auto [end, error] = std::from_chars(sizes.begin(), sizes.end(), header.shape.emplace_back());
-    expect(error == std::errc{}, "found the size {:?} in the header, expected a number", sizes.substr(0, 24));
+    expect(error == std::errc{}, "found the size {} in the header, expected a number",
+           quoted_bytes(sizes.substr(0, 24)));
     sizes = {end, sizes.end()};
   }
   expect(header.shape.size() <= max_rank && element_count(header.shape) <= most_elements,
@@ -99,8 +101,8 @@ Tensor read_values(const Header& header, const Shape& shape, std::string_view da
   if (header.code == "u2") return converted<std::uint16_t, std::int32_t>(shape, data);
   if (header.code == "u4") return converted<std::uint32_t, std::int64_t>(shape, data);
   const auto* known = std::ranges::find(type_codes, header.code, &std::pair<std::string_view, DType>::first);
-  expect(known != type_codes.end(), "found the element type {:?}, expected floats, signed integers or bools",
-         header.code);
+  expect(known != type_codes.end(), "found the element type {}, expected floats, signed integers or bools",
+         quoted_bytes(header.code));
   Tensor tensor{known->second, shape};
   std::copy_n(reinterpret_cast<const std::byte*>(data.data()), data.size(), tensor.data());
   return tensor;
@@ -113,8 +115,8 @@ void check_npy_start(const Bytes& start) { read_header(start.text()); }
 Tensor parse_npy(const Bytes& file) {
   const Header header = read_header(file.text());
   const std::int64_t element_bytes = header.code.size() == 2 ? header.code[1] - '0' : 0;
-  expect(element_bytes >= 1 && element_bytes <= 8, "found the element type {:?}, expected numbers",
-         header.code);
+  expect(element_bytes >= 1 && element_bytes <= 8, "found the element type {}, expected numbers",
+         quoted_bytes(header.code));
   const std::string_view data = file.text().substr(header.data_start);
   const std::int64_t wanted = checked_mul(element_count(header.shape), element_bytes);
   expect(std::ssize(data) == wanted, "found {} bytes of data, expected {} for the shape {}{}", data.size(),

@@ -2,6 +2,7 @@
 #include <zip.h>
 
 #include "base/fail.hpp"
+#include "base/text.hpp"
 #include "clarinet/io.hpp"
 #include "tools/io/npy.hpp"
 
@@ -25,8 +26,8 @@ Bytes read_array(const Bytes& file, const std::string& name) {
                                                          zip_discard};
   if (!archive) {
     zip_source_free(source);
-    fail(ErrorKind::File, "found {} bytes that start {:?}, expected a whole .npz file", file.size,
-         file.text().substr(0, 8));
+    fail(ErrorKind::File, "found {} bytes that start {}, expected a whole .npz file", file.size,
+         quoted_bytes(file.text().substr(0, 8)));
   }
   const zip_int64_t index = index_of(archive.get(), name);
   const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> entry{zip_fopen_index(archive.get(), index, 0),
