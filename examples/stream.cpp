@@ -29,7 +29,7 @@ double per_second(int count, const std::function<void()>& work) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const int count = argc == 4 ? std::atoi(argv[3]) : 200;
+  const int count = argc == 4 ? std::stoi(argv[3]) : 200;
   if (argc < 3 || argc > 4 || count < 1) {
     std::cerr << "usage: stream MODEL PHOTO [FRAMES]\n";
     return 2;

@@ -23,7 +23,7 @@ def overlap(first: Sequence[float], second: Sequence[float]) -> float:
 def compare(
     exact: Sequence[clarinet.Detection], half: Sequence[clarinet.Detection], least_overlap: float
 ) -> Counter[tuple[int, str]]:
-    """Counts by label and outcome. From the best down, each f32 detection takes the closest one of its class."""
+    """Counts by label and outcome. The best f32 detection goes first, and takes the closest of its class."""
     counts: Counter[tuple[int, str]] = Counter()
     left = list(half)
     for wanted in sorted(exact, key=lambda found: -found.score):
@@ -40,7 +40,10 @@ def report(arguments: argparse.Namespace) -> int:
     names = clarinet.images_in(arguments.folder)
     model = clarinet.load(arguments.model)
     device = clarinet.Device.find(arguments.device) if arguments.device else clarinet.Device.best()
-    sessions = [clarinet.Session(model, device=device, precision=precision) for precision in ("f32", "f16")]
+    sessions = [
+        clarinet.Session(model, device=device, precision="f32"),
+        clarinet.Session(model, device=device, precision="f16"),
+    ]
     counts: Counter[tuple[int, str]] = Counter()
     failed = 0
     for name in names:

@@ -101,9 +101,8 @@ def score(arguments: argparse.Namespace) -> int:
     results.save(arguments.out)
     for title, count in results.left_out.items():
         print(f"{arguments.annotations} has no category '{title}', so {count} detected are left out")
-    print(
-        f"{len(names) - failed} done, {failed} failed; a worker built at most {max(row['built'] for row in rows.values())} programs"
-    )
+    built = max(row["built"] for row in rows.values())
+    print(f"{len(names) - failed} done, {failed} failed; a worker built at most {built} programs")
     return 1 if failed else 0
 
 

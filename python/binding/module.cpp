@@ -5,7 +5,7 @@ namespace clarinet::python {
 namespace {
 
 /// Names come from users' files, so bytes that are not UTF-8 are replaced and not refused.
-nb::object to_text(std::string_view bytes) {
+nb::object to_text(const std::string& bytes) {
   return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
 }
 

@@ -47,7 +47,7 @@ def _set(settings: object, name: str, value: object) -> None:
 
 
 def compile(model: Model | Path, **options: Unpack[CompileOptions]) -> CompiledModel:
-    """Builds every program that any input size will need. Sessions on several threads may share the result."""
+    """Builds every program that any input size will need. Threads may share the result."""
     given: dict[str, Any] = dict(options)
     if unknown := sorted(given.keys() - CompileOptions.__optional_keys__):
         raise TypeError(

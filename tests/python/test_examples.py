@@ -31,8 +31,14 @@ def test_the_f16_report_matches_each_detection_once_and_in_its_class(root):
     exact = [found(1, 10), found(1, 10.2, 0.9), found(2, 30), found(3, 50), found(4, 0)]
     half = [found(1, 10.1), found(2, 20), found(5, 50), found(4, 0)]
     assert compare(exact, half, 0.9) == {
-        (1, "matched"): 1, (1, "lost"): 1, (2, "lost"): 1, (2, "gained"): 1, (3, "lost"): 1, (4, "matched"): 1, (5, "gained"): 1,
-    }  # fmt: skip
+        (1, "matched"): 1,
+        (1, "lost"): 1,
+        (2, "lost"): 1,
+        (2, "gained"): 1,
+        (3, "lost"): 1,
+        (4, "matched"): 1,
+        (5, "gained"): 1,
+    }
 
 
 def test_the_f16_report_counts_a_folder_and_names_a_bad_image(root, detector, folder):
