@@ -6,6 +6,9 @@
 
 #include <cmath>
 
+#include <cstring>
+
+#include "base/model_limits.hpp"
 #include "clarinet/schema_text.hpp"
 #include "runtime/model/contents.hpp"
 
@@ -76,6 +79,10 @@ std::string attributes_to_json(const schema::OpUnion& op) {
 }
 
 Bytes parse_json(const char* text) {
+  // Each node has this key, and counting it is far quicker than parsing.
+  std::size_t nodes = 0;
+  for (const char* at = std::strstr(text, "op_type"); at != nullptr; at = std::strstr(at + 1, "op_type"))
+    check_node_count(++nodes);
   fb::IDLOptions options;
   options.allow_non_utf8 = true;
   // Otherwise -0.0 is taken for a default of 0.0 and dropped.

@@ -1,7 +1,10 @@
 #include <stb_image_write.h>
 
+#include <random>
+
 #include "clarinet/io.hpp"
 #include "clarinet/onnx.hpp"
+#include "tests/harness/onnx_models.hpp"
 #include "tests/harness/operator_cases.hpp"
 
 namespace clarinet::tests {
@@ -77,6 +80,29 @@ TEST_CASE("bytes that are not UTF-8 are quoted one by one") {
         load_npy(folder.write("a.npy", npy("{'descr': '<f4', 'fortran_order': False, 'shape': (\xE8", "")));
       }),
       {R"("\xe8")"});
+}
+
+TEST_CASE("a damaged tensor or ONNX model gives an error or a result, and never a crash") {
+  const TemporaryFolder folder;
+  const auto refusals = [&](const std::string& whole,
+                            const std::function<void(const std::filesystem::path&)>& read) {
+    std::mt19937 random{5};
+    int refused = 0;
+    for (int trial = 0; trial < 1000; ++trial) {
+      std::string bytes = whole;
+      bytes[random() % bytes.size()] = static_cast<char>(random());
+      if (trial % 10 == 0) bytes.resize(random() % bytes.size());
+      refused += error_of([&] { read(folder.write("file", bytes)); }).empty() ? 0 : 1;
+    }
+    return refused;
+  };
+  CHECK(refusals(to_npy(seeded({2, 3})), load_npy) > 200);
+  using namespace onnx_text;
+  const std::string graph = input("x", {"n", 1, 4, 4}) + initialiser("w", seeded({2, 1, 2, 2})) +
+                            initialiser("sizes", Shape{0, -1}) +
+                            node("Conv", "x w", "map", integers("strides", {2, 2})) +
+                            node("Reshape", "map sizes", "y");
+  CHECK(refusals(model(17, graph), [](const std::filesystem::path& file) { import_onnx(file); }) > 200);
 }
 
 TEST_CASE("a photo is turned as its EXIF data says") {

@@ -10,13 +10,18 @@ namespace {
 
 using namespace std::string_literals;
 
-TEST_CASE("a model with too many nodes is refused in either format") {
+TEST_CASE("a model with too many nodes is refused in each format") {
   constexpr int nodes = 500'001;
   const TemporaryFolder folder;
   onnx::ModelProto proto;
   for (int i = 0; i < nodes; ++i) proto.mutable_graph()->add_node();
   check_mentions(error_of([&] { import_onnx(folder.write("a.onnx", proto.SerializeAsString())); }),
                  {"a.onnx", "at most 500000"});
+
+  const std::string list_of_nodes =
+      fmt::format("{}", fmt::join(std::vector<std::string_view>(nodes, "{op_type: Neg}"), ","));
+  check_mentions(error_of([&] { Model::from_json("{graphs: [{nodes: [" + list_of_nodes + "]}]}"); }),
+                 {"at most 500000"});
 
   flatbuffers::FlatBufferBuilder out;
   std::vector<flatbuffers::Offset<Node>> list(nodes);
