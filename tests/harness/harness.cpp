@@ -54,8 +54,9 @@ void check_one_run(runtime::Executor& executor, const runtime::Compiled& compile
 
 const Device& device() {
   const char* wanted = std::getenv("CLARINET_TEST_DEVICE");
-  static const Device chosen = wanted == nullptr ? Device::best() : Device::find(wanted);
-  return chosen;
+  // Never destroyed, since Oclgrind cannot be called once the program is exiting.
+  static const auto* chosen = new Device{wanted == nullptr ? Device::best() : Device::find(wanted)};
+  return *chosen;
 }
 
 bool has_hopper() { return device().internal()->info().nvidia_sm == 90; }

@@ -37,6 +37,10 @@ Bytes read_array(const Bytes& file, const std::string& name) {
     fail(ErrorKind::File, "cannot read the array: {}", zip_strerror(archive.get()));
   if (stated.size > most_npy_bytes)
     fail(ErrorKind::File, "the array has {} bytes, expected at most {}", stated.size, most_npy_bytes);
+  constexpr std::size_t most_deflation = 1032;
+  if (stated.size > most_deflation * file.size)
+    fail(ErrorKind::File, "found a damaged array (it claims {} bytes), expected one that {} can hold",
+         stated.size, file.size);
   Bytes bytes = Bytes::with_room(stated.size);
   const auto expect_read = [&](std::byte* into, std::size_t count, std::size_t expected) {
     if (std::cmp_not_equal(zip_fread(entry.get(), into, count), expected))
