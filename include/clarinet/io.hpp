@@ -74,8 +74,19 @@ struct Detection {
 /// Whether the model's outputs have the roles of boxes, labels and scores.
 bool is_detector(const Model& model);
 std::vector<Detection> detections_of(const Model& model, const TensorMap& outputs);
-/// Whether a detection's mask covers a point of the model's input, which is `height` by `width`.
-bool covers(const Detection& detection, std::int64_t height, std::int64_t width, double x, double y);
+
+/// The points that a detection's mask covers in the model's input, which is `height` by `width`.
+class MaskArea {
+ public:
+  MaskArea(const Detection& detection, std::int64_t height, std::int64_t width);
+
+  bool covers(double x, double y) const;
+
+ private:
+  Tensor mask_;
+  std::array<float, 4> over_;
+};
+
 /// The class's name, or else its number.
 std::string class_name(const Model& model, std::int64_t label);
 

@@ -40,10 +40,14 @@ Shape runs_of(const Detection& detection, const Fit& fit, const std::array<doubl
   };
   Shape runs{0};
   std::int64_t end = 0;
-  for (std::int64_t x = bound(box[0] - margin, size[1]); x < bound(box[2] + margin, size[1]); ++x) {
-    for (std::int64_t y = bound(box[1] - margin, size[0]); y < bound(box[3] + margin, size[0]); ++y) {
-      if (!covers(detection, fit.height, fit.width, (static_cast<double>(x) + 0.5 - fit.left) / fit.step,
-                  (static_cast<double>(y) + 0.5 - fit.top) / fit.step))
+  const MaskArea area{detection, fit.height, fit.width};
+  const auto [left, top, right, bottom] =
+      std::array{bound(box[0] - margin, size[1]), bound(box[1] - margin, size[0]),
+                 bound(box[2] + margin, size[1]), bound(box[3] + margin, size[0])};
+  for (std::int64_t x = left; x < right; ++x) {
+    for (std::int64_t y = top; y < bottom; ++y) {
+      if (!area.covers((static_cast<double>(x) + 0.5 - fit.left) / fit.step,
+                       (static_cast<double>(y) + 0.5 - fit.top) / fit.step))
         continue;
       const std::int64_t place = x * size[0] + y;
       if (end == 0)

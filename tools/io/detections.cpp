@@ -12,20 +12,22 @@ const TensorInfo* with_role(const Model& model, Role role) {
   return found == model.outputs().end() ? nullptr : &*found;
 }
 
-/// A mask's value at a point, given as fractions of its sides.
-double probability_at(const Tensor& mask, double across, double down) {
-  const double x = across * static_cast<double>(mask.shape()[1]) - 0.5;
-  const double y = down * static_cast<double>(mask.shape()[0]) - 0.5;
-  const auto at = [&](double row, double column) {
-    const auto index = [&](double place, int axis) {
-      return std::clamp<std::int64_t>(std::llround(std::floor(place)), 0, mask.shape()[axis] - 1);
-    };
-    return mask.real(index(row, 0) * mask.shape()[1] + index(column, 1));
-  };
-  const double right = x - std::floor(x);
-  return std::lerp(std::lerp(at(y, x), at(y, x + 1), right), std::lerp(at(y + 1, x), at(y + 1, x + 1), right),
-                   y - std::floor(y));
-}
+/// The two pixels of a mask's side that a point lies between, given as a fraction of that side.
+struct Between {
+  Between(double fraction, std::int64_t size) {
+    const double place =
+        std::clamp(fraction * static_cast<double>(size) - 0.5, 0.0, static_cast<double>(size - 1));
+    first = static_cast<std::int64_t>(place);
+    second = std::min(first + 1, size - 1);
+    share = place - static_cast<double>(first);
+  }
+
+  double blend(double of_first, double of_second) const { return of_first + share * (of_second - of_first); }
+
+  std::int64_t first;
+  std::int64_t second;
+  double share;
+};
 
 }  // namespace
 
@@ -73,15 +75,25 @@ std::vector<Detection> detections_of(const Model& model, const TensorMap& output
   return detections;
 }
 
-bool covers(const Detection& detection, std::int64_t height, std::int64_t width, double x, double y) {
-  const bool is_pasted = detection.mask.shape() == Shape{height, width};
-  const std::array<float, 4> over =
-      is_pasted ? std::array<float, 4>{0, 0, static_cast<float>(width), static_cast<float>(height)}
-                : detection.box;
-  const double across = (x - over[0]) / (over[2] - over[0]);
-  const double down = (y - over[1]) / (over[3] - over[1]);
-  return detection.mask.size() > 0 && across >= 0 && across <= 1 && down >= 0 && down <= 1 &&
-         probability_at(detection.mask, across, down) > 0.5;
+MaskArea::MaskArea(const Detection& detection, std::int64_t height, std::int64_t width)
+    : mask_{detection.mask.cast(DType::F32)}, over_{detection.box} {
+  if (mask_.shape() == Shape{height, width})
+    over_ = {0, 0, static_cast<float>(width), static_cast<float>(height)};
+}
+
+bool MaskArea::covers(double x, double y) const {
+  const double across = (x - over_[0]) / (over_[2] - over_[0]);
+  const double down = (y - over_[1]) / (over_[3] - over_[1]);
+  const bool is_inside = across >= 0 && across <= 1 && down >= 0 && down <= 1;
+  if (!is_inside || mask_.size() == 0) return false;
+  const Between rows{down, mask_.shape()[0]};
+  const Between columns{across, mask_.shape()[1]};
+  const std::span<const float> values = mask_.values<float>();
+  const auto in_row = [&](std::int64_t row) {
+    return columns.blend(values[row * mask_.shape()[1] + columns.first],
+                         values[row * mask_.shape()[1] + columns.second]);
+  };
+  return rows.blend(in_row(rows.first), in_row(rows.second)) > 0.5;
 }
 
 std::string class_name(const Model& model, std::int64_t label) {

@@ -57,9 +57,8 @@ class Canvas {
 };
 
 void draw_mask(Canvas& canvas, const Detection& detection, const Colour& colour) {
-  canvas.blend(detection.box, colour, [&](double x, double y) {
-    return covers(detection, canvas.height(), canvas.width(), x, y) ? 0.55 : 0;
-  });
+  const MaskArea area{detection, canvas.height(), canvas.width()};
+  canvas.blend(detection.box, colour, [&](double x, double y) { return area.covers(x, y) ? 0.55 : 0; });
 }
 
 void draw_label(Canvas& canvas, std::string text, const Rectangle& box, const Colour& colour, float scale) {
