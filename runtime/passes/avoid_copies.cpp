@@ -5,21 +5,28 @@
 namespace clarinet::runtime {
 namespace {
 
+bool is_slice(const Node* node) { return node != nullptr && node->op.AsSlice() != nullptr; }
+
+/// Where a Slice starts, if it takes neighbours on this axis and all of the others.
+std::optional<ops::Dim> start_of(const Graph& graph, const Node& slice, int axis) {
+  const ops::Layout whole = ops::Layout::row_major(graph.value(slice.inputs[0]).shape);
+  const std::optional<ops::Layout> place = slice.def->view(graph.view(slice), whole);
+  if (!place || whole.pitches[axis] == 0) return std::nullopt;
+  const ops::Dim start = floor_div(place->offset, whole.pitches[axis]);
+  const ops::Layout wanted = whole.sliced(axis, start, place->shape[axis]);
+  return place->shape == wanted.shape && place->same_places(wanted) ? std::optional{start} : std::nullopt;
+}
+
 /// How far a Concat rolls the tensor that both its inputs are slices of, if that is all it does.
 std::optional<std::int64_t> roll_of(const Graph& graph, const Node& concat, int axis) {
   const Node* tail = graph.producer(concat.inputs[0]);
   const Node* head = graph.producer(concat.inputs[1]);
-  const auto is_slice = [](const Node* node) { return node != nullptr && node->op.AsSlice() != nullptr; };
   if (!is_slice(tail) || !is_slice(head) || tail->inputs[0] != head->inputs[0]) return std::nullopt;
-  const ops::Layout whole = ops::Layout::row_major(graph.value(tail->inputs[0]).shape);
   const ops::Dim& moved = graph.value(concat.inputs[0]).shape[axis];
-  const auto takes = [&](const Node* slice, const ops::Dim& start, const ops::Dim& size) {
-    const std::optional<ops::Layout> place = slice->def->view(graph.view(*slice), whole);
-    const ops::Layout wanted = whole.sliced(axis, start, size);
-    return place && place->shape == wanted.shape && place->same_places(wanted);
-  };
-  const ops::Dim rest = whole.shape[axis] - moved;
-  if (!moved.fixed() || !takes(tail, rest, moved) || !takes(head, 0, rest)) return std::nullopt;
+  const ops::Dim& rest = graph.value(concat.inputs[1]).shape[axis];
+  if (!moved.fixed() || moved + rest != graph.value(tail->inputs[0]).shape[axis] ||
+      start_of(graph, *tail, axis) != rest || start_of(graph, *head, axis) != ops::Dim{0})
+    return std::nullopt;
   return moved.value();
 }
 
@@ -88,6 +95,23 @@ std::optional<Edit> extend_earlier_concat(const Graph& graph, const Node& node) 
     return Edit{graph, node}.add(std::move(extended));
   }
   return std::nullopt;
+}
+
+std::optional<Edit> gather_only_slice(const Graph& graph, const Node& node) {
+  const Node* gather = is_slice(&node) ? graph.producer(node.inputs[0]) : nullptr;
+  if (gather == nullptr || gather->op.AsGather() == nullptr ||
+      graph.origin(node.inputs[0]) != Origin::Device || graph.is_returned(node.inputs[0]) ||
+      !std::ranges::all_of(graph.readers(node.inputs[0]), is_slice))
+    return std::nullopt;
+  const ops::Value& indices = graph.value(gather->inputs[1]);
+  if (!indices.is_constant || !indices.data || indices.rank() != 1) return std::nullopt;
+  const ops::Dims& shape = graph.value(node.outputs[0]).shape;
+  const int axis = ops::checked_axis(gather->op.AsGather()->axis, shape.size());
+  const std::optional<ops::Dim> start = start_of(graph, node, axis);
+  if (!start || !start->fixed() || !shape[axis].fixed() || shape[axis] == 0) return std::nullopt;
+  Edit edit{graph, node};
+  const ValueId own = edit.constant(indices.data->cropped(0, start->value(), shape[axis].value()).clone());
+  return edit.add(make_node(node.name, gather->op, {gather->inputs[0], own}, node.outputs));
 }
 
 std::optional<Edit> join_roll(const Graph& graph, const Node& node) {

@@ -23,6 +23,10 @@ std::optional<Edit> drop_expand(const Graph& graph, const Node& node);
 std::optional<Edit> extend_earlier_concat(const Graph& graph, const Node& node);
 /// Two slices that are joined the other way round are one wrapping Pad, which takes in a roll before it too.
 std::optional<Edit> join_roll(const Graph& graph, const Node& node);
+/// Splitting an axis, swapping its two parts and joining them again, as in a channel shuffle, is one Gather.
+std::optional<Edit> join_shuffle(const Graph& graph, const Node& node);
+/// If only slices read a Gather by constant indices, each gathers its own part, in the layout that it needs.
+std::optional<Edit> gather_only_slice(const Graph& graph, const Node& node);
 /// A reshape of a reshape is one, which may be a view where the first is not.
 std::optional<Edit> join_reshapes(const Graph& graph, const Node& node);
 /// A reshape that only splits the axes of a transposed reshape comes first, so that the two can join.

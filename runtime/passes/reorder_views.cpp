@@ -68,6 +68,31 @@ std::optional<ValueId> before_view(Edit& edit, const Graph& graph, const Node& v
 
 }  // namespace
 
+std::optional<Edit> join_shuffle(const Graph& graph, const Node& node) {
+  const Node* transpose = is_reshape(&node) ? sole_producer(graph, node.inputs[0]) : nullptr;
+  std::vector<int> order = transposed_order(graph, transpose);
+  const Node* split = order.empty() ? nullptr : graph.producer(transpose->inputs[0]);
+  const auto swapped = std::ranges::adjacent_find(order, std::greater{});
+  if (!is_reshape(split) || swapped == order.end()) return std::nullopt;
+  const auto axis = static_cast<int>(swapped - order.begin());
+  std::swap(order[axis], order[axis + 1]);
+  Dims joined = graph.value(split->outputs[0]).shape;
+  const Dim groups = joined[axis];
+  joined[axis + 1] = groups * joined[axis + 1];
+  joined.erase(joined.begin() + axis);
+  constexpr std::int64_t most_indices = 1 << 16;
+  if (!std::ranges::is_sorted(order) || !joined[axis].fixed() || joined[axis].value() > most_indices ||
+      joined != graph.value(split->inputs[0]).shape || joined != graph.value(node.outputs[0]).shape)
+    return std::nullopt;
+  Tensor indices{DType::I32, {joined[axis].value()}};
+  for (std::int64_t i = 0; i < indices.size(); ++i)
+    indices.set_integer(i, i % groups.value() * (indices.size() / groups.value()) + i / groups.value());
+  Edit edit{graph, node};
+  const ValueId constant = edit.constant(indices);
+  return edit.add(make_node(node.name, Builder::to_union(schema::GatherDef{.axis = axis}),
+                            {split->inputs[0], constant}, node.outputs));
+}
+
 std::optional<Edit> join_reshapes(const Graph& graph, const Node& node) {
   const Node* earlier = is_reshape(&node) ? graph.producer(node.inputs[0]) : nullptr;
   if (!is_reshape(earlier) || graph.origin(node.outputs[0]) != Origin::Device) return std::nullopt;

@@ -147,6 +147,26 @@ TEST_CASE("rolls along two axes are one launch") {
   }
 }
 
+TEST_CASE("a channel shuffle is one launch for each slice that is taken of it") {
+  const auto shuffle = [](const std::vector<int>& order, std::int64_t step) {
+    Builder b;
+    const Value split =
+        b.add(ReshapeDef{}, {b.input("x", DType::F32, {"n", 6, 3, 5}), b.integers({0, 2, 3, 3, 5})});
+    const Value mixed =
+        b.add(ReshapeDef{}, {b.add(TransposeDef{.order = order}, {split}), b.integers({0, 6, 3, 5})});
+    for (const std::int64_t start : {0, 3}) {
+      b.output(std::to_string(start), b.add(SliceDef{}, {mixed, b.integers({start}), b.integers({start + 3}),
+                                                         b.integers({1}), b.integers({step})}));
+    }
+    check_against_reference(b.build(), {{{"x", seeded({2, 6, 3, 5})}}});
+    return kernel_ops(prepared(b.build()));
+  };
+  CHECK(shuffle({0, 2, 1, 3, 4}, 1) == Names{"Gather", "Gather"});
+  CHECK(shuffle({0, 2, 1, 3, 4}, 2) == Names{"Gather", "Reorder", "Reorder"});
+  for (const std::vector<int>& near_miss : {std::vector{0, 1, 3, 2, 4}, {0, 2, 3, 1, 4}})
+    CHECK(std::ranges::count(shuffle(near_miss, 1), "Gather") == 0);
+}
+
 TEST_CASE("heads that are flattened channels-last write straight into their concatenation") {
   const auto heads = [](const std::vector<int>& order) {
     return model_of([&](Builder& b, const Value& x) {

@@ -11,6 +11,7 @@ import torch
 import torchvision
 from classifiers import CLASSIFIERS, measure_classifier
 from detectors import DETECTORS, measure_detector
+from from_numpy import measure_from_numpy
 from layers import measure_copies, measure_layers
 from results import Row, Settings, table
 from roi_align import measure_roi_align
@@ -22,6 +23,7 @@ MEASURES = (
     | dict.fromkeys(DETECTORS, measure_detector)
     | {f"{name}.onnx": measure_stock_export for name in STOCK_DETECTORS}
     | {"pyramid_roi_align": measure_roi_align, "layers": measure_layers, "copies": measure_copies}
+    | {"numpy": measure_from_numpy}
 )
 OTHER_CLASSIFIERS = torchvision.models.list_models(torchvision.models)
 
