@@ -56,7 +56,7 @@ Pattern broadcast(schema::Function function, const Pattern& a, const Pattern& b)
 /// One of an operator's outputs, if `holds` accepts its attributes.
 template <class Attributes>
 Pattern node(Patterns inputs, std::function<bool(const Attributes&)> holds, std::int64_t output = 0) {
-  return term(schema::OpUnionTraits<Attributes>::enum_value, std::move(inputs), {output})
+  return term(schema::Op{schema::OpUnionTraits<Attributes>::enum_value}, std::move(inputs), {output})
       .such_that([holds = std::move(holds)](const Use& use) {
         return holds(*static_cast<const Attributes*>(use->node->op.value));
       });
