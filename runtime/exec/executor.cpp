@@ -165,9 +165,9 @@ cl::Event Executor::write_to(const BufferMap& outputs, std::span<const cl_event>
   }
   queues_.wait_for(after);
   for (const auto& [tensor, result] : copies) {
-    // Outputs may share the buffer of their count.
-    queues_.fence();
     copy_buffer(queues_.main(), tensor, result, Direction::ToBuffer);
+    // Outputs may share the buffer of their count, and the next inputs may take their place.
+    queues_.fence();
   }
   owes_check_ = true;
   if (status_read_() == nullptr) queues_.start_check();
