@@ -29,6 +29,7 @@ DeviceInfo query(const cl::Device& device) {
     info.nvidia_sm = static_cast<int>(10 * device.getInfo<CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV>() +
                                       device.getInfo<CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV>());
   }
+  info.groups_in_depth = info.platform == "Portable Computing Language" && !info.is_gpu;
   return info;
 }
 

@@ -23,6 +23,9 @@ struct DeviceInfo {
   /// NVIDIA's compute capability, such as 90 for Hopper. 0 for other vendors, and where only portable
   /// kernels are allowed.
   int nvidia_sm = 0;
+  /// PoCL loads a kernel again whenever its grid is wider than before, and aborts if the narrower one is
+  /// still running. It does not count a grid's depth, so there the work-groups lie along the third axis.
+  bool groups_in_depth = false;
 };
 
 }  // namespace clarinet::ocl

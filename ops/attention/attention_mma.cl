@@ -102,10 +102,10 @@ INLINE void attend(State* state, int blocks, bool may_end, uint stage, int first
 KERNEL attention_mma(ATTENTION_PARAMS, TARGET_PARAMS) {
   local uchar stage_memory[2 * STAGE_BYTES] __attribute__((aligned(16)));
   const int lane = get_local_id(0) % 32, pair = lane % 4 * 2, queries = Q.size[3], keys = K.size[3];
-  const uint blocks = (queries + QUERIES - 1) / QUERIES, batch = get_group_id(0) / blocks;
+  const uint blocks = (queries + QUERIES - 1) / QUERIES, batch = GROUP_NUMBER / blocks;
   const Coord at = {
       {batch / DST.size[2] / DST.size[1], batch / DST.size[2] % DST.size[1], batch % DST.size[2]}};
-  const int first_query = get_group_id(0) % blocks * QUERIES + get_local_id(0) / 32 * 16;
+  const int first_query = GROUP_NUMBER % blocks * QUERIES + get_local_id(0) / 32 * 16;
   State state = {
       .rows = {min(first_query + lane / 4, queries - 1), min(first_query + lane / 4 + 8, queries - 1)},
       .largest = {-INFINITY, -INFINITY}};

@@ -14,6 +14,7 @@ namespace clarinet::ops {
 struct ProgramId {
   int index = -1;
   int group_size = 1;
+  bool groups_in_depth = false;
 };
 
 /// One kernel launch, as data. Arguments are added in the order of the kernel's parameters.

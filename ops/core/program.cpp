@@ -91,7 +91,8 @@ Program& Program::target(const Target& target) {
 ProgramId Program::add_to(Setup& setup) {
   // Some drivers print a count of warnings to the terminal, even for a constant condition.
   option("-w").define("GROUP", group_size_).define("INLINE_PTX", setup.device().nvidia_sm >= 80);
-  return {setup.add_program(spec_), group_size_};
+  define("GROUPS_IN_DEPTH", setup.device().groups_in_depth);
+  return {setup.add_program(spec_), group_size_, setup.device().groups_in_depth};
 }
 
 int group_size_for(const ocl::DeviceInfo& device, int wanted) {

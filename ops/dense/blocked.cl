@@ -40,7 +40,7 @@ KERNEL blocked(SOURCE_PARAMS global const STORED(SRC) * zeros, long zeros_offset
                global const STORED(PACKED) * packed, long packed_offset, const Geometry g, const Split split,
                TARGET_PARAMS) {
   const int run_items = split.blocks * g.groups / ITEM_BLOCKS;
-  const int run = get_global_id(0) / run_items, set = run / split.runs;
+  const int run = ITEM_NUMBER / run_items, set = run / split.runs;
   const int start = set * split.set_pixels + run % split.runs * RUN_PIXELS;
   const int end = min(min(start + RUN_PIXELS, (set + 1) * split.set_pixels), LIVE_PIXELS);
 #if AFTER_DEPTHWISE
@@ -49,7 +49,7 @@ KERNEL blocked(SOURCE_PARAMS global const STORED(SRC) * zeros, long zeros_offset
 #endif
 
   ROLLED for (int turn = 0; turn < ITEM_BLOCKS; ++turn) {
-    const int block = get_global_id(0) % run_items + turn;
+    const int block = ITEM_NUMBER % run_items + turn;
     const int group = block / split.blocks, first_filter = block % split.blocks * BLOCK;
     Coord next = pixel_numbered(start, DST);
     for (int first = start; first < end; first += TILE_PIXELS) {

@@ -54,7 +54,7 @@ INLINE void copy_tiles(uint ring, uint full, uint empty, global const uint* desc
                        uint* expired) {
   acquire_descriptor(descriptor);
   Turn turn = {0, 1};
-  for (uint tile = get_group_id(0); tile < t.tiles; tile += get_num_groups(0)) {
+  for (uint tile = GROUP_NUMBER; tile < t.tiles; tile += GROUP_COUNT) {
     const Coord corner = corner_of(tile, t);
     const int first_channel = g.groups > 1 ? corner.on[1] / g.filters * g.channels : 0;
     const uint filter_bytes = min((uint)TILE_FILTERS, t.packed_rows - corner.on[1]) * ROW_BYTES;
@@ -141,7 +141,7 @@ kernel void hopper(global const uint* descriptor, long descriptor_offset, global
   } else {
     prefetch_stretch(packed, next_weights, COPIER);
     Turn turn = {0, 0};
-    for (uint tile = get_group_id(0); tile < t.tiles; tile += get_num_groups(0)) {
+    for (uint tile = GROUP_NUMBER; tile < t.tiles; tile += GROUP_COUNT) {
       const uint first = first_chunk_of(tile, t), end = min(first + t.part_chunks, t.chunks);
       float sums[TILE_FILTERS / 2];
       start_sums(sums, TILE_FILTERS / 32, pixels_of(tile, t, live), TARGET);

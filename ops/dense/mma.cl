@@ -87,7 +87,7 @@ kernel void mma(SOURCE_PARAMS global const ushort* weights, long packed_offset, 
                 const Geometry g, const Tiling t, TARGET_PARAMS) {
   const uint lane = get_local_id(0) % 32, warp = get_local_id(0) / 32 % (DOWN * ACROSS);
   const uint share = get_local_id(0) / (32 * DOWN * ACROSS);
-  uint set = get_group_id(0);
+  uint set = GROUP_NUMBER;
   const uint filter = (take_digit(&set, t.filter_tiles) * ACROSS + warp % ACROSS) * BLOCKS * 32;
   const uint tile = take_digit(&set, t.set_tiles), first_run = set * t.set_runs + tile * DOWN * 8;
   // The counted axis is the slowest that is not 1, so the live runs come first.

@@ -25,7 +25,7 @@ KERNEL tiled(INPUT(SRC), global const STORED(FILTERS) * packed, long packed_offs
   const int id = get_local_id(0) % ITEMS, share = get_local_id(0) / ITEMS,
             tiles_across = split.filter_tiles * g.groups;
   local Tiles* tiles = all_tiles + share;
-  const int column = get_group_id(0) % tiles_across, row = get_group_id(0) / tiles_across;
+  const int column = GROUP_NUMBER % tiles_across, row = GROUP_NUMBER / tiles_across;
   const int group = column / split.filter_tiles, first_filter = column % split.filter_tiles * TILE_FILTERS;
   const int set = row / split.pixel_tiles, end = min((set + 1) * split.set_pixels, LIVE_PIXELS);
   const int first_pixel = set * split.set_pixels + row % split.pixel_tiles * TILE_PIXELS;

@@ -38,12 +38,12 @@ typedef struct {
 
 KERNEL best_anchors(MAPS(MAP_PARAM) global ulong* restrict best, long best_offset, const Slicing slicing) {
   local Selection selection;
-  const int list = get_group_id(0) / slicing.slices, level = list % LEVELS;
+  const int list = GROUP_NUMBER / slicing.slices, level = list % LEVELS;
   Slice slice = {.is_half = HALF_LEVELS >> level & 1,
-                 .first = get_group_id(0) % slicing.slices * slicing.length};
+                 .first = GROUP_NUMBER % slicing.slices * slicing.length};
   MAPS(TAKE_LEVEL)
   slice.channels = divisor_of(slice.view.size[1]), slice.width = divisor_of(slice.view.size[3]);
   const int anchors = slice.view.size[1] * slice.view.size[2] * slice.view.size[3];
   write_best(&selection, min(slicing.length, anchors - slice.first),
-             best + best_offset + get_group_id(0) * slicing.wanted, slicing.wanted, KEY_ARGUMENTS);
+             best + best_offset + GROUP_NUMBER * slicing.wanted, slicing.wanted, KEY_ARGUMENTS);
 }

@@ -14,7 +14,7 @@ typedef struct {
 KERNEL best_keys(global const ulong* restrict keys, long keys_offset, global ulong* restrict best,
                  long best_offset, const Lists lists) {
   local Selection selection;
-  const long list = get_group_id(0);
+  const long list = GROUP_NUMBER;
   write_best(&selection, lists.length, best + best_offset + list * lists.wanted, lists.wanted,
              keys + keys_offset + list * lists.length);
 }

@@ -8,9 +8,9 @@ KERNEL compare_all(INPUT(BOXES), INPUT(SCORES), global ulong* keys, long keys_of
   local ulong other_keys[32];
   local float4 other_boxes[32];
   const int rows = SCORES.size[1], words = (rows + 31) / 32, blocks = (rows + GROUP - 1) / GROUP;
-  const int list = get_group_id(0) / blocks / words, word = get_group_id(0) / blocks % words;
+  const int list = GROUP_NUMBER / blocks / words, word = GROUP_NUMBER / blocks % words;
   const int image = list / SCORES.size[2], group = list % SCORES.size[2];
-  const int row = min((int)(get_group_id(0) % blocks * GROUP + get_local_id(0)), rows - 1);
+  const int row = min((int)(GROUP_NUMBER % blocks * GROUP + get_local_id(0)), rows - 1);
   const float4 box = GET_BOX(BOXES, image, row, group);
   const ulong key = group == rules.background ? 0 : key_at(row, KEY_ARGUMENTS);
   FOR_MY_SHARE(i, 32) {
@@ -25,7 +25,7 @@ KERNEL compare_all(INPUT(BOXES), INPUT(SCORES), global ulong* keys, long keys_of
     mask.x |= 1u << i;
     if (overlaps(other_boxes[i], box, rules.offset, rules.iou_threshold)) mask.y |= 1u << i;
   }
-  if (get_group_id(0) % blocks * GROUP + get_local_id(0) < rows) {
+  if (GROUP_NUMBER % blocks * GROUP + get_local_id(0) < rows) {
     masks += masks_offset + (2 * list * words + word) * rows + row;
     masks[0] = mask.x, masks[words * rows] = mask.y;
     if (word == 0) keys[keys_offset + list * rows + row] = key;

@@ -14,10 +14,10 @@ KERNEL settle(global const ulong* restrict keys, long keys_offset, global const 
   local uint candidates[WORDS], kept[WORDS], next[WORDS], changes;
   // For each row, the words that hold a row which overlaps it.
   local uint threats[ROWS];
-  keys += keys_offset + get_group_id(0) * ROWS;
-  global const uint *beating = masks + masks_offset + get_group_id(0) * 2 * WORDS * ROWS,
+  keys += keys_offset + GROUP_NUMBER * ROWS;
+  global const uint *beating = masks + masks_offset + GROUP_NUMBER * 2 * WORDS * ROWS,
                     *overlapping = beating + WORDS * ROWS;
-  kept_keys += kept_offset + get_group_id(0) * limits.most_kept;
+  kept_keys += kept_offset + GROUP_NUMBER * limits.most_kept;
   FOR_MY_SHARE(word, WORDS) candidates[word] = 0;
   WAIT_FOR_GROUP();
   FOR_MY_SHARE(row, ROWS) {

@@ -37,12 +37,12 @@ KERNEL suppress(INPUT(BOXES), INPUT(SCORES),
                 const Rules rules, STATUS_PARAMS) {
   local Selection selection;
   local Chunk chunk;
-  const int image = get_group_id(0) / SCORES.size[2], group = get_group_id(0) % SCORES.size[2];
-  kept_keys += keys_offset + get_group_id(0) * rules.most_kept;
-  kept_boxes += boxes_offset / 4 + get_group_id(0) * rules.most_kept;
+  const int image = GROUP_NUMBER / SCORES.size[2], group = GROUP_NUMBER % SCORES.size[2];
+  kept_keys += keys_offset + GROUP_NUMBER * rules.most_kept;
+  kept_boxes += boxes_offset / 4 + GROUP_NUMBER * rules.most_kept;
 #if PACKED
   const int rows = min(SCORES.size[1], row_count[row_count_offset]);
-  FOR_MY_SHARE(row, get_group_id(0) == 0 ? rows : 0) {
+  FOR_MY_SHARE(row, GROUP_NUMBER == 0 ? rows : 0) {
     if (*ADDRESS(IMAGES, coord(0, 0, 0, row)) >= SCORES.size[0]) REPORT(FAULT_BAD_INDEX);
   }
 #else

@@ -28,6 +28,15 @@ cl_long address_of(const cl::Buffer& buffer, const cl::Program& find_address, oc
   return address;
 }
 
+cl::NDRange grid_of(const ops::Launch& launch) {
+  // PoCL compiles a narrow grid's kernel for group numbers below this.
+  constexpr std::size_t most_depth = 65535;
+  const auto groups = static_cast<std::size_t>(launch.groups);
+  const auto size = static_cast<std::size_t>(launch.program.group_size);
+  return launch.program.groups_in_depth && groups < most_depth ? cl::NDRange{size, 1, groups}
+                                                               : cl::NDRange{size * groups};
+}
+
 /// For each queue and buffer, the first and the last launch that uses it.
 using Users = std::map<std::pair<int, cl_mem>, std::array<int, 2>>;
 
@@ -53,8 +62,8 @@ BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Compiled& model, c
       name_{model.prepared.programs[node_launch.launch.program.index].spec.source->name},
       operations_{node_launch.launch.operations},
       bytes_{node_launch.launch.bytes()},
-      items_{static_cast<std::size_t>(node_launch.launch.groups) * node_launch.launch.program.group_size},
-      group_size_{static_cast<std::size_t>(node_launch.launch.program.group_size)} {
+      items_{grid_of(node_launch.launch)},
+      group_size_{static_cast<std::size_t>(node_launch.launch.program.group_size), 1, 1} {
   using ops::Launch;
   const Launch& launch = node_launch.launch;
   cl_uint next = 0;
@@ -92,9 +101,9 @@ BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Compiled& model, c
 
 void BoundLaunch::enqueue(const cl::CommandQueue& queue, std::span<const cl_event> waits,
                           cl_event* event) const {
-  const cl_int result = clEnqueueNDRangeKernel(queue(), kernel_(), 1, nullptr, &items_, &group_size_,
-                                               static_cast<cl_uint>(waits.size()),
-                                               waits.empty() ? nullptr : waits.data(), event);
+  const cl_int result = clEnqueueNDRangeKernel(
+      queue(), kernel_(), static_cast<cl_uint>(items_.dimensions()), nullptr, items_.get(), group_size_.get(),
+      static_cast<cl_uint>(waits.size()), waits.empty() ? nullptr : waits.data(), event);
   if (result != CL_SUCCESS)
     with_node_context(*node_, [&] { throw ocl::to_error({result, "clEnqueueNDRangeKernel"}); });
 }

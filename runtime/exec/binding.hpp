@@ -38,8 +38,8 @@ class BoundLaunch {
   double operations_;
   double bytes_;
   cl::Kernel kernel_;
-  std::size_t items_;
-  std::size_t group_size_;
+  cl::NDRange items_;
+  cl::NDRange group_size_;
 };
 
 /// NVIDIA's driver spends 0.3 us on each buffer among a launch's arguments. There only the first and the last

@@ -110,9 +110,13 @@ TEST_CASE("a detector finds the same objects in a frame, letterboxed or not, wit
 
 TEST_CASE("the example streams frames through a detector") {
   const TemporaryFolder folder;
-  const Finished run = run_in(folder, fmt::format("stream '{0}/shapes.clnet' '{0}/scene.jpg' 3",
-                                                  std::filesystem::absolute("examples/shapes").string()));
-  check_mentions(run.output + run.errors, {"triangle at", "frames a second"});
+  const std::string command = fmt::format("stream '{0}/shapes.clnet' '{0}/scene.jpg' 3",
+                                          std::filesystem::absolute("examples/shapes").string());
+  // Without groups_in_depth, PoCL aborts in about half of the processes.
+  for (int process = 0; process < 6; ++process) {
+    const Finished run = run_in(folder, command);
+    check_mentions(run.output + run.errors, {"triangle at", "frames a second"});
+  }
 }
 
 }  // namespace
