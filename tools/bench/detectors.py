@@ -114,7 +114,7 @@ def pytorch_times(net: Any, image: torch.Tensor, precision: str, with_compiled: 
     return times
 
 
-def convert(net: Any, path: Path, runner: Runner, **options: Any) -> None:
+def convert(net: Any, path: Path, **options: Any) -> None:
     detector_graph.save(detector_graph.to_onnx(net, **options), path)
 
 
@@ -128,7 +128,7 @@ def measure_detector(name: str, settings: Settings, runner: Runner) -> list[Row]
     net.cpu()
     model, opened = runner.folder / "detector.clnet", runner.folder / "stages.clnet"
     for path, values in ((model, []), (opened, SSD_VALUES if is_ssd(net) else RCNN_VALUES)):
-        convert(net, path, runner, also_return=values)
+        convert(net, path, also_return=values)
 
     exact = peer.deployed(net, "f32")
     [expected] = exact([image])

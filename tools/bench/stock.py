@@ -73,7 +73,7 @@ def measure_stock_export(work: str, settings: Settings, runner: Runner) -> list[
     has_masks = name.startswith("mask")
     converted = {pastes: runner.folder / f"converted_{pastes}.clnet" for pastes in {has_masks, False}}
     for pastes, path in converted.items() if name in DETECTORS else ():
-        convert(net, path, runner, paste_masks=pastes)
+        convert(net, path, paste_masks=pastes)
 
     [expected] = peer.deployed(net, "f32")([image.to(peer.DEVICE)])
     rows = []

@@ -86,13 +86,12 @@ Tensor scaled_middle(const Tensor& image, const Fit& fit) {
   return result;
 }
 
-Tensor checked_image(const Tensor& image) {
+void check_image(const Tensor& image) {
   if (image.dtype() != DType::U8 || image.shape().size() != 3 || image.shape()[2] != colours ||
       image.size() == 0) {
     fail(ErrorKind::Input, "the image is {} {}, expected u8 [height,width,3]", to_string(image.dtype()),
          to_string(image.shape()));
   }
-  return image.in_format(Format::Bfyx);
 }
 
 }  // namespace
@@ -102,7 +101,8 @@ Tensor load_image(const std::filesystem::path& path) {
 }
 
 std::string to_png(const Tensor& image) {
-  const Tensor dense = checked_image(image);
+  check_image(image);
+  const Tensor dense = image.in_format(Format::Bfyx);
   std::string file;
   const auto append = [](void* text, void* data, int size) {
     static_cast<std::string*>(text)->append(static_cast<char*>(data), size);
@@ -115,17 +115,17 @@ std::string to_png(const Tensor& image) {
 }
 
 Fit fit_of(const Tensor& image, const TensorInfo& input) {
-  const Tensor dense = checked_image(image);
+  check_image(image);
   const ImageInput wanted{input};
-  const std::int64_t height = wanted.height > 0 ? wanted.height : dense.shape()[0];
-  const std::int64_t width = wanted.width > 0 ? wanted.width : dense.shape()[1];
+  const std::int64_t height = wanted.height > 0 ? wanted.height : image.shape()[0];
+  const std::int64_t width = wanted.width > 0 ? wanted.width : image.shape()[1];
   if (height * width > most_pixels) {
     fail(ErrorKind::Input, "input '{}' needs an image of {}x{}, expected 1 to {} pixels", input.name, width,
          height, most_pixels);
   }
   const auto [rows, columns, source_rows, source_columns] =
       std::array{static_cast<double>(height), static_cast<double>(width),
-                 static_cast<double>(dense.shape()[0]), static_cast<double>(dense.shape()[1])};
+                 static_cast<double>(image.shape()[0]), static_cast<double>(image.shape()[1])};
   // The middle of the image, in the input's proportions.
   const double step = wanted.crop_fraction * std::min(source_rows / rows, source_columns / columns);
   return {height, width, std::max(0.0, source_columns - step * columns) / 2,
@@ -133,7 +133,8 @@ Fit fit_of(const Tensor& image, const TensorInfo& input) {
 }
 
 Tensor fit_image(const Tensor& image, const TensorInfo& input) {
-  return scaled_middle(checked_image(image), fit_of(image, input));
+  const Fit fit = fit_of(image, input);
+  return scaled_middle(image.in_format(Format::Bfyx), fit);
 }
 
 Tensor preprocess(const Tensor& image, const TensorInfo& input) {
