@@ -134,6 +134,11 @@ TEST_CASE("preprocessing crops the middle and normalises each channel") {
   CHECK(numbers_of(preprocess(image, {"x", DType::U8, {1, "h", "w", 3}})) == numbers_of(image));
 }
 
+TEST_CASE("an input with a fixed side of 0 takes no image") {
+  check_mentions(error_of([] { preprocess({DType::U8, {2, 2, 3}}, {"x", DType::F32, {1, 3, 0, 4}}); }),
+                 {"input 'x'", "4x0"});
+}
+
 TEST_CASE("top classes come from logits or from probabilities") {
   CHECK(top_classes(Tensor::of<float>({3}, {0.2F, 0.7F, 0.1F}), 2)[0].probability == doctest::Approx(0.7));
   const std::vector<ClassScore> classes = top_classes(Tensor::of<float>({1, 2}, {-1, 1}), 5);

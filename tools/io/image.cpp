@@ -117,9 +117,12 @@ std::string to_png(const Tensor& image) {
 Fit fit_of(const Tensor& image, const TensorInfo& input) {
   check_image(image);
   const ImageInput wanted{input};
-  const std::int64_t height = wanted.height > 0 ? wanted.height : image.shape()[0];
-  const std::int64_t width = wanted.width > 0 ? wanted.width : image.shape()[1];
-  if (height * width > most_pixels) {
+  const auto side = [&](std::int64_t asked, std::size_t axis, std::int64_t own) {
+    return asked > 0 || input.shape[axis].name.empty() ? asked : own;
+  };
+  const std::int64_t height = side(wanted.height, wanted.y_axis, image.shape()[0]);
+  const std::int64_t width = side(wanted.width, wanted.x_axis, image.shape()[1]);
+  if (height * width > most_pixels || height * width == 0) {
     fail(ErrorKind::Input, "input '{}' needs an image of {}x{}, expected 1 to {} pixels", input.name, width,
          height, most_pixels);
   }

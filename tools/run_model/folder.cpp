@@ -27,7 +27,8 @@ void run_on_folder(const fs::path& folder, const Arguments& arguments, const Mod
   const std::vector<fs::path> names = images_in(folder);
   std::optional<CocoResults> coco;
   if (!arguments.coco.empty()) {
-    coco.emplace(model, CocoOptions{arguments.annotations, arguments.category_ids});
+    with_context(arguments.model,
+                 [&] { coco.emplace(model, CocoOptions{arguments.annotations, arguments.category_ids}); });
     // A path that cannot be written should not cost a whole run.
     const PendingFile trial{arguments.coco, {}};
   }
