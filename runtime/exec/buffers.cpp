@@ -52,14 +52,14 @@ void copy_buffer(const cl::CommandQueue& queue, const BufferTensor& tensor, cons
                  static_cast<std::size_t>(rows.stride)};
   std::pair to{dense, bytes};
   if (direction == Direction::ToBuffer) std::swap(from, to);
-  if (rows.stride == rows.bytes) {
-    queue.enqueueCopyBuffer(from.first.buffer, to.first.buffer, from.first.bytes, to.first.bytes,
-                            bytes * rows.count);
-  } else {
+  // NVIDIA's driver refuses a rectangle unless its last row has room for a whole stride.
+  const auto spaced = static_cast<std::size_t>(rows.stride == rows.bytes ? 0 : rows.count - 1);
+  if (spaced > 0) {
     queue.enqueueCopyBufferRect(from.first.buffer, to.first.buffer, {from.first.bytes, 0, 0},
-                                {to.first.bytes, 0, 0}, {bytes, static_cast<std::size_t>(rows.count), 1},
-                                from.second, 0, to.second, 0);
+                                {to.first.bytes, 0, 0}, {bytes, spaced, 1}, from.second, 0, to.second, 0);
   }
+  queue.enqueueCopyBuffer(from.first.buffer, to.first.buffer, from.first.bytes + spaced * from.second,
+                          to.first.bytes + spaced * to.second, bytes * (rows.count - spaced));
 }
 
 }  // namespace clarinet::runtime
