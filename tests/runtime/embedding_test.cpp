@@ -158,5 +158,17 @@ TEST_CASE("runs that are started in turn give the results of blocking ones, and 
   }
 }
 
+TEST_CASE("an input that several threads stage arrives whole") {
+  Builder b;
+  b.output("y", b.add(CastDef{.to = DType::U8}, {b.input("x", DType::I8, {"size"})}));
+  Session session{compile(b.build(), device())};
+  const Tensor x{DType::I8, {(7 << 20) + 13}};
+  // The first run sizes the pinned memory.
+  for (int run = 0; run < 3; ++run) {
+    for (std::int64_t i = 0; i < x.size(); ++i) x.data()[i] = static_cast<std::byte>((i + run) % 127);
+    CHECK(std::memcmp(session.run({{"x", x}}).at("y").data(), x.data(), x.byte_size()) == 0);
+  }
+}
+
 }  // namespace
 }  // namespace clarinet::tests
