@@ -54,8 +54,9 @@ Queues::Queues(const Compiled& model, const SessionOptions& options)
 }
 
 Schedule Queues::schedule(const Dependencies& dependencies) const {
-  return out_of_order_ ? schedule_out_of_order(dependencies)
-                       : schedule_in_order(dependencies, static_cast<int>(queues_.size()));
+  if (out_of_order_) return schedule_out_of_order(dependencies);
+  const Schedule forked = schedule_in_order(dependencies, static_cast<int>(queues_.size()));
+  return forks_pay(forked) ? forked : schedule_in_order(dependencies, 1);
 }
 
 std::span<const cl_event> Queues::events_of(const std::vector<int>& launches,

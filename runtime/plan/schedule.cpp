@@ -78,6 +78,11 @@ Schedule schedule_in_order(const Dependencies& dependencies, int queues) {
   return scheduler.finish();
 }
 
+bool forks_pay(const Schedule& schedule) {
+  return std::ranges::count(schedule.slots, true, &Schedule::Slot::signals) <=
+         std::ranges::count_if(schedule.slots, [](const Schedule::Slot& slot) { return slot.queue > 0; });
+}
+
 Schedule schedule_out_of_order(const Dependencies& dependencies) {
   Schedule schedule;
   for (const std::vector<int>& after : dependencies) {

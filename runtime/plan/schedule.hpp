@@ -24,6 +24,9 @@ struct Schedule {
 /// implies costs no event. Launches that depend on nothing go to queue 0, behind the uploads.
 Schedule schedule_in_order(const Dependencies& dependencies, int queues);
 
+/// An event costs about as much as a launch gains from running beside another, so short forks do not pay.
+bool forks_pay(const Schedule& schedule);
+
 /// For one queue that promises no order: every dependency is an event.
 Schedule schedule_out_of_order(const Dependencies& dependencies);
 

@@ -51,6 +51,11 @@ TEST_CASE("a chain costs no event, and a fork runs on two queues for two") {
   CHECK(events(runtime::schedule_in_order({{}, {0}, {0}, {1, 2}}, 1)) == 0);
 }
 
+TEST_CASE("a fork pays only if its branch has as many launches as it costs events") {
+  CHECK_FALSE(forks_pay(runtime::schedule_in_order({{}, {0}, {0}, {1, 2}}, 2)));
+  CHECK(forks_pay(runtime::schedule_in_order({{}, {0}, {1}, {0}, {3}, {2, 4}}, 2)));
+}
+
 TEST_CASE("the race check passes every schedule, and notices a dropped dependency") {
   const runtime::Prepared model = prepared(branching_network());
   const runtime::Plan plan = plan_for(model, {{2, 3, 17, 12}});
