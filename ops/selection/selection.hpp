@@ -16,6 +16,8 @@ class Selector {
   DeviceTensor best_of(const DeviceTensor& keys, const Dim& wanted, Recorder& recorder) const;
   /// The same where `keys` is [lists, runs, length], and each run is in order already.
   DeviceTensor merged(const DeviceTensor& keys, const Dim& wanted, Recorder& recorder) const;
+  /// The most keys that one step of a selection holds.
+  int batch() const { return batch_; }
   bool works_together() const { return group_size_ > 1; }
 
  private:

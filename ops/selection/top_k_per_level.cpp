@@ -9,6 +9,8 @@ namespace {
 
 /// As many as OpenCL's least room for arguments holds.
 constexpr int most_levels = 8;
+/// Of one slice.
+constexpr std::int64_t most_maxima = 1024;
 
 int level_count(const NodeView& node) { return node.input_count() / 2; }
 int k_of(const NodeView& node) { return node.attributes<schema::TopKPerLevelDef>().k; }
@@ -80,18 +82,26 @@ Job gathering_job(const NodeView& node) {
 
 Kernel prepare(const NodeView& node, Setup& setup, const Selector& selector) {
   const int levels = level_count(node);
-  Program slicing = selector.program(kernels::best_anchors).lanes({}).define("LEVELS", levels);
   std::string score_maps;
   std::string both_maps;
   std::int64_t half_levels = 0;
   for (int level = 0; level < levels; ++level) {
-    slicing.tensor(fmt::format("SCORES{}", level), node.input(level).device);
     half_levels |= node.input(level).device.dtype == DType::F16 ? 1 << level : 0;
     score_maps += fmt::format("EACH(SCORES{0},{0}) ", level);
     both_maps += fmt::format("EACH(SCORES{0},DELTAS{0},{0}) ", level);
   }
-  const ProgramId best_anchors =
-      slicing.define("MAPS(EACH)", score_maps).define("HALF_LEVELS", half_levels).add_to(setup);
+  const auto over_slices = [&](Program program) {
+    program.lanes({})
+        .define("LEVELS", levels)
+        .define("MAPS(EACH)", score_maps)
+        .define("HALF_LEVELS", half_levels);
+    for (int level = 0; level < levels; ++level)
+      program.tensor(fmt::format("SCORES{}", level), node.input(level).device);
+    return program.add_to(setup);
+  };
+  const ProgramId anchor_maxima =
+      over_slices(selector.program(kernels::anchor_maxima).define("THREADS", most_maxima));
+  const ProgramId best_anchors = over_slices(selector.program(kernels::best_anchors));
   const JobKernel gather{job_program(kernels::gather_anchors, setup)
                              .define("MAPS(EACH)", both_maps)
                              .define("LEVELS", levels)
@@ -111,10 +121,19 @@ Kernel prepare(const NodeView& node, Setup& setup, const Selector& selector) {
                                1);
     const Dim lists = planned.output().shape[0] * levels;
     const DeviceTensor keys = recorder.scratch(DType::I64, {lists, slices, k});
-    Launch launch{best_anchors, (lists * slices).value()};
-    for (int level = 0; level < levels; ++level) launch.read(planned.input(level).device);
-    launch.write_flat(keys).integers({slices, ceil_div(most, slices), k});
-    recorder.launch(std::move(launch));
+    const std::int64_t parts = slices > 1 && k <= selector.batch()
+                                   ? std::min(most_maxima, pieces(std::int64_t{2} * selector.batch(), slices))
+                                   : 0;
+    const DeviceTensor maxima = recorder.scratch(DType::I64, {lists, slices, parts});
+    const auto over_levels = [&](const ProgramId& program) {
+      Launch launch{program, (lists * slices).value()};
+      for (int level = 0; level < levels; ++level) launch.read(planned.input(level).device);
+      return launch;
+    };
+    if (parts > 0)
+      recorder.launch(over_levels(anchor_maxima).write_flat(maxima).integers({slices, parts, k}));
+    recorder.launch(
+        over_levels(best_anchors).read_flat(maxima).write_flat(keys).integers({slices, parts, k}));
     Job job = gathering_job(planned);
     job.flat_inputs = {slices > 1 ? selector.merged(keys, k, recorder) : keys};
     gather.record(job, recorder);
