@@ -128,23 +128,50 @@ Wishes mma_wishes(const NodeView& node) {
   return wishes;
 }
 
+/// A work-group of attention_mma.cl.
+struct Tile {
+  int queries;
+  int split;
+
+  std::int64_t count(const Dims& domain) const {
+    return (domain[0] * domain[1] * domain[2] * ceil_div(domain[3], queries)).value();
+  }
+};
+
+/// The second ends sooner where compute units would idle, and needs Hopper's local memory.
+constexpr std::array<Tile, 2> tiles{{{64, 1}, {32, 4}}};
+
 Kernel prepare_mma(const NodeView& node, Setup& setup) {
-  constexpr int queries = 64;
+  // Without a split, two stages stay within the 48 KB that every one of these GPUs allows.
+  const int share_keys = depth_of(node, 0) + depth_of(node, 2) <= 128 ? 64 : 32;
+  const auto choose = [share_keys, device = setup.device(),
+                       forced = setup.forced_variant()](const NodeView& sized) {
+    const bool gains =
+        rows_of(sized, 1).value() > share_keys && tiles[1].count(job(sized).domain) <= device.compute_units;
+    return device.nvidia_sm == 90 && (forced ? forced == 1 : gains) ? 1 : 0;
+  };
   const Job example = job(node);
-  Program program = with_depths({kernels::attention_mma, 2 * queries}, node);
-  // Two stages stay within the 48 KB that every one of these GPUs allows.
-  program.define("KEYS", depth_of(node, 0) + depth_of(node, 2) <= 128 ? 64 : 32).lanes({kernel_rank - 1, 2});
-  for (const auto& [name, tensor] : example.inputs) program.tensor(name, tensor);
-  return
-      [id = program.target(example.target).add_to(setup)](const NodeView& planned, PlanRecorder& recorder) {
-        const Job work = job(planned);
-        const Dims& shape = work.domain;
-        Launch launch{id, (shape[0] * shape[1] * shape[2] * ceil_div(shape[3], queries)).value()};
-        for (const auto& [name, tensor] : work.inputs) launch.read(tensor);
-        work.target.pass_to(launch.integers(work.parameters));
-        recorder.launch(std::move(launch));
-        count_products(planned, recorder);
-      };
+  const bool is_fixed = all_fixed(example.domain) && rows_of(node, 1).fixed();
+  std::array<ProgramId, tiles.size()> programs;
+  for (int i = 0; i < (setup.device().nvidia_sm == 90 ? 2 : 1); ++i) {
+    if (is_fixed && i != choose(node)) continue;
+    const auto [queries, split] = tiles[i];
+    Program program = with_depths({kernels::attention_mma, 2 * queries * split}, node);
+    program.define("KEYS", std::int64_t{share_keys} * split)
+        .define("SPLIT", split)
+        .lanes({kernel_rank - 1, 2});
+    for (const auto& [name, tensor] : example.inputs) program.tensor(name, tensor);
+    programs[i] = program.target(example.target).add_to(setup);
+  }
+  return [programs, choose](const NodeView& planned, PlanRecorder& recorder) {
+    const Job work = job(planned);
+    const int chosen = choose(planned);
+    Launch launch{programs[chosen], tiles[chosen].count(work.domain)};
+    for (const auto& [name, tensor] : work.inputs) launch.read(tensor);
+    work.target.pass_to(launch.integers(work.parameters));
+    recorder.launch(std::move(launch));
+    count_products(planned, recorder);
+  };
 }
 
 }  // namespace
@@ -157,7 +184,7 @@ const OpDef& attention_op() {
                         .takes_epilogue = true,
                         .infer = infer,
                         .reference = reference,
-                        .candidates = {{"mma", Tier::Ampere, fits_mma, mma_wishes, prepare_mma},
+                        .candidates = {{"mma", Tier::Ampere, fits_mma, mma_wishes, prepare_mma, tiles.size()},
                                        {.name = "general", .prepare = prepare_general}}};
   return op;
 }

@@ -1,12 +1,17 @@
 // Attention on NVIDIA's tensor cores, with a running softmax. Each warp takes 16 queries, and the work-group
 // brings KEYS keys and values at a time into one of two stages.
-// Defines: KEY_DEPTH and VALUE_DEPTH, multiples of 8; KEYS.
+// Defines: KEY_DEPTH and VALUE_DEPTH, multiples of 8; KEYS; SPLIT, the warps that share out the same
+// queries' keys.
 #include "attention.clh"
 #include "mma.clh"
 
-#define QUERIES (GROUP / 2)
+#define SHARE_ITEMS (GROUP / SPLIT)
+#define SHARE_KEYS (KEYS / SPLIT)
+#define QUERIES (SHARE_ITEMS / 2)
 #define KEY_STEPS ((KEY_DEPTH + 15) / 16)
 #define VALUE_STEPS ((VALUE_DEPTH + 15) / 16)
+// Of 8 columns of the result. The shares take turns to finish them.
+#define OWN_BLOCKS ((VALUE_DEPTH / 8 + SPLIT - 1) / SPLIT)
 // The extra 16 bytes put the eight rows of a matrix in different banks.
 #define KEY_PITCH (32 * KEY_STEPS + 16)
 #define VALUE_PITCH (32 * VALUE_STEPS + 16)
@@ -42,11 +47,14 @@ typedef struct {
   float sums[2 * VALUE_STEPS][4], largest[2], totals[2];
 } State;
 
+// While every key so far is masked, there is nothing to subtract.
+#define SHIFT_FOR(largest) ((largest) == -INFINITY ? 0 : (largest))
+
 // Takes in `blocks` times 16 keys, from a row of a stage on.
 INLINE void attend(State* state, int blocks, bool may_end, uint stage, int first_row, int first_key,
                    const Coord at, ATTENTION_PARAMS) {
   const int lane = get_local_id(0) % 32, keys = may_end ? K.size[3] : INT_MAX;
-  float scores[KEYS / 8][4] = {};
+  float scores[SHARE_KEYS / 8][4] = {};
   UNROLL for (int i = 0; i < blocks * KEY_STEPS; ++i) {
     const int block = i % blocks, step = i / blocks;
     uint b[4];
@@ -72,15 +80,14 @@ INLINE void attend(State* state, int blocks, bool may_end, uint stage, int first
       largest = fmax(largest, fmax(own[0], own[1]));
     }
     UNROLL for (int apart = 1; apart < 4; apart *= 2) largest = fmax(largest, from_lane(largest, apart));
-    // While every key so far is masked, there is nothing to subtract.
-    const float shift = largest == -INFINITY ? 0 : largest, fading = POWER(state->largest[row] - shift);
+    const float shift = SHIFT_FOR(largest), fading = POWER(state->largest[row] - shift);
     state->largest[row] = largest;
     state->totals[row] *= fading;
+    UNROLL for (int i = 0; i < 4 * VALUE_STEPS; ++i) state->sums[i / 2][2 * row + i % 2] *= fading;
     UNROLL for (int i = 0; i < 4 * blocks; ++i) {
       float* score = scores[i / 2] + 2 * row + i % 2;
       state->totals[row] += * score = POWER(*score - shift);
     }
-    UNROLL for (int i = 0; i < 4 * VALUE_STEPS; ++i) state->sums[i / 2][2 * row + i % 2] *= fading;
   }
   UNROLL for (int block = 0; block < blocks; ++block) {
     uint weights[4];
@@ -99,13 +106,36 @@ INLINE void attend(State* state, int blocks, bool may_end, uint stage, int first
   }
 }
 
+// Leaves the totals of all shares, and their sums for this one's own blocks.
+INLINE void join_shares(State* state, local float4 (*memory)[SPLIT][SHARE_ITEMS]) {
+  const int share = get_local_id(0) / SHARE_ITEMS, item = get_local_id(0) % SHARE_ITEMS;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  memory[0][share][item] = (float4)(vload2(0, state->largest), vload2(0, state->totals));
+  UNROLL for (int i = 0; i < VALUE_DEPTH / 8; ++i) memory[1 + i][share][item] = vload4(0, state->sums[i]);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  float2 largest = -INFINITY, totals = 0;
+  UNROLL for (int other = 0; other < SPLIT; ++other) largest = fmax(largest, memory[0][other][item].lo);
+  float4 sums[OWN_BLOCKS] = {};
+  UNROLL for (int other = 0; other < SPLIT; ++other) {
+    const float4 scales = memory[0][other][item];
+    const float2 fading =
+        (float2)(POWER(scales.x - SHIFT_FOR(largest.x)), POWER(scales.y - SHIFT_FOR(largest.y)));
+    totals += fading * scales.hi;
+    UNROLL for (int i = 0; i < OWN_BLOCKS; ++i) sums[i] +=
+        fading.xxyy * memory[1 + i * SPLIT + share][other][item];
+  }
+  vstore2(totals, 0, state->totals);
+  UNROLL for (int i = 0; i < OWN_BLOCKS; ++i) vstore4(sums[i], 0, state->sums[i]);
+}
+
 KERNEL attention_mma(ATTENTION_PARAMS, TARGET_PARAMS) {
   local uchar stage_memory[2 * STAGE_BYTES] __attribute__((aligned(16)));
   const int lane = get_local_id(0) % 32, pair = lane % 4 * 2, queries = Q.size[3], keys = K.size[3];
+  const int share = SPLIT > 1 ? get_local_id(0) / SHARE_ITEMS : 0;
   const uint blocks = (queries + QUERIES - 1) / QUERIES, batch = GROUP_NUMBER / blocks;
   const Coord at = {
       {batch / DST.size[2] / DST.size[1], batch / DST.size[2] % DST.size[1], batch % DST.size[2]}};
-  const int first_query = GROUP_NUMBER % blocks * QUERIES + get_local_id(0) / 32 * 16;
+  const int first_query = GROUP_NUMBER % blocks * QUERIES + get_local_id(0) % SHARE_ITEMS / 32 * 16;
   State state = {
       .rows = {min(first_query + lane / 4, queries - 1), min(first_query + lane / 4 + 8, queries - 1)},
       .largest = {-INFINITY, -INFINITY}};
@@ -124,7 +154,11 @@ KERNEL attention_mma(ATTENTION_PARAMS, TARGET_PARAMS) {
                PASS(V));
     if (first_query >= queries) continue;
 
-    if (first + KEYS <= keys) {
+    if (SPLIT > 1) {
+      const int row = share * SHARE_KEYS;
+      if (first + row < keys)
+        attend(&state, SHARE_KEYS / 16, true, stage, row, first + row, at, ATTENTION_ARGUMENTS);
+    } else if (first + KEYS <= keys) {
       attend(&state, KEYS / 16, false, stage, 0, first, at, ATTENTION_ARGUMENTS);
     } else {
       ROLLED for (int row = 0; first + row < keys; row += 16)
@@ -132,14 +166,18 @@ KERNEL attention_mma(ATTENTION_PARAMS, TARGET_PARAMS) {
     }
   }
 
+  if (SPLIT > 1) join_shares(&state, (local float4(*)[SPLIT][SHARE_ITEMS])stage_memory);
+  bool overflows = false;
   UNROLL for (int row = 0; row < 2; ++row) {
     UNROLL for (int apart = 1; apart < 4; apart *= 2) state.totals[row] +=
         from_lane(state.totals[row], apart);
-    UNROLL for (int block = 0; block < VALUE_DEPTH / 8; ++block) {
-      if (first_query + lane / 4 + 8 * row < queries)
-        FINISH(entry(at, state.rows[row], block * 8 + pair),
-               normalised((float2)(state.sums[block][2 * row], state.sums[block][2 * row + 1]),
-                          state.totals[row], keys));
+    UNROLL for (int i = 0; i < OWN_BLOCKS; ++i) {
+      const int block = i * SPLIT + share;
+      const Coord to = entry(at, state.rows[row], min(block, VALUE_DEPTH / 8 - 1) * 8 + pair);
+      const float2 result = normalised(vload2(row, state.sums[i]), state.totals[row], keys);
+      const bool exists = first_query + lane / 4 + 8 * row < queries && block < VALUE_DEPTH / 8;
+      overflows |= store_result(exists, apply_steps(result, to, TARGET), to, TARGET);
     }
   }
+  if (overflows) REPORT(FAULT_HALF_OVERFLOW);
 }

@@ -24,6 +24,7 @@ std::vector<Case> cases() {
        {fed({2, 2, 3, 5, 24}), fed({2, 2, 3, 49, 24}, 1), fed({2, 2, 3, 49, 40}, 2), fed({2, 1, 5, 49}, 3)},
        true},
       {"keys shared by the heads", scaled, {fed({4, 17, 128}), fed({1, 65, 128}, 1), fed({65, 64}, 2)}},
+      {"several stages of keys", scaled, {fed({33, 16}), fed({530, 16}, 1), fed({530, 8}, 2)}},
       {"masked keys",
        AttentionDef{.scale = 0.2F, .zero_for_nan = true},
        {fed({9, 64}), fed({90, 64}, 1), fed({90, 64}, 2), mask(9, 90)}},
