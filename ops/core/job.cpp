@@ -68,8 +68,12 @@ void JobKernel::record(const Job& any_job, Recorder& recorder) const {
     const auto helps = [&] {
       return places * team < items_to_fill_ || (job.team_work_adjacent && team < 32);
     };
-    while (team < program_.group_size && std::int64_t{4} * team <= job.team_work->value() && helps())
-      team *= 2;
+    // On an all but idle device, a member's loads in turn take longer than a larger team's barriers.
+    const auto has_work = [&] {
+      const bool is_idle = 8 * places * team <= items_to_fill_;
+      return is_idle ? team < job.team_work->value() : std::int64_t{4} * team <= job.team_work->value();
+    };
+    while (team < program_.group_size && has_work() && helps()) team *= 2;
     if (job.team_size != 0) team = std::min(job.team_size, program_.group_size);
     launch.integers({team, job.team_work_adjacent ? 1 : program_.group_size / team});
   }

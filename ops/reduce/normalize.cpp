@@ -56,7 +56,7 @@ Kernel prepare(const NodeView& node, Setup& setup, Program& program) {
                        length != 0 && below(length, most_held * walk.lanes * program.group_size() + 1);
   const std::int64_t vectors = is_held ? length.value() / walk.lanes : 0;
   const int team = is_held ? static_cast<int>(std::bit_ceil<std::uint64_t>(pieces(vectors, most_held))) : 0;
-  program.define("HELD", is_held ? pieces(vectors, team) : 0);
+  program.define("HELD", is_held ? pieces(vectors, team) : 0).define("HOLDERS", team);
   return single_job(node, setup, program, walk,
                     [team](const NodeView& planned) { return job(planned, team); });
 }

@@ -1,5 +1,6 @@
 // A team takes one row along LANE_AXIS, in whole vectors. The variance is summed about the mean, so a large
-// mean costs no accuracy. Defines: HELD, the vectors that a member keeps, or 0 to read them for each pass.
+// mean costs no accuracy. Defines: HELD, the vectors that a member keeps, or 0 to read them for each pass;
+// HOLDERS, the size of a team that keeps them.
 #include "epilogue.clh"
 #include "team.clh"
 
@@ -19,8 +20,10 @@ INLINE Coord along_row(Coord at, int index) {
   return at;
 }
 
-KERNEL normalize_rows(INPUT(SRC), const float epsilon, const Domain domain, const Team team, TARGET_PARAMS) {
+KERNEL normalize_rows(INPUT(SRC), const float epsilon, const Domain domain, const Team given, TARGET_PARAMS) {
   TEAM_MEMORY(float);
+  // With a known team there is no branch, and the operands of the steps are read early.
+  const Team team = {HELD ? HOLDERS : given.size, HELD ? 1 : given.spacing};
   const Coord at = place_in(domain, min(place_of(team), domain.places - 1));
   const int length = place_of(team) < domain.places ? SRC.size[LANE_AXIS] : 0;
 #if HELD
