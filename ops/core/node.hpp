@@ -55,7 +55,7 @@ struct Value : TensorType {
   std::optional<Tensor> data;
   /// Whether the contents are the same in every run.
   bool is_constant = false;
-  /// The contents of a small integer tensor that the host computes, as far as they are known.
+  /// The contents of a small tensor of whole numbers that the host computes, as far as they are known.
   std::optional<Dims> elements;
 
   /// Set once layouts are assigned. The arrangement does not apply to views.
@@ -81,6 +81,8 @@ struct Step {
   /// Whether the operand is the function's first argument, and the result so far its second.
   bool operand_first = false;
   bool gives_bool = false;
+  /// The operand is a map that is read as if its last two axes had been doubled this often.
+  int doublings = 0;
 };
 
 struct Node {

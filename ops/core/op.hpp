@@ -40,6 +40,7 @@ struct Candidate {
   /// How many tile shapes it chooses among.
   int variants = 1;
   /// Whether its kernel can do the work of the node that makes input 0, so that nothing is stored between.
+  /// Once it does, it is asked about that node's producer.
   std::function<bool(const NodeView& node, const NodeView& producer)> takes_producer = nullptr;
 };
 
@@ -87,6 +88,8 @@ struct OpDef {
   Step (*as_step)(const NodeView&, int input) = nullptr;
   /// The axis of input 1 that matches the output's channels, for operators whose input 2 is a bias.
   std::optional<int> (*filter_axis)(const NodeView&) = nullptr;
+  /// If the node only repeats a map's pixels: how often that doubles its height and width. Otherwise 0.
+  int (*doublings)(const NodeView&) = nullptr;
   /// The count of an input's rows that the node reads, given that of its output's rows that are read.
   /// no_value means all.
   ValueId (*rows_read)(const NodeView&, int input, ValueId output_rows) = nullptr;

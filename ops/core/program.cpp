@@ -70,7 +70,8 @@ Program& Program::steps(const std::string& prefix, const Target& target) {
       tensor(name, *operand);
       operands += fmt::format("EACH({}) ", name);
       (later.empty() && step.function == schema::Function::Add ? summands : later) +=
-          fmt::format("{}(apply_{},{}) ", step.operand_first ? "STEP_AFTER" : "STEP_WITH", function, name);
+          fmt::format("{}(apply_{},{},{}) ", step.operand_first ? "STEP_AFTER" : "STEP_WITH", function, name,
+                      step.doublings);
     } else {
       later += fmt::format("STEP(apply_{},{:#x}u,{:#x}u) ", function,
                            std::bit_cast<std::uint32_t>(step.alpha), std::bit_cast<std::uint32_t>(step.beta));

@@ -7,8 +7,9 @@ Target Target::of(const NodeView& node) {
   if (node.output().live_rows != no_value) target.live = {node.value(node.output().live_rows).device};
   for (const Step& step : node.node().epilogue) {
     BoundStep& bound = target.steps.emplace_back(BoundStep{step});
-    if (step.operand != no_value)
-      bound.operand = node.value(step.operand).device.broadcast_to(target.shape());
+    if (step.operand == no_value) continue;
+    const DeviceTensor& operand = node.value(step.operand).device;
+    bound.operand = step.doublings > 0 ? operand : operand.broadcast_to(target.shape());
   }
   return target;
 }

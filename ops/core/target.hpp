@@ -8,7 +8,7 @@ namespace clarinet::ops {
 struct Target {
   struct BoundStep {
     Step step;
-    /// Broadcast to the output's shape.
+    /// Broadcast to the output's shape, unless the step doubles it.
     std::optional<DeviceTensor> operand;
   };
 

@@ -68,7 +68,8 @@ Convolution over_folded_rows(Convolution problem, const Form& form, const Device
 /// A pointwise convolution with all its pixels in one row, which no patch fits badly. Empty if a layout
 /// forbids it.
 std::optional<Convolution> in_one_row(Convolution problem) {
-  bool possible = problem.is_pointwise() && problem.sets() == 1 && !problem.depthwise;
+  bool possible = problem.is_pointwise() && problem.sets() == 1 && !problem.depthwise &&
+                  std::ranges::none_of(problem.target.steps, [](const auto& bound) { return bound.step.doublings > 0; });
   const Dim pixels = problem.pixels();
   const auto flatten = [&](const Layout& layout) {
     const std::optional<Layout> row = layout.picked({0, 2, 3}).reshaped({pixels});

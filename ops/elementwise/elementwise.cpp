@@ -178,9 +178,28 @@ Dim apply(const ElementwiseDef& op, const Dim& x, const Dim& y) {
   return Dim::opaque(schema::EnumNameFunction(op.function), {x, y});
 }
 
+/// Exporters round a size up to a stride in floats. Rounding gives a whole number, and a product with a power
+/// of two is exact, so the stride is known to divide the result.
+std::optional<Dims> whole_element(const NodeView& node) {
+  const Function function = node.attributes<ElementwiseDef>().function;
+  if (product(node.output().shape) != 1) return std::nullopt;
+  if (function == Function::Ceil || function == Function::Floor)
+    return Dims{Dim::opaque(node.output().name, {})};
+  for (int side = 0; function == Function::Mul && side < 2; ++side) {
+    const std::optional<Dims>& whole = node.input(side).elements;
+    const Value& factor = node.input(1 - side);
+    for (std::int64_t stride = 1; whole && factor.is_constant && stride <= 1024; stride *= 2) {
+      if (data_of(node, 1 - side).real(0) == static_cast<double>(stride))
+        return Dims{whole->front() * stride};
+    }
+  }
+  return std::nullopt;
+}
+
 std::optional<Dims> elements(const NodeView& node) {
   const Value& x = node.input(0);
   const Value& y = node.input(node.input_count() - 1);
+  if (is_float(x.dtype)) return whole_element(node);
   if (!x.elements || !y.elements) return std::nullopt;
   Dims result;
   for_each_coordinate(to_shape(node.output().shape), [&](const Shape& at, std::int64_t /*position*/) {

@@ -223,6 +223,28 @@ ValueId rows_read(const NodeView& node, int input, ValueId output_rows) {
   return input == 0 && std::ranges::none_of(resizing_of(node).axes, mixes_rows) ? output_rows : no_value;
 }
 
+int doublings(const NodeView& node) {
+  using schema::Coordinates;
+  using schema::Rounding;
+  const auto [op, axes, activation] = resizing_of(node);
+  const bool centres =
+      op.coordinates == Coordinates::HalfPixel || op.coordinates == Coordinates::PytorchHalfPixel;
+  const bool repeats = centres ? op.rounding == Rounding::PreferFloor || op.rounding == Rounding::PreferCeil
+                               : op.coordinates == Coordinates::Asymmetric && op.rounding == Rounding::Floor;
+  if (op.mode != Interpolation::Nearest || !repeats || activation || node.output().rank() != 4) return 0;
+  for (const int times : {1, 2, 3}) {
+    const auto factor = [&](int axis) { return axis < 2 ? 1 : 1 << times; };
+    Dims doubled = node.input(0).shape;
+    for (const int axis : {2, 3}) doubled[axis] = doubled[axis] * factor(axis);
+    // A scale such as 2.1 may give the same sizes. The ratio of named sizes is not filled in yet.
+    const auto is_whole = [&](const ResizedAxis& axis) {
+      return axis.numerator == axis.denominator || axis.numerator == axis.denominator * factor(axis.axis);
+    };
+    if (doubled == node.output().shape && std::ranges::all_of(axes, is_whole)) return times;
+  }
+  return 0;
+}
+
 OpDef resizing_op(int fewest_inputs, int most_inputs) {
   return {.fewest_inputs = fewest_inputs,
           .most_inputs = most_inputs,
@@ -233,6 +255,7 @@ OpDef resizing_op(int fewest_inputs, int most_inputs) {
           .infer = infer,
           .reference = reference,
           .candidates = {{.name = "resize", .prepare = prepare}},
+          .doublings = doublings,
           .rows_read = rows_read};
 }
 

@@ -105,9 +105,13 @@ void evaluate(const Node& node, Values& values) {
 
 bool infer_elements(const Node& node, Values& values) {
   ops::Value& output = values[node.outputs[0]];
-  if (node.outputs.size() > 1 || is_float(output.dtype)) return false;
+  if (node.outputs.size() > 1) return false;
   std::optional<Dims> elements;
   if (node.def->elements != nullptr) elements = node.def->elements({node, values});
+  if (is_float(output.dtype)) {
+    output.elements = elements;
+    return false;
+  }
   if (node.def->flow == ops::Flow::Copies) elements = copied_elements(node, values);
   if (elements && ops::all_fixed(*elements)) {
     set_contents(output,

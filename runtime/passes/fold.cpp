@@ -131,12 +131,13 @@ void simplify(Graph& graph, bool optimise) {
     return;
   }
   rewrite(graph, {fold_constant, spell_out_batch_norm, fold_into_filters, join_gated_activation,
-                  flatten_channels_last, drop_expand, extend_earlier_concat, join_roll, join_shuffle});
+                  flatten_channels_last, drop_expand, extend_earlier_concat, join_roll, join_shuffle,
+                  drop_doubled_sizes});
   drop_dead_nodes(graph);
   rewrite(graph, {fold_constant, join_reshapes, split_before_transpose, merge_summed_layers,
                   project_own_class, gather_only_slice});
   drop_dead_nodes(graph);
-  rewrite(graph, {fold_constant, fuse_step, step_before_view});
+  rewrite(graph, {fold_constant, fuse_enlarged_operand, fuse_step, step_before_view});
   rewrite(graph, {fold_constant, merge_narrow_siblings});
   drop_dead_nodes(graph);
 }

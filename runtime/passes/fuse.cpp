@@ -33,6 +33,19 @@ std::optional<Function> gated_by(const ops::Step& gate) {
                                                             : std::nullopt;
 }
 
+/// The kernel that could take an elementwise node as a step on this input, or null.
+const Node* taker_of(const Graph& graph, const Node& node, int input) {
+  const std::optional<ops::Step> step = plain_step(graph, &node, input);
+  const Node* producer = step ? sole_producer(graph, node.inputs[input]) : nullptr;
+  if (producer == nullptr) return nullptr;
+  const ops::Value& value = graph.value(node.inputs[input]);
+  const ops::Value& result = graph.value(node.outputs[0]);
+  const bool can = producer->def->takes_epilogue && producer->epilogue.size() < most_steps &&
+                   value.shape == result.shape && (value.dtype == result.dtype || step->gives_bool) &&
+                   holds_exactly(graph, *producer, step->gives_bool);
+  return can ? producer : nullptr;
+}
+
 }  // namespace
 
 std::optional<Edit> join_gated_activation(const Graph& graph, const Node& node) {
@@ -51,22 +64,42 @@ std::optional<Edit> join_gated_activation(const Graph& graph, const Node& node) 
   return std::nullopt;
 }
 
+std::optional<Edit> drop_doubled_sizes(const Graph& graph, const Node& node) {
+  const int times =
+      node.def->doublings != nullptr && node.inputs.size() > 1 ? node.def->doublings(graph.view(node)) : 0;
+  if (times == 0 || !is_float(graph.value(node.inputs[0]).dtype)) return std::nullopt;
+  return Edit{graph, node}.add(make_node(node.name,
+                                         Builder::to_union(schema::UpsamplingDef{.scale = 1 << times}),
+                                         {node.inputs[0]}, node.outputs));
+}
+
+std::optional<Edit> fuse_enlarged_operand(const Graph& graph, const Node& node) {
+  for (int input = 0; node.inputs.size() == 2 && input < 2; ++input) {
+    // Other kernels may see their output through a view, in which the operand's axes are lost.
+    const Node* conv = taker_of(graph, node, input);
+    if (conv == nullptr || conv->op.AsConv() == nullptr) continue;
+    const Node* enlarging = sole_producer(graph, node.inputs[1 - input]);
+    if (enlarging == nullptr || enlarging->def->doublings == nullptr || !enlarging->epilogue.empty() ||
+        graph.value(enlarging->outputs[0]).shape != graph.value(node.outputs[0]).shape)
+      continue;
+    ops::Step step = node.def->as_step(graph.view(node), input);
+    step.operand = enlarging->inputs[0];
+    step.doublings = enlarging->def->doublings(graph.view(*enlarging));
+    if (step.doublings == 0) continue;
+    Node fused = absorbing(absorbing(*conv, *enlarging), node);
+    fused.epilogue.push_back(step);
+    return Edit{graph, node}.remove(*conv).remove(*enlarging).add(std::move(fused));
+  }
+  return std::nullopt;
+}
+
 std::optional<Edit> fuse_step(const Graph& graph, const Node& node) {
-  const ops::Value& result = graph.value(node.outputs[0]);
-  if (node.def->as_step == nullptr || !node.epilogue.empty()) return std::nullopt;
-  const bool gives_bool = node.def->as_step(graph.view(node), 0).gives_bool;
   const Node* best = nullptr;
   int best_input = 0;
   for (int input = 0; input < std::ssize(node.inputs); ++input) {
-    const Node* producer = sole_producer(graph, node.inputs[input]);
-    const ops::Value& value = graph.value(node.inputs[input]);
-    if (producer == nullptr || !producer->def->takes_epilogue || producer->epilogue.size() >= most_steps ||
-        value.shape != result.shape || (value.dtype != result.dtype && !gives_bool) ||
-        !holds_exactly(graph, *producer, gives_bool)) {
-      continue;
-    }
+    const Node* producer = taker_of(graph, node, input);
     // The end of the longer branch takes the step, so that the shorter branch can run beside it.
-    if (best == nullptr || producer->depth > best->depth) {
+    if (producer != nullptr && (best == nullptr || producer->depth > best->depth)) {
       best = producer;
       best_input = input;
     }

@@ -15,6 +15,8 @@ std::optional<Edit> spell_out_batch_norm(const Graph& graph, const Node& node);
 std::optional<Edit> fold_into_filters(const Graph& graph, const Node& node);
 /// x * sigmoid(x) and its like become one function, which can then be fused.
 std::optional<Edit> join_gated_activation(const Graph& graph, const Node& node);
+/// An enlargement that always doubles a map needs no sizes, so the map that it took them from can be fused.
+std::optional<Edit> drop_doubled_sizes(const Graph& graph, const Node& node);
 /// A matrix product of a flattened map takes the map channels-last, with its weights reordered to match.
 std::optional<Edit> flatten_channels_last(const Graph& graph, const Node& node);
 /// An elementwise node broadcasts by itself, and needs no Expand before it.
@@ -39,6 +41,8 @@ std::optional<Edit> project_own_class(const Graph& graph, const Node& node);
 std::optional<Edit> step_before_view(const Graph& graph, const Node& node);
 /// Two narrow pointwise convolutions of one map are one, and two slices of its result.
 std::optional<Edit> merge_narrow_siblings(const Graph& graph, const Node& node);
+/// A convolution's step reads a small map directly, where its operand only repeats that map's pixels.
+std::optional<Edit> fuse_enlarged_operand(const Graph& graph, const Node& node);
 /// An elementwise node becomes a step in the epilogue of the kernel before it.
 std::optional<Edit> fuse_step(const Graph& graph, const Node& node);
 

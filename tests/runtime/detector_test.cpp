@@ -89,8 +89,7 @@ TEST_CASE("a pyramid's upsampling fuses with its sum, and crops and flattening c
   b.output("y",
            b.add(MatMulDef{.transpose_b = true}, {flat, b.constant(seeded({12, 576}, DType::F32, 0, 0.1))}));
   const runtime::Prepared compiled = prepared(b.build());
-  CHECK(kernel_ops(compiled) ==
-        std::vector<std::string>{"Conv", "Conv", "Upsampling", "Conv", "Conv", "MatMul"});
+  CHECK(kernel_ops(compiled) == std::vector<std::string>{"Conv", "Conv", "Conv", "Conv", "MatMul"});
   CHECK(std::ranges::find(compiled.graph.values(), "map", &ops::Value::name)->device.layout.pitches[1] == 1);
   check_against_reference(b.build(), {{{"x", seeded({1, 16, 8, 8})}}});
 }

@@ -56,6 +56,46 @@ TEST_CASE("batch norm folds into the convolution before it, unless that has othe
                 }));
 }
 
+/// A step of a pyramid: the input, resized to a layer's larger result, less that result.
+Model pyramid_step(const ResizeDef& resize, const std::function<Value(Builder&, const Value&)>& sized) {
+  return model_of([&](Builder& b, const Value& x) {
+    const Value lateral = conv(b, sized(b, b.add(UpsamplingDef{.scale = 4}, {x})), 16);
+    return b.add(Sub, {b.add(resize, {x, b.add(ShapeOfDef{}, {lateral})}), lateral});
+  });
+}
+
+TEST_CASE("a convolution reads a map in place of its doubling, and of no other enlargement") {
+  const auto as_it_is = [](Builder& /*b*/, const Value& x) { return x; };
+  const ResizeDef floor{.coordinates = Coordinates::Asymmetric, .rounding = Rounding::Floor};
+  check_becomes({"Upsampling", "Conv"}, pyramid_step(floor, as_it_is));
+  check_becomes({"Upsampling", "Conv"}, pyramid_step({}, as_it_is));
+  const Names unfused{"Upsampling", "Conv", "Resize"};
+  check_becomes(unfused, pyramid_step({.coordinates = Coordinates::Asymmetric}, as_it_is));
+  check_becomes(unfused, pyramid_step({.mode = Interpolation::Linear}, as_it_is));
+  check_becomes(unfused, pyramid_step(floor, [](Builder& b, const Value& x) {
+                  return b.add(SliceDef{}, {x, b.constant(Tensor::of<std::int64_t>({1}, {1})),
+                                            b.constant(Tensor::of<std::int64_t>({1}, {99})),
+                                            b.constant(Tensor::of<std::int64_t>({1}, {3}))});
+                }));
+}
+
+TEST_CASE("a size that is rounded up to a stride in floats is known to be its multiple") {
+  const auto is_multiple = [](float stride) {
+    const Model model = model_of([&](Builder& b, const Value& x) {
+      const Value factor = b.constant(Tensor::of<float>({}, {stride}));
+      const Value height = b.add(
+          CastDef{.to = DType::F32},
+          {b.add(GatherDef{}, {b.add(ShapeOfDef{}, {x}), b.constant(Tensor::of<std::int64_t>({1}, {2}))})});
+      const Value padded = b.add(Mul, {b.add(Ceil, {b.add(Div, {height, factor})}), factor});
+      return b.add(ExpandDef{}, {factor, b.add(CastDef{.to = DType::I64}, {padded})});
+    });
+    const runtime::Prepared compiled = prepared(model);
+    return compiled.graph.value(compiled.graph.outputs()[0].value).shape[0].multiple_of(2);
+  };
+  CHECK(is_multiple(32));
+  CHECK_FALSE(is_multiple(2.5F));
+}
+
 TEST_CASE("a residual and an activation fuse into the longer branch") {
   const Model model = model_of([](Builder& b, const Value& x) {
     const Value main = conv(b, conv(b, x, 16), 16, 3, 2, "main");
