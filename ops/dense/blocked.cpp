@@ -19,14 +19,14 @@ bool fits(const Convolution& problem, const ocl::DeviceInfo& /*device*/) {
 std::optional<Need> need(const Convolution& problem) { return Need{.required = problem.count(Channel) > 4}; }
 
 /// What it makes lies on a work-item's stack.
-bool takes_depthwise(const Convolution& problem, const Convolution& depthwise) {
+bool takes_producer(const Convolution& problem, const Convolution& depthwise) {
   constexpr std::int64_t most_channels = 2048;
   return problem.count(Channel) <= most_channels && Depthwise::can_run_inside(problem, depthwise);
 }
 
 /// A run's input that is made should stay in the nearest cache.
 std::int64_t run_pixels_of(const Convolution& problem) {
-  if (!problem.depthwise) return std::int64_t{16} * tile_pixels;
+  if (!problem.producer) return std::int64_t{16} * tile_pixels;
   return std::lcm(tile_pixels, depthwise_pixels) *
          std::clamp<std::int64_t>(512 / problem.count(Channel), 1, 8);
 }
@@ -42,20 +42,20 @@ ConvolutionKernel prepare(const Convolution& problem, Setup& setup) {
   const std::int64_t vectors = std::max<std::int64_t>(ceil_div(filters, blocks * lanes).value(), 1);
 
   const std::int64_t run_pixels = run_pixels_of(problem);
-  const std::int64_t item_blocks = problem.depthwise ? blocks : 1;
+  const std::int64_t item_blocks = problem.producer ? blocks : 1;
 
   Program program{kernels::blocked, 1};
   program.define("TILE_PIXELS", tile_pixels)
       .define("VECTORS", vectors)
       .define("RUN_PIXELS", run_pixels)
       .define("ITEM_BLOCKS", item_blocks)
-      .define("PIXEL_VECTORS", problem.depthwise ? pieces(problem.count(Channel), lanes) : 0)
+      .define("PIXEL_VECTORS", problem.producer ? pieces(problem.count(Channel), lanes) : 0)
       .lanes({1, lanes})
       .type("PACKED", PackedFilters::dtype_for(problem))
       .target(problem.target);
   const ProgramId id = Depthwise::define_source(program, problem, depthwise_pixels).add_to(setup);
   std::optional<Depthwise> depthwise;
-  if (problem.depthwise) depthwise.emplace(*problem.depthwise, setup);
+  if (problem.producer) depthwise.emplace(*problem.producer, setup);
   const PackedFilters packed = PackedFilters::in_blocks(problem, setup, vectors * lanes, lanes, 1);
   const DeviceTensor zeros = setup.constant(Tensor{problem.input.dtype, {problem.count(Channel)}});
   return [=](const Convolution& planned, PlanRecorder& recorder) {
@@ -64,7 +64,7 @@ ConvolutionKernel prepare(const Convolution& problem, Setup& setup) {
     Launch launch{id, (planned.sets() * runs * (blocks / item_blocks) * planned.count(Group)).value()};
     Depthwise::pass_source(
         launch, planned,
-        depthwise ? std::optional{depthwise->filters(*planned.depthwise, recorder)} : std::nullopt);
+        depthwise ? std::optional{depthwise->filters(*planned.producer, recorder)} : std::nullopt);
     launch.read_flat(zeros).read_flat(packed.get(planned, recorder));
     launch.integers(planned.geometry()).integers({set_pixels, runs, blocks});
     planned.target.pass_to(launch);
@@ -74,6 +74,6 @@ ConvolutionKernel prepare(const Convolution& problem, Setup& setup) {
 
 }  // namespace
 
-Method blocked_method() { return {"blocked", Tier::Cpu, fits, need, prepare, 1, takes_depthwise}; }
+Method blocked_method() { return {"blocked", Tier::Cpu, fits, need, prepare, 1, takes_producer}; }
 
 }  // namespace clarinet::ops

@@ -144,7 +144,7 @@ std::vector<Convolution> lower_conv(const NodeView& node) {
   problem.filters.layout = problem.filters.layout.split(0, group_filters).picked({unit, unit, 0, 1, 2, 3, 4});
   std::ranges::copy(along_y_and_x(conv_window(node)), problem.window.begin());
   if (const Node* producer = node.node().inlined)
-    problem.depthwise = std::make_shared<Convolution>(lower_conv(node.of(*producer))[0]);
+    problem.producer = std::make_shared<Convolution>(lower_conv(node.of(*producer))[0]);
   return {problem};
 }
 

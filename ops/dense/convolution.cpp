@@ -32,7 +32,7 @@ Candidate candidate_for(const Method& method, Lowering lowering) {
       for (std::size_t i = 0; i < kernels.size(); ++i) {
         if (problems[i].pixels() == 0) continue;
         kernels[i](problems[i], recorder);
-        for (const Convolution* each = &problems[i]; each != nullptr; each = each->depthwise.get()) {
+        for (const Convolution* each = &problems[i]; each != nullptr; each = each->producer.get()) {
           Dims factors{each->filters.shape().begin() + Convolution::Group, each->filters.shape().end()};
           factors.push_back(each->pixels());
           recorder.count_products(factors);
@@ -41,9 +41,9 @@ Candidate candidate_for(const Method& method, Lowering lowering) {
     };
   };
   const auto takes_producer = [method, lowering](const NodeView& node, const NodeView& producer) {
-    return method.takes_depthwise != nullptr && node.node().op.AsConv() != nullptr &&
+    return method.takes_producer != nullptr && node.node().op.AsConv() != nullptr &&
            producer.node().op.AsConv() != nullptr &&
-           method.takes_depthwise(lowering.convolutions(node)[0], lowering.convolutions(producer)[0]);
+           method.takes_producer(lowering.convolutions(node)[0], lowering.convolutions(producer)[0]);
   };
   return {method.name, method.tier, fits, wishes, prepare, method.variants, takes_producer};
 }

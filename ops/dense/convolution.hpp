@@ -24,13 +24,17 @@ struct Convolution {
   bool in_half = false;
   /// Whether the input may be broadcast along n or y, which a descriptor cannot express.
   bool repeats_input = false;
-  /// If set, the input is never stored: it is this convolution's result.
-  std::shared_ptr<const Convolution> depthwise = nullptr;
+  /// If set, the input is never stored: it is this convolution's result. That is a depthwise one, whose own
+  /// input may come from a pointwise one, its expansion.
+  std::shared_ptr<const Convolution> producer = nullptr;
 
   std::int64_t count(FilterAxis axis) const { return filters.shape()[axis].value(); }
   Dim sets() const { return filters.shape()[SetN] * filters.shape()[SetY]; }
   Dim pixels() const { return target.shape()[0] * target.shape()[2] * target.shape()[3]; }
   bool is_pointwise() const;
+  const Convolution* expansion() const { return producer ? producer->producer.get() : nullptr; }
+  /// The input of the first of its producers, or else its own.
+  const DeviceTensor& stored_input() const { return producer ? producer->stored_input() : input; }
   /// For the Geometry of geometry.clh.
   Dims geometry() const;
 };
@@ -54,8 +58,8 @@ struct Method {
   std::optional<Need> (*need)(const Convolution&) = nullptr;
   ConvolutionKernel (*prepare)(const Convolution&, Setup&) = nullptr;
   int variants = 1;
-  /// Whether it can compute its input, if that is the result of the second problem. Null means never.
-  bool (*takes_depthwise)(const Convolution&, const Convolution&) = nullptr;
+  /// Whether it can compute its stored input, if that is the result of the second problem. Null means never.
+  bool (*takes_producer)(const Convolution&, const Convolution&) = nullptr;
 };
 
 Method depthwise_method();

@@ -29,7 +29,10 @@ Job job(const Convolution& problem, const DeviceTensor& filters, int pixels) {
 
 ConvolutionKernel prepare(const Convolution& problem, Setup& setup) {
   const ocl::DeviceInfo& device = setup.device();
-  const int lanes = lanes_for(problem.count(Group), widest_lanes(device, problem.target.output.dtype));
+  int lanes = lanes_for(problem.count(Group), widest_lanes(device, problem.target.output.dtype));
+  // A GPU reads a vector that is not aligned one element at a time.
+  const Layout& input = problem.input.layout;
+  while (device.is_gpu && lanes > 1 && input.pitches[1] == 1 && !input.has_rows_along(1, lanes)) lanes /= 2;
   // Sharing loads pays once there are enough work-items to fill the device.
   const std::int64_t enough_pixels =
       device.is_gpu ? std::int64_t{1024} * device.compute_units * lanes / problem.count(Group) : 0;
@@ -65,22 +68,22 @@ bool Depthwise::fits(const Convolution& problem) {
 
 bool Depthwise::can_run_inside(const Convolution& pointwise, const Convolution& depthwise) {
   constexpr std::int64_t most_taps = 25;
-  return pointwise.is_pointwise() && pointwise.count(Group) == 1 && fits(depthwise) &&
+  return !pointwise.producer && pointwise.is_pointwise() && pointwise.count(Group) == 1 && fits(depthwise) &&
          depthwise.count(TapY) * depthwise.count(TapX) <= most_taps && !pointwise.target.live &&
          !depthwise.target.live;
 }
 
 Program& Depthwise::define_source(Program& program, const Convolution& problem, int pixels) {
-  program.define("AFTER_DEPTHWISE", problem.depthwise != nullptr);
-  if (!problem.depthwise) return program.tensor("SRC", problem.input);
-  return define(program, *problem.depthwise, pixels).steps("INNER_", problem.depthwise->target);
+  program.define("AFTER_DEPTHWISE", problem.producer != nullptr);
+  if (!problem.producer) return program.tensor("SRC", problem.input);
+  return define(program, *problem.producer, pixels).steps("INNER_", problem.producer->target);
 }
 
 void Depthwise::pass_source(Launch& launch, const Convolution& problem,
                             const std::optional<DeviceTensor>& filters) {
-  launch.read(problem.depthwise ? problem.depthwise->input : problem.input);
-  if (!problem.depthwise || !filters) return;
-  problem.depthwise->target.pass_operands_to(launch.read(*filters).integers(problem.depthwise->geometry()));
+  launch.read(problem.stored_input());
+  if (!problem.producer || !filters) return;
+  problem.producer->target.pass_operands_to(launch.read(*filters).integers(problem.producer->geometry()));
 }
 
 Depthwise::Depthwise(const Convolution& problem, Setup& setup)
@@ -88,7 +91,7 @@ Depthwise::Depthwise(const Convolution& problem, Setup& setup)
 
 Program& Depthwise::define(Program& program, const Convolution& problem, int pixels) {
   const auto& [y, x] = problem.window;
-  return program.tensor("SRC", problem.input)
+  return program.tensor("SRC", problem.stored_input())
       .tensor("FILTERS", as_map(packing_job(problem).target.output))
       .define("PIXELS", pixels)
       .define("TAPS_Y", y.taps)

@@ -3,7 +3,8 @@
 // into two rings, and the warpgroups multiply. The copy engine supplies the padding and the stride.
 // A box is either what one tap reads or, with its halo, what all do: each tap then starts some rows further
 // in. Defines: WARPGROUPS, each with 64 rows; TILE_FILTERS; CHUNK, the channels of a box; RING_BYTES;
-// MOST_STAGES.
+// MOST_STAGES; HAS_HALO; STEP_TAPS, which share a barrier.
+// One lane's instructions for a step can take longer than the step's products, so both loops are kept short.
 #include "fragments.clh"
 #include "hopper.clh"
 
@@ -16,30 +17,35 @@ typedef struct {
   Divisor box_x, box_y;                       // the pitches of its rows, which are wider with a halo
   Divisor parts, filter_tiles, across, down;  // where tiles are few, each is cut into parts along the sum
   uint tiles, chunks, part_chunks, packed_rows, set_pitch;
-  uint has_halo, step_taps;  // one barrier serves a step
-  uint stages, boxes, box_pitch, box_bytes;
+  uint chunk_steps, stages, boxes, box_pitch, box_bytes;
 } Tiling;
 
-// A place in both rings, and among the taps.
+// A place in both rings, and among the chunks and taps.
 typedef struct {
-  uint stage, parity, box, tap_y, tap_x;
+  uint stage, parity, box, chunk, tap_y, tap_x;
 } Turn;
 
-// Gives whether the step was its chunk's last.
-INLINE bool advance(Turn* turn, const Geometry g, const Tiling t) {
+INLINE void advance(Turn* turn, const Geometry g, const Tiling t) {
   if (++turn->stage == t.stages) turn->stage = 0, turn->parity ^= 1;
-  if ((turn->tap_x += t.step_taps) == g.taps_x) turn->tap_x = 0, ++turn->tap_y;
+  if ((turn->tap_x += STEP_TAPS) == g.taps_x) turn->tap_x = 0, ++turn->tap_y;
   const bool ends_chunk = turn->tap_y == g.taps_y;
-  if (ends_chunk) turn->tap_y = 0;
-  if ((ends_chunk || !t.has_halo) && ++turn->box == t.boxes) turn->box = 0;
-  return ends_chunk;
+  if (ends_chunk) turn->tap_y = 0, ++turn->chunk;
+  if (ends_chunk && ++turn->box == t.boxes) turn->box = 0;
+}
+
+INLINE uint box_at(uint ring, const Turn turn, const Tiling t) {
+  return ring + (HAS_HALO ? turn.box : turn.stage) * t.box_pitch;
 }
 
 INLINE uint filters_at(uint ring, const Turn turn, const Tiling t) {
-  return ring + t.boxes * t.box_pitch + turn.stage * t.step_taps * BLOCK_BYTES;
+  return ring + t.boxes * t.box_pitch + turn.stage * STEP_TAPS * BLOCK_BYTES;
 }
 
 INLINE uint first_chunk_of(uint tile, const Tiling t) { return take_digit(&tile, t.parts) * t.part_chunks; }
+
+INLINE uint steps_from(uint first_chunk, const Tiling t) {
+  return min(t.part_chunks, t.chunks - first_chunk) * t.chunk_steps;
+}
 
 INLINE Coord corner_of(uint tile, const Tiling t) {
   take_digit(&tile, t.parts);
@@ -58,20 +64,20 @@ INLINE void copy_tiles(uint ring, uint full, uint empty, global const uint* desc
     const Coord corner = corner_of(tile, t);
     const int first_channel = g.groups > 1 ? corner.on[1] / g.filters * g.channels : 0;
     const uint filter_bytes = min((uint)TILE_FILTERS, t.packed_rows - corner.on[1]) * ROW_BYTES;
-    const uint first = first_chunk_of(tile, t), end = min(first + t.part_chunks, t.chunks);
+    turn.chunk = first_chunk_of(tile, t);
     global const ushort* filters = packed + (corner.on[0] * sets_down + corner.on[2]) * t.set_pitch +
-                                   (first * g.taps_y * g.taps_x * t.packed_rows + corner.on[1]) * CHUNK;
-    ROLLED for (uint chunk = first; chunk < end; chunk += advance(&turn, g, t)) {
+                                   (turn.chunk * g.taps_y * g.taps_x * t.packed_rows + corner.on[1]) * CHUNK;
+    ROLLED for (uint steps = steps_from(turn.chunk, t); steps > 0; --steps, advance(&turn, g, t)) {
       const uint landed = full + 8 * turn.stage;
-      const bool needs_box = !t.has_halo || turn.tap_y + turn.tap_x == 0;
-      const Coord from = under_tap(corner, first_channel + chunk * CHUNK, turn.tap_y, turn.tap_x, g);
+      const bool needs_box = !HAS_HALO || turn.tap_y + turn.tap_x == 0;
+      const Coord from = under_tap(corner, first_channel + turn.chunk * CHUNK, HAS_HALO ? 0 : turn.tap_y,
+                                   HAS_HALO ? 0 : turn.tap_x, g);
       await(empty + 8 * turn.stage, turn.parity, expired);
-      arrive_expecting(landed, t.step_taps * filter_bytes + (needs_box ? t.box_bytes : 0));
-      ROLLED for (uint tap = 0; tap < t.step_taps; ++tap, filters += t.packed_rows * CHUNK)
-          copy_bytes(filters_at(ring, turn, t) + tap * BLOCK_BYTES, filters, filter_bytes, landed);
+      arrive_expecting(landed, STEP_TAPS * filter_bytes + (needs_box ? t.box_bytes : 0));
+      UNROLL for (uint tap = 0; tap < STEP_TAPS; ++tap, filters += t.packed_rows * CHUNK)
+          copy_weights(filters_at(ring, turn, t) + tap * BLOCK_BYTES, filters, filter_bytes, landed);
       if (needs_box)
-        copy_box(ring + turn.box * t.box_pitch, descriptor, from.on[1], from.on[3], from.on[2], from.on[0],
-                 landed);
+        copy_box(box_at(ring, turn, t), descriptor, from.on[1], from.on[3], from.on[2], from.on[0], landed);
     }
   }
 }
@@ -142,29 +148,29 @@ kernel void hopper(global const uint* descriptor, long descriptor_offset, global
     prefetch_stretch(packed, next_weights, COPIER);
     Turn turn = {0, 0};
     for (uint tile = GROUP_NUMBER; tile < t.tiles; tile += GROUP_COUNT) {
-      const uint first = first_chunk_of(tile, t), end = min(first + t.part_chunks, t.chunks);
+      const uint first = first_chunk_of(tile, t);
       float sums[TILE_FILTERS / 2];
       start_sums(sums, TILE_FILTERS / 32, pixels_of(tile, t, live), TARGET);
       // A branch here would make the compiler wait for each product.
       UNROLL for (int i = 0; i < TILE_FILTERS / 2; ++i) sums[i] = first == 0 ? sums[i] : 0;
       SUMS_ARE_READY(TILE_FILTERS, sums);
       uint in_use = 0;
-      ROLLED for (uint chunk = first; chunk < end; chunk += advance(&turn, g, t)) {
+      ROLLED for (uint steps = steps_from(first, t); steps > 0; --steps, advance(&turn, g, t)) {
         const uint row = 64 * warpgroup +
-                         t.has_halo * (turn.tap_y * g.dilation_y * t.box_x.value + turn.tap_x * g.dilation_x);
-        uint a = ring + turn.box * t.box_pitch + row * ROW_BYTES, b = filters_at(ring, turn, t),
-             taps = t.step_taps;
+                         HAS_HALO * (turn.tap_y * g.dilation_y * t.box_x.value + turn.tap_x * g.dilation_x);
+        const uint a = box_at(ring, turn, t) + row * ROW_BYTES, b = filters_at(ring, turn, t);
         await(full + 8 * turn.stage, turn.parity, &expired);
-        ROLLED do {
-          BEGIN_PRODUCTS();
+        BEGIN_PRODUCTS();
+        UNROLL for (int tap = 0; tap < STEP_TAPS; ++tap) {
           UNROLL for (int part = 0; part < CHUNK / 16; ++part) START_PRODUCT(
-              TILE_FILTERS, sums, matrix_at(a, ROW_BYTES) + 2 * part, matrix_at(b, ROW_BYTES) + 2 * part);
+              TILE_FILTERS, sums, matrix_at(a + tap * g.dilation_x * ROW_BYTES, ROW_BYTES) + 2 * part,
+              matrix_at(b + tap * BLOCK_BYTES, ROW_BYTES) + 2 * part);
+          if (tap > 0) continue;
           COMMIT_PRODUCTS();
           AWAIT_PRODUCTS(1);
           if (in_use && id % 32 == 0) arrive(in_use);
-          in_use = 0, a += g.dilation_x * ROW_BYTES, b += BLOCK_BYTES;
         }
-        while (--taps > 0);
+        if (STEP_TAPS > 1) COMMIT_PRODUCTS();
         in_use = empty + 8 * turn.stage;
       }
       AWAIT_PRODUCTS(0);

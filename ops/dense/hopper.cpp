@@ -81,27 +81,32 @@ Patch best_patch(const Sized& sized, std::int64_t rows, bool has_halo) {
   return best;
 }
 
+/// With a halo, a row of narrow blocks of filters makes one step.
+std::int64_t step_taps_of(const Convolution& problem, const Form& form, const Tile& tile, bool has_halo) {
+  const std::int64_t taps = problem.window[1].taps;
+  const int longest_step = std::min(24 << 10, tile.ring_bytes() / 5);
+  return has_halo && taps * tile.filters * 2 * form.chunk <= longest_step ? taps : 1;
+}
+
 /// How a work-group's local memory is shared out between the two rings.
 struct Tiling {
   Patch patch;
   bool has_halo = false;
-  std::int64_t step_taps = 1;
+  std::int64_t step_taps;
   /// Fewer than 2 if they do not fit.
   std::int64_t stages = 0;
   std::int64_t boxes = 0;
   std::int64_t box_pitch = 0;
 
   Tiling(const Sized& sized, const Tile& tile, bool with_halo)
-      : patch{best_patch(sized, tile.rows(), with_halo)}, has_halo{with_halo} {
+      : patch{best_patch(sized, tile.rows(), with_halo)},
+        has_halo{with_halo},
+        step_taps{step_taps_of(sized.problem, sized.form, tile, with_halo)} {
     const auto& [down, across] = sized.problem.window;
     const std::int64_t row_bytes = std::int64_t{2} * sized.form.chunk;
     const std::int64_t last_start = has_halo ? (down.span() - 1) * patch.box_x + across.span() - 1 : 0;
     box_pitch = pieces(std::max(patch.box_rows(), last_start + tile.rows()) * row_bytes, 1024) * 1024;
-    constexpr std::int64_t longest_step = 24 << 10;
     const std::int64_t block_bytes = tile.filters * row_bytes;
-    if (has_halo &&
-        across.taps * block_bytes <= std::min(longest_step, (tile.ring_bytes() - 2 * box_pitch) / 3))
-      step_taps = across.taps;
     const std::int64_t box_steps = has_halo ? sized.taps() / step_taps : 1;
     for (std::int64_t count = 2; count <= most_stages && patch.count > 0; ++count) {
       const std::int64_t room = (tile.ring_bytes() - count * box_pitch) / (step_taps * block_bytes);
@@ -112,22 +117,22 @@ struct Tiling {
 };
 
 double nanoseconds(const Sized& sized, const Tile& tile, const Tiling& tiling, std::int64_t parts) {
-  constexpr double launch = 6410;
-  constexpr double tile_start = 476;
-  constexpr double copy_latency = 632;
-  constexpr double per_tap = 92.8;
-  constexpr double per_filter = 2.95;
-  constexpr double per_sum = 0.0267;
-  constexpr double per_result_byte = 0.006;
-  constexpr double shared_epilogue = 1.82;
-  constexpr double narrow_cost = 28.5;
-  constexpr double narrow_slope = 0.721;
-  constexpr double products_per_ns = 3690;
-  constexpr double unit_bytes_per_ns = 244;
-  constexpr double cache_bytes_per_ns = 13500;
-  constexpr double memory_bytes_per_ns = 3350;
-  constexpr double join_latency = 1800;
-  constexpr double join_bytes_per_ns = 70;
+  constexpr double launch = 4520;
+  constexpr double tile_start = 511;
+  constexpr double copy_latency = 540;
+  constexpr double per_tap = 20.7;
+  constexpr double per_filter = 7.77;
+  constexpr double per_sum = 0.0154;
+  constexpr double per_result_byte = 0.0108;
+  constexpr double shared_epilogue = 1.5;
+  constexpr double narrow_cost = 50.1;
+  constexpr double narrow_slope = 0.385;
+  constexpr double products_per_ns = 3680;
+  constexpr double unit_bytes_per_ns = 721;
+  constexpr double cache_bytes_per_ns = 12400;
+  constexpr double memory_bytes_per_ns = 3910;
+  constexpr double join_latency = 1040;
+  constexpr double join_bytes_per_ns = 108;
   if (tiling.stages < 2) return std::numeric_limits<double>::infinity();
   const std::int64_t count = tiling.patch.count * pieces(sized.output[1], tile.filters) * parts;
   const std::int64_t per_unit = pieces(count, sized.compute_units);
@@ -184,14 +189,23 @@ Dims boxes_of(const Convolution& problem, const Patch& patch, int chunk) {
   return boxes;
 }
 
-Run prepare(const Tile& tile, bool wants_halo, const Convolution& example, const Form& form, Setup& setup) {
+ProgramId add_program(const Tile& tile, bool has_halo, const Convolution& example, const Form& form,
+                      Setup& setup) {
   Program program{kernels::hopper, tile.group_size()};
   program.define("WARPGROUPS", tile.warpgroups)
       .define("TILE_FILTERS", tile.filters)
       .define("RING_BYTES", tile.ring_bytes())
       .define("MOST_STAGES", most_stages)
+      .define("HAS_HALO", has_halo)
+      .define("STEP_TAPS", step_taps_of(example, form, tile, has_halo))
       .option(fmt::format("-cl-nv-maxrregcount={}", tile.registers()));
-  return [tile, wants_halo, id = form.define(program, example.target, tile.filters).add_to(setup),
+  return form.define(program, example.target, tile.filters).add_to(setup);
+}
+
+Run prepare(const Tile& tile, bool wants_halo, const Convolution& example, const Form& form, Setup& setup) {
+  // A halo that does not fit is never chosen, but may be forced.
+  return [tile, wants_halo, wanted = add_program(tile, wants_halo, example, form, setup),
+          fallback = add_program(tile, wants_halo && !setup.forced_variant(), example, form, setup),
           describing = Program{kernels::hopper_describe, 1}.add_to(setup)](
              const Sized& sized, const Filters& filters, PlanRecorder& recorder) {
     Tiling tiling{sized, tile, wants_halo};
@@ -213,9 +227,10 @@ Run prepare(const Tile& tile, bool wants_halo, const Convolution& example, const
                          pieces(sized.output[2], patch.y)});
     words.insert(words.end(),
                  {count, sized.form.chunks(), pieces(sized.form.chunks(), parts), sized.form.packed_rows(),
-                  filters.set_pitch, tiling.has_halo ? 1 : 0, tiling.step_taps, tiling.stages, tiling.boxes,
+                  filters.set_pitch, sized.taps() / tiling.step_taps, tiling.stages, tiling.boxes,
                   tiling.box_pitch, patch.box_rows() * 2 * sized.form.chunk});
-    Launch launch{id, std::min(count, std::int64_t{sized.compute_units} * tile.resident)};
+    Launch launch{tiling.has_halo ? wanted : fallback,
+                  std::min(count, std::int64_t{sized.compute_units} * tile.resident)};
     launch.read_flat(descriptor).read_flat(problem.input).read_weights(filters.packed);
     const std::int64_t joined = parts > 1 ? count : 0;
     launch.write_flat(recorder.scratch(DType::F32, {joined, tile.rows(), tile.filters}));
@@ -234,7 +249,10 @@ std::vector<Variant> hopper_variants() {
       const auto suits = [=](const Convolution& problem, const Form& form, bool is_forced) {
         const auto& [down, across] = problem.window;
         const bool taps_overlap = down.stride == 1 && across.stride == 1 && down.taps * across.taps > 1;
-        return !problem.depthwise && form.suits(tile.filters, is_forced) && (!has_halo || taps_overlap);
+        // Each tile is one more program where sizes are not fixed.
+        const bool is_of_use = tile.filters != 192 || form.packed_rows() % 192 == 0 || is_forced;
+        return !problem.producer && is_of_use && form.suits(tile.filters, is_forced) &&
+               (!has_halo || taps_overlap);
       };
       variants.push_back({suits,
                           [=](const Sized& sized) {

@@ -23,11 +23,19 @@ std::optional<Need> need(const Convolution& problem) {
   return Need{.alignment = lanes, .dtype = DType::F16};
 }
 
-/// A wide layer computes its input again for each of its tiles of filters, which only a saved launch repays.
-bool takes_depthwise(const Convolution& problem, const Convolution& depthwise) {
+/// A wide layer computes its input again for each of its tiles of filters, and an expansion is computed about
+/// six times over. Unless those are narrow, only a saved launch repays that.
+bool takes_producer(const Convolution& problem, const Convolution& producer) {
   constexpr std::int64_t few_pixels = 1024;
-  const std::int64_t most_filters = below(problem.pixels(), few_pixels) ? 320 : 64;
-  return problem.count(Filter) <= most_filters && Depthwise::can_run_inside(problem, depthwise);
+  const bool is_small = below(problem.pixels(), few_pixels);
+  if (!problem.producer)
+    return problem.count(Filter) <= (is_small ? 320 : 64) && Depthwise::can_run_inside(problem, producer);
+  const auto& [down, across] = problem.producer->window;
+  return problem.expansion() == nullptr && down.taps <= 3 && across.span() <= 3 && across.stride <= 2 &&
+         producer.in_half && producer.is_pointwise() && producer.count(Group) == 1 && !producer.target.live &&
+         producer.input.dtype == DType::F16 && producer.input.layout.has_rows_along(1, lanes) &&
+         producer.count(Channel) % lanes == 0 && producer.count(Channel) > 0 &&
+         producer.count(Channel) <= (is_small ? 64 : 32);
 }
 
 Job packing_job(const Convolution& problem, const Form& form) {
@@ -36,6 +44,11 @@ Job packing_job(const Convolution& problem, const Form& form) {
           .target = PackedFilters::packed_target(problem, {sets[SetN], sets[SetY], form.chunks(), form.taps_y,
                                                            form.taps_x, form.packed_rows(), form.chunk}),
           .parameters = {form.merged_groups, form.folded_channels, form.folded_rows, form.result_lanes}};
+}
+
+PackedFilters packed_as(const Form& form, const Convolution& problem, Setup& setup) {
+  return {problem, setup, kernels::pack_swizzled, Walk{{6, 5, 4, 3, 2, 1, 0}, lanes},
+          [form](const Convolution& given) { return packing_job(given, form); }};
 }
 
 /// For fold_rows.cl.
@@ -68,8 +81,9 @@ Convolution over_folded_rows(Convolution problem, const Form& form, const Device
 /// A pointwise convolution with all its pixels in one row, which no patch fits badly. Empty if a layout
 /// forbids it.
 std::optional<Convolution> in_one_row(Convolution problem) {
-  bool possible = problem.is_pointwise() && problem.sets() == 1 && !problem.depthwise &&
-                  std::ranges::none_of(problem.target.steps, [](const auto& bound) { return bound.step.doublings > 0; });
+  bool possible =
+      problem.is_pointwise() && problem.sets() == 1 && !problem.producer &&
+      std::ranges::none_of(problem.target.steps, [](const auto& bound) { return bound.step.doublings > 0; });
   const Dim pixels = problem.pixels();
   const auto flatten = [&](const Layout& layout) {
     const std::optional<Layout> row = layout.picked({0, 2, 3}).reshaped({pixels});
@@ -107,7 +121,7 @@ class TensorCoreKernel {
   TensorCoreKernel(const Convolution& original, Setup& setup, Tier tier)
       : variants_{variants_of(tier)}, form_{original}, compute_units_{setup.device().compute_units} {
     Convolution problem = original;
-    if (problem.depthwise) depthwise_.emplace(*problem.depthwise, setup);
+    if (problem.producer) depthwise_.emplace(*problem.producer, setup);
     if (form_.folded_channels != 0) {
       const Job job = staging_job(problem, form_);
       staging_.emplace(job_program(kernels::fold_rows, setup).define("CHANNELS", form_.folded_channels), job,
@@ -127,15 +141,20 @@ class TensorCoreKernel {
       });
     });
     form_ = Form{original, variants_[built_[0]].longest_chunk};
-    packed_.emplace(original, setup, kernels::pack_swizzled, Walk{{6, 5, 4, 3, 2, 1, 0}, lanes},
-                    [form = form_](const Convolution& given) { return packing_job(given, form); });
+    packed_ = packed_as(form_, original, setup);
+    if (const Convolution* expansion = problem.expansion()) {
+      Form form{*expansion, form_.chunk};
+      form.result_lanes = lanes;
+      expansion_ = packed_as(form, *expansion, setup);
+    }
     for (const int variant : built_) runs_[variant] = variants_[variant].prepare(problem, form_, setup);
   }
 
   void operator()(const Convolution& original, PlanRecorder& recorder) const {
     Filters filters{packed_->get(original, recorder)};
     if (original.sets() != 1) filters.set_pitch = filters.packed.layout.pitches[SetY];
-    if (depthwise_) filters.depthwise = depthwise_->filters(*original.depthwise, recorder);
+    if (depthwise_) filters.depthwise = depthwise_->filters(*original.producer, recorder);
+    if (expansion_) filters.expansion = expansion_->get(*original.expansion(), recorder);
     Convolution problem = one_row_ ? in_one_row(original).value_or(original) : original;
     if (staging_) {
       Job job = staging_job(problem, form_);
@@ -161,6 +180,7 @@ class TensorCoreKernel {
   int compute_units_;
   std::optional<PackedFilters> packed_;
   std::optional<Depthwise> depthwise_;
+  std::optional<PackedFilters> expansion_;
   std::optional<JobKernel> staging_;
   bool one_row_ = false;
   std::vector<int> built_;
@@ -172,7 +192,7 @@ Method method(const char* name) {
   const auto prepare = [](const Convolution& problem, Setup& setup) -> ConvolutionKernel {
     return TensorCoreKernel{problem, setup, tier};
   };
-  return {name, tier, fits, need, prepare, static_cast<int>(variants_of(tier).size()), takes_depthwise};
+  return {name, tier, fits, need, prepare, static_cast<int>(variants_of(tier).size()), takes_producer};
 }
 
 }  // namespace
@@ -196,7 +216,7 @@ Form::Form(const Convolution& problem, int longest_chunk)
     group_channels = folded_channels * folded_rows * std::exchange(taps_x, 1);
   }
   chunk = group_channels <= 32 ? 32 : longest_chunk;
-  if (problem.depthwise) return;
+  if (problem.producer) return;
   const DeviceTensor& output = problem.target.output;
   result_lanes = std::min(lanes, static_cast<int>(16 / size_of(output.dtype)));
   while (result_lanes > 1 && !output.layout.has_rows_along(1, result_lanes)) result_lanes /= 2;

@@ -64,11 +64,12 @@ inline double real(std::int64_t value) { return static_cast<double>(value); }
 /// How long stretches of work take that mostly run beside each other.
 double overlapped(std::initializer_list<double> times);
 
-/// The packed filters, and those of the depthwise convolution that makes the input, if any.
+/// The packed filters, and those of the convolutions that make the input, if any.
 struct Filters {
   DeviceTensor packed;
   Dim set_pitch;
   std::optional<DeviceTensor> depthwise;
+  std::optional<DeviceTensor> expansion;
 };
 
 using Run = std::function<void(const Sized&, const Filters&, PlanRecorder&)>;
@@ -76,7 +77,7 @@ using Run = std::function<void(const Sized&, const Filters&, PlanRecorder&)>;
 /// One kernel with one shape of tile.
 struct Variant {
   std::function<bool(const Convolution&, const Form&, bool is_forced)> suits;
-  /// By a model that is fitted to sweep_variants on the H100. Infinite if these sizes rule it out.
+  /// By a model that is fitted to each variant's times on the H100. Infinite if these sizes rule it out.
   std::function<double(const Sized&)> nanoseconds;
   std::function<Run(const Convolution&, const Form&, Setup&)> prepare;
   /// The chunk that it is fastest with.

@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <ranges>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "runtime/passes/passes.hpp"
 
@@ -69,19 +69,21 @@ void choose_kernels(Graph& graph, const ocl::DeviceInfo& device, const std::stri
 }
 
 void inline_producers(Graph& graph) {
-  std::unordered_set<const ops::Node*> inlined;
+  std::unordered_map<const Node*, Node*> takers;
   for (Node& node : std::views::reverse(graph.nodes())) {
-    if (inlined.contains(&node)) {
+    Node& taker = *takers.try_emplace(&node, &node).first->second;
+    if (&taker != &node) {
       node.candidate = nullptr;
       node.is_inlined = true;
     }
-    const Node* producer = node.candidate != nullptr && node.candidate->takes_producer
+    const Node* producer = taker.candidate != nullptr && taker.candidate->takes_producer
                                ? sole_producer(graph, node.inputs[0])
                                : nullptr;
     if (producer != nullptr && producer->candidate != nullptr && producer->segment == node.segment &&
-        node.candidate->takes_producer(graph.view(node), graph.view(*producer))) {
-      inlined.insert(node.inlined = producer);
-      node.fused.push_back(producer->name);
+        taker.candidate->takes_producer(graph.view(taker), graph.view(*producer))) {
+      node.inlined = producer;
+      takers[producer] = &taker;
+      taker.fused.push_back(producer->name);
     }
   }
 }

@@ -23,8 +23,8 @@ class Preparer final : public ops::Setup, ops::Recorder {
     prepared_.nodes.push_back({&node});
     prepared_.nodes.back().kernel = node.candidate->prepare(graph.view(node), *this);
     std::vector<ValueId> read_in_runs = node.reads();
-    if (node.inlined != nullptr)
-      std::ranges::copy(graph.producer(node.inputs[0])->reads(), std::back_inserter(read_in_runs));
+    for (const ops::Node* each = &node; each->inlined != nullptr; each = each->inlined)
+      std::ranges::copy(graph.producer(each->inputs[0])->reads(), std::back_inserter(read_in_runs));
     const auto drop_one = [&](ValueId id) { read_in_runs.erase(std::ranges::find(read_in_runs, id)); };
     for (const ValueId id : read_at_load_) drop_one(id);
     for (int i = 0; i < std::ssize(node.inputs); ++i) {

@@ -199,9 +199,10 @@ TEST_CASE("convolution: a depthwise layer runs inside the pointwise one after it
     const Value x = b.input("x", DType::F16, {2, channels, 9, 13}, Format::Byxf);
     const Value inner = b.add(ConvDef{.strides = {stride, stride}, .pads = {1, 2, 1, 0}, .groups = channels},
                               {x, weights_of({channels, 1, taps, taps}), weights_of({channels})}, "inner");
-    b.output("y",
-             b.add(ConvDef{},
-                   {b.add(Function::HardSwish, {inner}), weights_of({72, channels, 1, 1}), weights_of({72})}),
+    // Past the last channel, a vector's lanes divide 0 by 0.
+    const Value divisors = b.add(Function::Exp, {weights_of({channels, 1, 1})});
+    const Value divided = b.add(Function::Div, {b.add(Function::HardSwish, {inner}), divisors});
+    b.output("y", b.add(ConvDef{}, {divided, weights_of({72, channels, 1, 1}), weights_of({72})}),
              Format::Byxf);
     const Trial trial{
         .settings = {.forced_candidate = has_mma() ? "mma" : "blocked", .forced_variant = variant},
@@ -210,6 +211,44 @@ TEST_CASE("convolution: a depthwise layer runs inside the pointwise one after it
         check_against_reference(b.build(), {{{"x", seeded({2, channels, 9, 13}, DType::F16)}}}, trial)
             .describe();
     CHECK(std::ranges::find(nodes, "inner", &NodeDescription::name)->kernel == "fused");
+  }
+}
+
+TEST_CASE("convolution: on tensor cores, so does the narrow layer that expands its input") {
+  if (!has_mma()) return report_skip("the device is no NVIDIA GPU from sm_80");
+  const struct {
+    const char* why;
+    std::int64_t channels;
+    int expanded;
+    int stride;
+    bool is_fused;
+  } cases[] = {{"half a step", 16, 96, 2, true},
+               {"two steps", 56, 200, 1, true},
+               {"ragged", 24, 67, 1, true},
+               {"too wide", 72, 96, 1, false}};
+  // The last variants are those that take a depthwise layer.
+  for (int variant = variants_of("mma") - 3; variant < variants_of("mma"); ++variant) {
+    for (const auto& [why, channels, expanded, stride, is_fused] : cases) {
+      INFO(std::string{why}, ", variant ", variant);
+      Builder b;
+      const auto weights_of = [&](const Shape& shape) {
+        return b.constant(seeded(shape, DType::F16, 1, 0.25));
+      };
+      const Value x = b.input("x", DType::F16, {2, channels, 9, 13}, Format::Byxf);
+      Value y =
+          b.add(ConvDef{}, {x, weights_of({expanded, channels, 1, 1}), weights_of({expanded})}, "first");
+      // An operand with pixels of its own must not be read in the padding.
+      y = b.add(Function::Relu, {b.add(Function::Add, {y, weights_of({9, 13})})});
+      y = b.add(ConvDef{.strides = {stride, stride}, .pads = {1, 2, 1, 0}, .groups = expanded},
+                {y, weights_of({expanded, 1, 3, 3}), weights_of({expanded})});
+      b.output("y", b.add(ConvDef{}, {y, weights_of({40, expanded, 1, 1})}), Format::Byxf);
+      const auto nodes =
+          check_against_reference(
+              b.build(), {{{"x", seeded({2, channels, 9, 13}, DType::F16)}}},
+              {.settings = {.forced_candidate = "mma", .forced_variant = variant}, .tolerance = 4e-3})
+              .describe();
+      CHECK((std::ranges::find(nodes, "first", &NodeDescription::name)->kernel == "fused") == is_fused);
+    }
   }
 }
 
