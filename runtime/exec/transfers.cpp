@@ -34,7 +34,7 @@ void stage(std::byte* to, const std::byte* from, std::size_t bytes) {
 void stage_and_send(std::byte* to, std::span<const std::byte> from,
                     const std::function<void(std::size_t start, std::size_t size)>& send) {
   constexpr std::size_t piece_bytes = std::size_t{1} << 20;
-  constexpr std::size_t most_helpers = 4;
+  constexpr std::size_t most_helpers = 7;
   const std::size_t pieces = (from.size() + piece_bytes - 1) / piece_bytes;
   const auto size_of_piece = [&](std::size_t piece) {
     return std::min(piece_bytes, from.size() - piece * piece_bytes);
@@ -50,7 +50,7 @@ void stage_and_send(std::byte* to, std::span<const std::byte> from,
     return true;
   };
   static const std::size_t half_the_cores = std::thread::hardware_concurrency() / 2;
-  std::vector<std::jthread> helpers(std::min({most_helpers, pieces / 3, half_the_cores}));
+  std::vector<std::jthread> helpers(std::min({most_helpers, from.size() / piece_bytes / 2, half_the_cores}));
   for (std::jthread& helper : helpers)
     helper = std::jthread{[&] {
       while (stage_one()) {
