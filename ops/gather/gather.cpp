@@ -44,6 +44,12 @@ Kernel prepare(const NodeView& node, Setup& setup) {
   return single_job(node, setup, program, walk, job);
 }
 
+ValueId rows_read(const NodeView& node, int input, ValueId output_rows) {
+  const schema::GatherDef* op = node.node().op.AsGather();
+  const bool keeps_rows = op != nullptr && checked_axis(op->axis, node.input(0).shape.size()) > 0;
+  return keeps_rows ? rows_of_first_input(node, input, output_rows) : no_value;
+}
+
 }  // namespace
 
 const OpDef& gather_op() {
@@ -54,7 +60,8 @@ const OpDef& gather_op() {
                         .takes_epilogue = true,
                         .infer = infer,
                         .reference = reference,
-                        .candidates = {{.name = "gather", .prepare = prepare}}};
+                        .candidates = {{.name = "gather", .prepare = prepare}},
+                        .rows_read = rows_read};
   return op;
 }
 

@@ -124,7 +124,7 @@ std::optional<Edit> fold_into_filters(const Graph& graph, const Node& node) {
   return edit.remove(*conv).add(std::move(folded));
 }
 
-void simplify(Graph& graph, bool optimise) {
+void simplify(Graph& graph, bool optimise, bool for_gpu) {
   drop_dead_nodes(graph);
   if (!optimise) {
     rewrite(graph, {spell_out_batch_norm});
@@ -134,6 +134,7 @@ void simplify(Graph& graph, bool optimise) {
                   flatten_channels_last, drop_expand, extend_earlier_concat, join_roll, join_shuffle,
                   drop_doubled_sizes});
   drop_dead_nodes(graph);
+  if (for_gpu) rewrite(graph, {fold_constant, merge_phases});
   rewrite(graph, {fold_constant, join_reshapes, split_before_transpose, merge_summed_layers,
                   project_own_class, gather_only_slice});
   drop_dead_nodes(graph);

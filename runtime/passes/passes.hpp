@@ -35,6 +35,8 @@ std::optional<Edit> join_reshapes(const Graph& graph, const Node& node);
 std::optional<Edit> split_before_transpose(const Graph& graph, const Node& node);
 /// The sum of two pointwise convolutions is one over their inputs, side by side.
 std::optional<Edit> merge_summed_layers(const Graph& graph, const Node& node);
+/// On a GPU, a small transposed convolution is one convolution and a gather.
+std::optional<Edit> merge_phases(const Graph& graph, const Node& node);
 /// A mask head's last layer computes only each row's own class.
 std::optional<Edit> project_own_class(const Graph& graph, const Node& node);
 /// An elementwise node moves before a reshape or a transpose, if a kernel there can take it as a step.
@@ -47,7 +49,7 @@ std::optional<Edit> fuse_enlarged_operand(const Graph& graph, const Node& node);
 std::optional<Edit> fuse_step(const Graph& graph, const Node& node);
 
 /// All of the above. Without `optimise`, only what is needed for every node to have a kernel.
-void simplify(Graph& graph, bool optimise);
+void simplify(Graph& graph, bool optimise, bool for_gpu);
 
 /// Decides the type that each value is stored in.
 void assign_storage_types(Graph& graph, const CompileOptions& options);

@@ -27,6 +27,13 @@ ValueId Edit::constant(Tensor contents) {
   return id;
 }
 
+ValueId Edit::compute(Node node) {
+  const ValueId id = new_value();
+  node.outputs = {id};
+  add(std::move(node));
+  return id;
+}
+
 Graph::Position Edit::apply_to(Graph& graph) && {
   for (int i = 0; i < new_values_; ++i)
     graph.add_value(fmt::format("{}:{}", matched_->name, graph.values().size()));

@@ -22,10 +22,9 @@ class Edit {
   ValueId constant(Tensor contents);
   template <class Op>
   ValueId compute(Op op, std::vector<ValueId> inputs) {
-    const ValueId id = new_value();
-    add(make_node(matched_->name, Builder::to_union(std::move(op)), std::move(inputs), {id}));
-    return id;
+    return compute(make_node(matched_->name, Builder::to_union(std::move(op)), std::move(inputs), {}));
   }
+  ValueId compute(Node node);
   ValueId compute(schema::Function function, std::vector<ValueId> inputs) {
     return compute(schema::ElementwiseDef{.function = function}, std::move(inputs));
   }

@@ -129,7 +129,8 @@ Prepared prepare(Graph graph, ocl::DeviceInfo device, const Settings& settings, 
   if (settings.options.portable) device.nvidia_sm = 0;
   if (!settings.options.hopper) device.nvidia_sm = std::min(device.nvidia_sm, 80);
   if (settings.adjust_device) settings.adjust_device(device);
-  simplify(graph, settings.optimise);
+  // A forced candidate is to meet the operator as it is.
+  simplify(graph, settings.optimise, device.is_gpu && settings.forced_candidate.empty());
   assign_storage_types(graph, settings.options);
   choose_kernels(graph, device, settings.forced_candidate);
   assign_layouts(graph);

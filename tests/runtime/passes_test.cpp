@@ -96,6 +96,32 @@ TEST_CASE("a size that is rounded up to a stride in floats is known to be its mu
   CHECK_FALSE(is_multiple(2.5F));
 }
 
+TEST_CASE("on a GPU, the phases of a small transposed convolution are one convolution") {
+  const struct {
+    const char* why;
+    ConvTransposeDef op;
+    Shape filters;
+    bool merges;
+  } cases[] = {
+      {"doubling", {.strides = {2, 2}, .pads = {1, 1, 1, 1}}, {6, 8, 4, 4}, true},
+      {"ragged", {.strides = {3, 2}, .pads = {0, 2, 3, 0}, .output_padding = {2, 1}}, {6, 5, 4, 3}, true},
+      {"past the last tap", {.strides = {2, 2}, .output_padding = {1, 1}}, {6, 8, 2, 2}, true},
+      {"dilated", {.strides = {2, 2}, .dilations = {3, 1}}, {6, 8, 2, 2}, false}};
+  const auto as_gpu = [](ocl::DeviceInfo& info) { info.is_gpu = true; };
+  for (const auto& [why, op, filters, merges] : cases) {
+    INFO(std::string{why});
+    Builder b;
+    const Value x = b.input("x", DType::F32, {2, 6, 5, 7}, Format::Byxf);
+    const Value y = b.add(op, {x, b.constant(seeded(filters)), b.constant(seeded({filters[1]}))});
+    b.output("y", b.add(Relu, {y}), Format::Byxf);
+    const Model model = b.build();
+    CHECK(kernel_ops(prepared(model, {}, hopper)) ==
+          (merges ? Names{"Conv", "Gather"} : Names{"ConvTranspose"}));
+    CHECK(kernel_ops(prepared(model)) == Names{"ConvTranspose"});
+    check_against_reference(model, {{{"x", seeded({2, 6, 5, 7})}}}, {.settings = {.adjust_device = as_gpu}});
+  }
+}
+
 TEST_CASE("a residual and an activation fuse into the longer branch") {
   const Model model = model_of([](Builder& b, const Value& x) {
     const Value main = conv(b, conv(b, x, 16), 16, 3, 2, "main");
