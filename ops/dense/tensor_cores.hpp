@@ -77,7 +77,8 @@ using Run = std::function<void(const Sized&, const Filters&, PlanRecorder&)>;
 /// One kernel with one shape of tile.
 struct Variant {
   std::function<bool(const Convolution&, const Form&, bool is_forced)> suits;
-  /// By a model that is fitted to each variant's times on the H100. Infinite if these sizes rule it out.
+  /// By a model that is fitted to each variant's times within whole runs on the H100. Infinite if these sizes
+  /// rule it out.
   std::function<double(const Sized&)> nanoseconds;
   std::function<Run(const Convolution&, const Form&, Setup&)> prepare;
   /// The chunk that it is fastest with.

@@ -11,6 +11,8 @@ const ocl::DeviceInfo hopper{
     .is_gpu = true, .compute_units = 132, .max_group_size = 1024, .local_bytes = 49152, .nvidia_sm = 90};
 const runtime::Settings in_half{{.precision = Precision::F16}};
 
+void as_gpu(ocl::DeviceInfo& info) { info.is_gpu = true; }
+
 /// A model of one channels-last input, "x", and the output that `make` gives.
 Model model_of(const std::function<Value(Builder&, const Value&)>& make, Format input = Format::Byxf) {
   Builder builder;
@@ -107,7 +109,6 @@ TEST_CASE("on a GPU, the phases of a small transposed convolution are one convol
       {"ragged", {.strides = {3, 2}, .pads = {0, 2, 3, 0}, .output_padding = {2, 1}}, {6, 5, 4, 3}, true},
       {"past the last tap", {.strides = {2, 2}, .output_padding = {1, 1}}, {6, 8, 2, 2}, true},
       {"dilated", {.strides = {2, 2}, .dilations = {3, 1}}, {6, 8, 2, 2}, false}};
-  const auto as_gpu = [](ocl::DeviceInfo& info) { info.is_gpu = true; };
   for (const auto& [why, op, filters, merges] : cases) {
     INFO(std::string{why});
     Builder b;
@@ -120,6 +121,20 @@ TEST_CASE("on a GPU, the phases of a small transposed convolution are one convol
     CHECK(kernel_ops(prepared(model)) == Names{"ConvTranspose"});
     check_against_reference(model, {{{"x", seeded({2, 6, 5, 7})}}}, {.settings = {.adjust_device = as_gpu}});
   }
+}
+
+TEST_CASE("merged phases skip the rows past a count, and so does the layer before them") {
+  Builder b;
+  const Value count = b.add(Abs, {b.input("count", DType::I32, {})});
+  const Value before = conv(b, b.input("x", DType::F32, {5, 6, 3, 4}, Format::Byxf), 8, 1, 1, "before");
+  const Value y = b.add(ConvTransposeDef{.strides = {2, 2}, .pads = {1, 1, 1, 1}},
+                        {before, b.constant(seeded({8, 17, 4, 4}))});
+  b.output("y", y, {.count = count});
+  const Model model = b.build();
+  CHECK(value_named(prepared(model, {}, hopper), "before").live_rows != ops::no_value);
+  check_against_reference(model,
+                          {{{"x", seeded({5, 6, 3, 4})}, {"count", Tensor::of<std::int32_t>({}, {2})}}},
+                          {.settings = {.adjust_device = as_gpu}});
 }
 
 TEST_CASE("a residual and an activation fuse into the longer branch") {
