@@ -124,7 +124,10 @@ std::vector<Case> top_ks() {
                                 fed({2, 12, side, side + 3}),
                                 fed({2, 12, 2, 3})};
   };
+  std::vector<Operand> equal = levels(60);
+  equal[0] = {Tensor{DType::F32, {2, 3, 60, 63}}};
   return {
+      {"slices of equal scores", TopKPerLevelDef{.k = 100}, equal},
       {"a level with too few", TopKPerLevelDef{.k = 25}, levels(9)},
       {"classes", TopKPerLevelDef{.k = 40, .classes = 3}, {{seeded_scores({2, 6, 5, 4})}, fed({2, 8, 5, 4})}},
       {"slices", TopKPerLevelDef{.k = 100}, levels(90)},
