@@ -134,7 +134,7 @@ std::optional<Edit> join_roll(const Graph& graph, const Node& node) {
   pads[axis] += *shift;
   pads[shape.size() + axis] -= *shift;
   Edit edit{graph, node};
-  const ValueId amounts = edit.constant(Tensor::of({std::ssize(pads)}, pads));
+  const ValueId amounts = edit.integers(pads);
   return edit.add(make_node(node.name, Builder::to_union(schema::PadDef{.mode = schema::PadMode::Wrap}),
                             {source, amounts}, node.outputs));
 }

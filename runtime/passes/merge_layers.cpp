@@ -83,14 +83,12 @@ std::optional<Edit> merge_narrow_siblings(const Graph& graph, const Node& node) 
         ConvDef{},
         {node.inputs[0], joined_filters(edit, node, *sibling, 0),
          edit.compute(schema::ConcatDef{}, {bias_of(edit, graph, node), bias_of(edit, graph, *sibling)})});
-    const auto index = [&](std::int64_t value) {
-      return edit.constant(Tensor::of<std::int64_t>({1}, {value}));
-    };
     std::int64_t start = 0;
     for (const Node* part : {&node, sibling}) {
       const std::int64_t end = start + filter_count(graph, *part);
       edit.add(make_node(part->name, Builder::to_union(schema::SliceDef{}),
-                         {both, index(start), index(end), index(1)}, part->outputs));
+                         {both, edit.integers({start}), edit.integers({end}), edit.integers({1})},
+                         part->outputs));
       start = end;
     }
     return edit.remove(*sibling);

@@ -26,20 +26,16 @@ struct PhasedAxis {
         pad_end{positions - input} {}
 };
 
-ValueId integers(Edit& edit, const Shape& values) {
-  return edit.constant(Tensor::of({std::ssize(values)}, values));
-}
-
 /// From [channel, filter, tap_y, tap_x] to [(phase_y, phase_x, filter), channel, tap_y, tap_x].
 ValueId phased_filters(Edit& edit, ValueId filters, const Shape& shape, const PhasedAxis& y,
                        const PhasedAxis& x) {
   const Shape pads{0, 0, 0, 0, 0, 0, y.taps * y.stride - shape[2], x.taps * x.stride - shape[3]};
-  const ValueId split = edit.reshape(edit.compute(schema::PadDef{}, {filters, integers(edit, pads)}),
+  const ValueId split = edit.reshape(edit.compute(schema::PadDef{}, {filters, edit.integers(pads)}),
                                      {shape[0], shape[1], y.taps, y.stride, x.taps, x.stride});
-  const ValueId last = integers(edit, {-1, -1});
+  const ValueId last = edit.integers({-1, -1});
   const ValueId reversed =
       edit.compute(schema::SliceDef{},
-                   {split, last, integers(edit, {-y.taps - 1, -x.taps - 1}), integers(edit, {2, 4}), last});
+                   {split, last, edit.integers({-y.taps - 1, -x.taps - 1}), edit.integers({2, 4}), last});
   return edit.reshape(edit.compute(schema::TransposeDef{.order = {3, 5, 1, 0, 2, 4}}, {reversed}),
                       {-1, shape[0], y.taps, x.taps});
 }
@@ -86,7 +82,7 @@ std::optional<Edit> merge_phases(const Graph& graph, const Node& node) {
   conv.inputs[1] = phased_filters(edit, node.inputs[1], filters, y, x);
   if (view.has_input(2))
     conv.inputs[2] =
-        edit.reshape(edit.compute(schema::ExpandDef{}, {node.inputs[2], integers(edit, {phases, 1})}), {-1});
+        edit.reshape(edit.compute(schema::ExpandDef{}, {node.inputs[2], edit.integers({phases, 1})}), {-1});
   const ValueId phased = edit.compute(std::move(conv));
   const ValueId pixels = edit.reshape(edit.compute(schema::TransposeDef{.order = {0, 2, 3, 1}}, {phased}),
                                       {output[0], -1, output[1]});

@@ -100,7 +100,7 @@ std::optional<Edit> join_reshapes(const Graph& graph, const Node& node) {
       sizes_for(graph.value(earlier->inputs[0]).shape, graph.value(node.outputs[0]).shape);
   if (!sizes) return std::nullopt;
   Edit edit{graph, node};
-  const ValueId constant = edit.constant(Tensor::of({std::ssize(*sizes)}, *sizes));
+  const ValueId constant = edit.integers(*sizes);
   return edit.add(make_node(node.name, Builder::to_union(schema::ReshapeDef{}),
                             {earlier->inputs[0], constant}, node.outputs));
 }

@@ -20,6 +20,7 @@ class Edit {
 
   /// These give a new value, named after the matched node.
   ValueId constant(Tensor contents);
+  ValueId integers(const Shape& values) { return constant(Tensor::of({std::ssize(values)}, values)); }
   template <class Op>
   ValueId compute(Op op, std::vector<ValueId> inputs) {
     return compute(make_node(matched_->name, Builder::to_union(std::move(op)), std::move(inputs), {}));
@@ -29,7 +30,7 @@ class Edit {
     return compute(schema::ElementwiseDef{.function = function}, std::move(inputs));
   }
   ValueId reshape(ValueId id, const Shape& shape) {
-    return compute(schema::ReshapeDef{}, {id, constant(Tensor::of({std::ssize(shape)}, shape))});
+    return compute(schema::ReshapeDef{}, {id, integers(shape)});
   }
 
   /// Gives the first new node, or else the one after the matched node.

@@ -75,9 +75,7 @@ TEST_CASE("a convolution reads a map in place of its doubling, and of no other e
   check_becomes(unfused, pyramid_step({.coordinates = Coordinates::Asymmetric}, as_it_is));
   check_becomes(unfused, pyramid_step({.mode = Interpolation::Linear}, as_it_is));
   check_becomes(unfused, pyramid_step(floor, [](Builder& b, const Value& x) {
-                  return b.add(SliceDef{}, {x, b.constant(Tensor::of<std::int64_t>({1}, {1})),
-                                            b.constant(Tensor::of<std::int64_t>({1}, {99})),
-                                            b.constant(Tensor::of<std::int64_t>({1}, {3}))});
+                  return b.add(SliceDef{}, {x, b.integers({1}), b.integers({99}), b.integers({3})});
                 }));
 }
 
@@ -85,9 +83,8 @@ TEST_CASE("a size that is rounded up to a stride in floats is known to be its mu
   const auto is_multiple = [](float stride) {
     const Model model = model_of([&](Builder& b, const Value& x) {
       const Value factor = b.constant(Tensor::of<float>({}, {stride}));
-      const Value height = b.add(
-          CastDef{.to = DType::F32},
-          {b.add(GatherDef{}, {b.add(ShapeOfDef{}, {x}), b.constant(Tensor::of<std::int64_t>({1}, {2}))})});
+      const Value height =
+          b.add(CastDef{.to = DType::F32}, {b.add(GatherDef{}, {b.add(ShapeOfDef{}, {x}), b.integers({2})})});
       const Value padded = b.add(Mul, {b.add(Ceil, {b.add(Div, {height, factor})}), factor});
       return b.add(ExpandDef{}, {factor, b.add(CastDef{.to = DType::I64}, {padded})});
     });
