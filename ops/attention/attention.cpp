@@ -144,17 +144,17 @@ constexpr std::array<Tile, 2> tiles{{{64, 1}, {32, 4}}};
 Kernel prepare_mma(const NodeView& node, Setup& setup) {
   // Without a split, two stages stay within the 48 KB that every one of these GPUs allows.
   const int share_keys = depth_of(node, 0) + depth_of(node, 2) <= 128 ? 64 : 32;
-  const auto choose = [share_keys, device = setup.device(),
-                       forced = setup.forced_variant()](const NodeView& sized) {
-    const bool gains =
-        rows_of(sized, 1).value() > share_keys && tiles[1].count(job(sized).domain) <= device.compute_units;
-    return device.nvidia_sm == 90 && (forced ? forced == 1 : gains) ? 1 : 0;
+  const bool can_split = setup.device().nvidia_sm == 90;
+  const auto choose = [=, units = setup.device().compute_units, forced = setup.forced_variant()](
+                          const Dims& domain, const Dim& keys) {
+    const bool gains = keys.value() > share_keys && tiles[1].count(domain) <= units;
+    return can_split && (forced ? forced == 1 : gains) ? 1 : 0;
   };
   const Job example = job(node);
   const bool is_fixed = all_fixed(example.domain) && rows_of(node, 1).fixed();
   std::array<ProgramId, tiles.size()> programs;
-  for (int i = 0; i < (setup.device().nvidia_sm == 90 ? 2 : 1); ++i) {
-    if (is_fixed && i != choose(node)) continue;
+  for (int i = 0; i < (can_split ? 2 : 1); ++i) {
+    if (is_fixed && i != choose(example.domain, rows_of(node, 1))) continue;
     const auto [queries, split] = tiles[i];
     Program program = with_depths({kernels::attention_mma, 2 * queries * split}, node);
     program.define("KEYS", std::int64_t{share_keys} * split)
@@ -165,7 +165,7 @@ Kernel prepare_mma(const NodeView& node, Setup& setup) {
   }
   return [programs, choose](const NodeView& planned, PlanRecorder& recorder) {
     const Job work = job(planned);
-    const int chosen = choose(planned);
+    const int chosen = choose(work.domain, rows_of(planned, 1));
     Launch launch{programs[chosen], tiles[chosen].count(work.domain)};
     for (const auto& [name, tensor] : work.inputs) launch.read(tensor);
     work.target.pass_to(launch.integers(work.parameters));
