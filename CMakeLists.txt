@@ -47,6 +47,9 @@ target_link_libraries(clarinet PUBLIC flatbuffers::flatbuffers_shared
                                PRIVATE $<BUILD_INTERFACE:OpenCL::HeadersCpp> OpenCL::OpenCL spdlog::spdlog Threads::Threads)
 
 if(CLARINET_BUILD_TOOLS)
+  set(clarinet_io_modules stb libexif libzip libwebpdemux libtiff-4)
+  add_subdirectory(io)
+  add_subdirectory(onnx)
   add_subdirectory(tools)
   if(PROJECT_IS_TOP_LEVEL)
     add_subdirectory(examples)

@@ -102,6 +102,28 @@ void PendingFile::give_up(const std::string& reason) {
   fail(ErrorKind::File, "{}: cannot write the file: {}", destination_.string(), reason);
 }
 
+void FileUses::read(const fs::path& path) {
+  std::error_code ignored;
+  uses_.try_emplace(fs::weakly_canonical(fs::absolute(path, ignored), ignored), false);
+}
+
+void FileUses::write(const fs::path& path) {
+  std::error_code error;
+  // A pipe or a device loses nothing to a second writer.
+  if (path.empty() || fs::is_other(path, error)) return;
+  const auto [use, is_new] = uses_.try_emplace(fs::weakly_canonical(fs::absolute(path), error), true);
+  if (!is_new && !error) {
+    fail(ErrorKind::File, "{}: found it as an output and as {}, expected a file of its own for each output",
+         path.string(), use->second ? "another output" : "an input");
+  }
+}
+
+void FileUses::try_writing(const fs::path& path) {
+  write(path);
+  std::error_code ignored;
+  if (!path.empty() && !fs::is_other(path, ignored)) const PendingFile trial{path, {}};
+}
+
 std::string extension_of(const fs::path& path) { return lower_case(path.extension().string()); }
 
 }  // namespace clarinet

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <initializer_list>
 #include <limits>
+#include <map>
 #include <memory>
 #include <string_view>
 
@@ -51,6 +52,20 @@ class PendingFile {
 inline void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> pieces) {
   PendingFile{path, pieces}.commit();
 }
+
+/// The files of one job, so that no output replaces an input or another output, by whatever path or link.
+class FileUses {
+ public:
+  void read(const std::filesystem::path& path);
+  /// Throws if the file has another use. An empty path is none.
+  void write(const std::filesystem::path& path);
+  /// The same, and throws if it cannot be written.
+  void try_writing(const std::filesystem::path& path);
+
+ private:
+  /// By canonical path, whether it is written.
+  std::map<std::filesystem::path, bool> uses_;
+};
 
 /// The extension in lower case, with its dot.
 std::string extension_of(const std::filesystem::path& path);

@@ -1,8 +1,21 @@
 #include "base/image_input.hpp"
 
 #include "base/fail.hpp"
+#include "base/text.hpp"
 
 namespace clarinet {
+
+namespace {
+
+/// Whether a first axis that is free counts grey images, as in [N,28,28], and not colours.
+bool starts_with_batch(const std::vector<Axis>& shape) {
+  const std::string name = lower_case(shape[0].name);
+  if (name.empty() || name == "c" || name.find("channel") != std::string::npos) return false;
+  return name == "n" || name == "b" || name.find("batch") != std::string::npos ||
+         (shape[1].name.empty() && shape[2].name.empty());
+}
+
+}  // namespace
 
 ImageInput::ImageInput(const TensorInfo& input)
     : channel_axis{input.shape.size() - 3}, y_axis{channel_axis + 1}, x_axis{channel_axis + 2} {
@@ -17,7 +30,9 @@ ImageInput::ImageInput(const TensorInfo& input)
     fail(ErrorKind::Input, "found an image, but input '{}' is {} {}: expected a .npy file", input.name,
          to_string(input.dtype), to_string(input.shape));
   }
-  if (input.shape[channel_axis].size == 1) channels = 1;
+  if (input.shape[channel_axis].size == 1 ||
+      (input.shape.size() == 3 && starts_with_batch(input.shape) && channel_axis == 0))
+    channels = 1;
 
   const Preprocessing steps = input.preprocessing.value_or(Preprocessing{});
   const auto size = [](int stated, const Axis& axis) {

@@ -14,7 +14,7 @@ inline void check_node_count(std::size_t count) {
 /// The main graph's is 0.
 inline void check_graph_depth(int depth) {
   constexpr int most = 32;
-  require(depth <= most, "subgraphs nest {} deep, expected at most {}", depth, most);
+  require(depth <= most, "subgraphs or functions nest {} deep, expected at most {}", depth, most);
 }
 
 }  // namespace clarinet

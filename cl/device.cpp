@@ -55,7 +55,9 @@ cl::Buffer Device::allocate(std::size_t bytes, const cl::CommandQueue& queue) {
   }
   return with_context(fmt::format("allocating {} bytes on {}", bytes, info_.name), [&] {
     return checked([&] {
-      cl::Buffer buffer{context(), CL_MEM_READ_WRITE, std::max<std::size_t>(bytes, 1)};
+      // PoCL allocates any other buffer on a thread of its own, where a failure aborts the process.
+      const cl_mem_flags at_once = info_.is_gpu ? 0 : CL_MEM_ALLOC_HOST_PTR;
+      cl::Buffer buffer{context(), CL_MEM_READ_WRITE | at_once, std::max<std::size_t>(bytes, 1)};
       queue.enqueueMigrateMemObjects({buffer}, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED);
       return buffer;
     });
@@ -81,8 +83,7 @@ std::vector<std::shared_ptr<Device>> find_devices() {
       std::vector<cl::Device> handles;
       platform.getDevices(CL_DEVICE_TYPE_ALL, &handles);
       for (const cl::Device& handle : handles) {
-        if (handle.getInfo<CL_DEVICE_AVAILABLE>() == CL_TRUE)
-          devices.push_back(std::make_shared<Device>(handle));
+        if (handle.getInfo<CL_DEVICE_AVAILABLE>() == CL_TRUE) devices.push_back(make_shared<Device>(handle));
       }
     }
     return devices;

@@ -5,7 +5,11 @@
 namespace clarinet::ocl {
 
 /// What a kernel can report. The values are those of fault.clh.
-enum class Fault : std::uint8_t { HalfOverflow, BadIndex, ExpiredWait };
+enum class Fault : std::uint8_t { HalfOverflow, BadIndex, ExpiredWait, InexactInteger };
+
+inline constexpr const char* inexact_integer_message =
+    "found an integer that f32 cannot hold, expected one of at most 16777216 where integers pass through "
+    "floats";
 
 /// A run's status word: all ones, or the lowest `node << 4 | fault` that any kernel reported.
 struct StatusWord {

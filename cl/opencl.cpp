@@ -1,9 +1,15 @@
 #include "cl/opencl.hpp"
 
+#include <pthread.h>
+
+#include <atomic>
+
 #include "base/fail.hpp"
 
 namespace clarinet::ocl {
 namespace {
+
+std::atomic<bool> has_forked = false;
 
 std::string describe_status(cl_int status) {
   switch (status) {
@@ -26,6 +32,17 @@ std::string describe_status(cl_int status) {
 }
 
 }  // namespace
+
+bool is_forked_child() { return has_forked; }
+
+void refuse_forked_child() {
+  [[maybe_unused]] static const int watching = pthread_atfork(nullptr, nullptr, [] { has_forked = true; });
+  if (has_forked) {
+    throw Error{ErrorKind::Device,
+                "found a forked child of a process that has used OpenCL, expected a fresh process: start "
+                "workers with 'spawn', or fork before the first device is opened"};
+  }
+}
 
 Error to_error(const cl::Error& error) {
   return {ErrorKind::Device, fmt::format("{} failed with {}", error.what(), describe_status(error.err()))};

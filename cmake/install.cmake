@@ -31,5 +31,6 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # The commands need a driver, and programs that link the libraries need the rest.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "pocl-opencl-icd | opencl-icd, ocl-icd-opencl-dev, libflatbuffers-dev, \
-flatbuffers-compiler, libspdlog-dev, pkg-config, libstb-dev, libexif-dev, libzip-dev, libonnx-dev, libprotobuf-dev")
+flatbuffers-compiler, libspdlog-dev, pkg-config, libstb-dev, libexif-dev, libzip-dev, libwebp-dev, libtiff-dev, \
+libonnx-dev, libprotobuf-dev")
 include(CPack)

@@ -56,7 +56,8 @@ namespace clarinet::ops {
   EACH(Loop, loop_op)                         \
   EACH(Attention, attention_op)               \
   EACH(Keypoints, keypoints_op)               \
-  EACH(ProjectMasks, project_masks_op)
+  EACH(ProjectMasks, project_masks_op)        \
+  EACH(RoiPool, roi_pool_op)
 
 #define CLARINET_DECLARE(type, definition) const OpDef& definition();
 CLARINET_OPERATORS(CLARINET_DECLARE)

@@ -14,6 +14,11 @@ namespace {
 namespace fs = std::filesystem;
 using namespace clarinet;
 
+/// Where ONNX's reference differs from both PyTorch and ONNX Runtime, as docs/onnx.md says.
+const std::set<std::string> known_to_differ{"test_resize_downsample_scales_linear_align_corners",
+                                            "test_resize_downsample_scales_cubic_align_corners",
+                                            "test_maxunpool_export_with_output_shape"};
+
 /// With the tolerances of ONNX's own runner. Gives "" if the tensors agree.
 std::string difference(const Tensor& actual, const Tensor& expected) {
   if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
@@ -66,13 +71,17 @@ int main(int argc, char** argv) try {
   const Device device = Device::best();
   int passed = 0;
   int failed = 0;
+  int differing = 0;
   for (std::int64_t index = 0; const fs::path& folder : cases) {
     if (index++ * parts / std::ssize(cases) != part) continue;
     const std::string failure = failure_of(folder, device);
-    if (!failure.empty()) fmt::print("{}: {}\n", folder.filename().string(), failure);
-    ++(failure.empty() ? passed : failed);
+    const bool is_meant = known_to_differ.contains(folder.filename().string()) &&
+                          failure.find(": element ") != std::string::npos;
+    if (!failure.empty())
+      fmt::print("{}{}: {}\n", folder.filename().string(), is_meant ? " differs on purpose" : "", failure);
+    ++(failure.empty() ? passed : is_meant ? differing : failed);
   }
-  fmt::print("{} passed, {} failed\n", passed, failed);
+  fmt::print("{} passed, {} differ on purpose, {} failed\n", passed, differing, failed);
   return failed == 0 && passed > 0 ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

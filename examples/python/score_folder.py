@@ -82,6 +82,9 @@ def score(arguments: argparse.Namespace) -> int:
     )
     if not os.access(arguments.out.parent, os.W_OK):
         raise clarinet.Error(f"{arguments.out}: cannot write to its folder", "file")
+    sources = [arguments.model, arguments.annotations, *(arguments.folder / name for name in names)]
+    if arguments.out.resolve() in (path.resolve() for path in sources if path):
+        raise clarinet.Error(f"{arguments.out}: found it as an input, expected a file of its own", "file")
     ray.init(os.environ.get("RAY_ADDRESS", "local"), include_dashboard=False)
     rows = {}
     for row in scored(names, arguments):

@@ -13,15 +13,27 @@ namespace clarinet {
 Tensor load_npy(const std::filesystem::path& path);
 /// The array of this name in a .npz file, or else its only one.
 Tensor load_npz(const std::filesystem::path& path, const std::string& name);
+std::vector<std::string> names_in_npz(const std::filesystem::path& path);
+
 /// The contents of a .npy file, in logical order.
 std::string to_npy(const Tensor& tensor);
 
-/// A JPEG or PNG as u8 [height, width, 3] in RGB, turned upright as its EXIF data says.
+/// A JPEG, PNG, BMP, WebP or TIFF as u8 [height, width, 3] in RGB, turned upright as its EXIF data says.
 Tensor load_image(const std::filesystem::path& path);
 
-/// The JPEG and PNG files below a folder, hidden ones aside: relative to it, and in order. Throws if there is
-/// none.
-std::vector<std::filesystem::path> images_in(const std::filesystem::path& folder);
+/// Relative to their folder, and in order.
+struct FolderListing {
+  std::vector<std::filesystem::path> images;
+  /// Other files, hidden ones, and links to a folder that is listed already.
+  std::vector<std::filesystem::path> skipped;
+};
+
+/// What lies below a folder and the folders that it links to. Throws if there is no image.
+FolderListing list_folder(const std::filesystem::path& folder);
+
+inline std::vector<std::filesystem::path> images_in(const std::filesystem::path& folder) {
+  return list_folder(folder).images;
+}
 
 /// The contents of a PNG file.
 std::string to_png(const Tensor& image);
@@ -56,8 +68,12 @@ struct ClassScore {
   double probability = 0;
 };
 
-/// The likeliest classes in one image's scores, which may be logits or probabilities.
-std::vector<ClassScore> top_classes(const Tensor& scores, int count);
+/// The likeliest classes in one image's scores. Those that all lie from 0 to 1 are taken as they are, unless
+/// they are known to be logits, as TensorInfo::holds_logits says. Logits get a softmax.
+std::vector<ClassScore> top_classes(const Tensor& scores, int count, bool are_logits = false);
+
+/// From UTF-8 text with one name a line.
+std::vector<std::string> load_class_names(const std::filesystem::path& path);
 
 struct Detection {
   /// x1, y1, x2, y2 in the pixels of the model's input.

@@ -22,6 +22,8 @@ struct TensorInfo {
   /// How a photo becomes this input, if the model says.
   std::optional<Preprocessing> preprocessing = std::nullopt;
   Role role = Role::None;
+  /// Whether an output comes straight from a linear layer, and so holds no probabilities.
+  bool holds_logits = false;
 };
 
 /// A verified model. It is immutable, and copies share it.
@@ -43,6 +45,8 @@ class Model {
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
   const std::vector<std::string>& class_names() const;
+  /// Of a classifier, or of a detector with its background, if the graph shows it.
+  std::optional<std::int64_t> class_count() const;
 
   explicit Model(std::shared_ptr<const Contents> contents) : contents_{std::move(contents)} {}
   const Contents& internal() const { return *contents_; }

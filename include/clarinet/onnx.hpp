@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "clarinet/model.hpp"
 #include "clarinet/recognise.hpp"
 #include "clarinet/tensor.hpp"
@@ -14,6 +16,11 @@ struct ImportOptions {
   /// Stores large f32 weights as f16, which halves the file. The model still computes in f32.
   bool half_weights = false;
   RecognitionOptions recognition = {};
+  /// The names that runs will feed. An initialiser that the file also lists as an input stays a constant
+  /// unless it is among them.
+  std::vector<std::string> inputs = {};
+  /// Called for each other file that the model's weights are read from.
+  std::function<void(const std::filesystem::path&)> on_data_file = nullptr;
 };
 
 /// Weights may lie in other files, but only inside the model's folder.
@@ -21,6 +28,8 @@ Model import_onnx(const std::filesystem::path& path, const ImportOptions& option
 
 /// Imports a file whose name ends in .onnx, and loads any other.
 Model open_model(const std::filesystem::path& path, const RecognitionOptions& options = {});
+/// Whether open_model() imports this file.
+bool is_onnx(const std::filesystem::path& path);
 
 /// The operators that it accepts. Those of another domain than ONNX's own are written domain.Name.
 std::vector<std::string> onnx_operators();

@@ -93,7 +93,7 @@ class Session {
   std::vector<LaunchTime> launch_times();
 
  private:
-  std::unique_ptr<runtime::Executor> executor_;
+  std::shared_ptr<runtime::Executor> executor_;
 };
 
 }  // namespace clarinet

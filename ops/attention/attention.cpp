@@ -71,6 +71,11 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
   });
 }
 
+double work(const NodeView& node) {
+  return count_of(batched(node, rows_of(node, 0), rows_of(node, 1))) *
+         count_of({depth_of(node, 0) + depth_of(node, 2)});
+}
+
 Job job(const NodeView& node) {
   std::vector<int> axes = axis_order(Format::Bfyx, node.output().shape.size());
   axes.insert(axes.begin(), kernel_rank - axes.size(), Layout::unit_axis);
@@ -184,6 +189,7 @@ const OpDef& attention_op() {
                         .takes_epilogue = true,
                         .infer = infer,
                         .reference = reference,
+                        .work = work,
                         .candidates = {{"mma", Tier::Ampere, fits_mma, mma_wishes, prepare_mma, tiles.size()},
                                        {.name = "general", .prepare = prepare_general}}};
   return op;

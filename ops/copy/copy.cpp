@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "cl/fault.hpp"
 #include "ops/core/reference.hpp"
 
 namespace clarinet::ops {
@@ -14,8 +15,35 @@ void cast_reference(const NodeView& node, std::span<Tensor> outputs) {
   outputs[0] = data_of(node, 0).cast(outputs[0].dtype());
 }
 
+bool is_exact(const NodeView& node) { return node.attributes<schema::CastDef>().exact; }
+
+void checked_cast_reference(const NodeView& node, std::span<Tensor> outputs) {
+  cast_reference(node, outputs);
+  const Tensor& input = data_of(node, 0);
+  for (std::int64_t i = 0; is_exact(node) && i < input.size(); ++i) {
+    if (is_float(input.dtype()) ? std::abs(input.real(i)) > 0x1p24
+                                : outputs[0].real(i) >= 0x1p63 || outputs[0].integer(i) != input.integer(i))
+      fail(ErrorKind::Input, "{}", ocl::inexact_integer_message);
+  }
+}
+
+Candidate exact_candidate() {
+  return {
+      .name = "exact",
+      .fits = [](const NodeView& node, const ocl::DeviceInfo& /*device*/) { return is_exact(node); },
+      .prepare =
+          [](const NodeView& node, Setup& setup) {
+            const Program program =
+                job_program(kernels::exact_cast, setup).define("FROM_FLOAT", is_float(node.input(0).dtype));
+            return single_job(node, setup, program, {Walk::over_output(node, setup).order}, copy_input);
+          }};
+}
+
 std::vector<TensorType> infer_cast(const NodeView& node) {
-  return {{node.attributes<schema::CastDef>().to, node.input(0).shape}};
+  const auto [from, to] = std::pair{node.input(0).dtype, node.attributes<schema::CastDef>().to};
+  node.expect(0, !is_exact(node) || (is_float(from) ? !is_float(to) : to == DType::F32),
+              "a cast between integers and f32, as it is exact");
+  return {{to, node.input(0).shape}};
 }
 
 std::optional<Dims> cast_elements(const NodeView& node) {
@@ -84,8 +112,8 @@ Candidate copy_candidate(Job (*describe)(const NodeView&)) {
 const OpDef& cast_op() {
   static const OpDef op{.takes_epilogue = true,
                         .infer = infer_cast,
-                        .reference = cast_reference,
-                        .candidates = {copy_candidate(copy_input)},
+                        .reference = checked_cast_reference,
+                        .candidates = {exact_candidate(), copy_candidate(copy_input)},
                         .elements = cast_elements,
                         .rows_read = rows_of_first_input};
   return op;

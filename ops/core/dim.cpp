@@ -12,6 +12,8 @@ namespace {
 
 constexpr std::size_t longest_name = 60;
 constexpr std::size_t most_terms = 64;
+/// Ends the name of a size that is no input's own.
+constexpr char opaque_mark = '\1';
 
 std::int64_t floor_quotient(std::int64_t a, std::int64_t b) {
   require(b != 0, "a size is divided by 0");
@@ -21,12 +23,13 @@ std::int64_t floor_quotient(std::int64_t a, std::int64_t b) {
 
 /// Orders the arguments of a symmetric function, so that both orders give one name.
 Dim symmetric(const std::string& function, const Dim& a, const Dim& b) {
-  return Dim::opaque(function, to_string(a) < to_string(b) ? Dims{a, b} : Dims{b, a});
+  return Dim::opaque(function, formula_of(a) < formula_of(b) ? Dims{a, b} : Dims{b, a});
 }
 
-std::string joined(const Dims& dims) {
+std::string joined(const Dims& dims, bool as_formulas) {
   std::string text;
-  for (const Dim& dim : dims) text += fmt::format("{}{}", text.empty() ? "" : ",", to_string(dim));
+  for (const Dim& dim : dims)
+    text += fmt::format("{}{}", text.empty() ? "" : ",", as_formulas ? formula_of(dim) : to_string(dim));
   return text;
 }
 
@@ -47,8 +50,10 @@ Dim::Terms Dim::all_terms() const {
 Dim Dim::named(const std::string& name) { return Dim{Terms{{{name}, 1}}}; }
 
 Dim Dim::opaque(const std::string& function, const Dims& arguments) {
-  const std::string name = fmt::format("{}({})", function, joined(arguments));
-  return named(name.size() <= longest_name ? name : fmt::format("size_{:x}", std::hash<std::string>{}(name)));
+  const std::string name = fmt::format("{}({})", function, joined(arguments, true));
+  return named(
+      (name.size() <= longest_name ? name : fmt::format("size_{:x}", std::hash<std::string>{}(name))) +
+      opaque_mark);
 }
 
 std::int64_t Dim::value() const {
@@ -118,6 +123,14 @@ Dim floor_div(const Dim& a, const Dim& b) {
 }
 
 std::string to_string(const Dim& dim) {
+  for (const auto& [names, factor] : dim.all_terms()) {
+    if (std::ranges::any_of(names, [](const std::string& name) { return name.ends_with(opaque_mark); }))
+      return "?";
+  }
+  return formula_of(dim);
+}
+
+std::string formula_of(const Dim& dim) {
   if (dim.fixed()) return std::to_string(dim.constant_);
   std::string text;
   for (const auto& [names, factor] : *dim.terms_) {
@@ -125,6 +138,7 @@ std::string to_string(const Dim& dim) {
     text += fmt::format("{}", fmt::join(names, "*"));
   }
   if (dim.constant_ != 0) text += fmt::format("{:+}", dim.constant_);
+  std::erase(text, opaque_mark);
   return text.starts_with('+') ? text.substr(1) : text;
 }
 
@@ -144,13 +158,20 @@ Dim product(const Dims& dims) { return std::accumulate(dims.begin(), dims.end(),
 
 bool all_fixed(const Dims& dims) { return std::ranges::all_of(dims, &Dim::fixed); }
 
+double count_of(const Dims& dims) {
+  if (!all_fixed(dims)) return std::numeric_limits<double>::infinity();
+  double count = 1;
+  for (const Dim& dim : dims) count *= static_cast<double>(dim.value());
+  return count;
+}
+
 Shape to_shape(const Dims& dims) {
   Shape shape(dims.size());
   std::ranges::transform(dims, shape.begin(), &Dim::value);
   return shape;
 }
 
-std::string to_string(const Dims& dims) { return fmt::format("[{}]", joined(dims)); }
+std::string to_string(const Dims& dims) { return fmt::format("[{}]", joined(dims, false)); }
 
 Dims broadcast(const Dims& a, const Dims& b) {
   Dims result = a.size() >= b.size() ? a : b;

@@ -33,7 +33,9 @@ class Dim {
   friend Dim operator+(const Dim& a, const Dim& b);
   friend Dim operator*(const Dim& a, const Dim& b);
   friend Dim floor_div(const Dim& a, const Dim& b);
+  /// For messages: "?" unless it is a polynomial in the inputs' own names.
   friend std::string to_string(const Dim& dim);
+  friend std::string formula_of(const Dim& dim);
 
  private:
   /// The coefficient of each sorted product of names.
@@ -63,6 +65,8 @@ inline bool differ(const Dim& a, const Dim& b) { return a.fixed() && b.fixed() &
 inline bool below(const Dim& a, std::int64_t bound) { return a.fixed() && a.value() < bound; }
 
 bool all_fixed(const Dims& dims);
+/// The product, which is infinite unless all are fixed.
+double count_of(const Dims& dims);
 Shape to_shape(const Dims& dims);
 inline Dims to_dims(const Shape& shape) { return {shape.begin(), shape.end()}; }
 std::string to_string(const Dims& dims);

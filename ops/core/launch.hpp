@@ -95,7 +95,8 @@ class Setup {
  public:
   virtual ~Setup() = default;
   virtual const ocl::DeviceInfo& device() const = 0;
-  /// Set by tests and tuning, which need each variant of a candidate to run.
+  /// Set by tests and tuning, which need each variant of the forced candidate to run. One that does not fit
+  /// is an error.
   virtual std::optional<int> forced_variant() const = 0;
   virtual int add_program(ocl::ProgramSpec spec) = 0;
   virtual DeviceTensor constant(const Tensor& contents) = 0;

@@ -74,6 +74,8 @@ struct OpDef {
   std::vector<TensorType> (*infer)(const NodeView&) = nullptr;
   /// The plain host implementation. Inputs carry data; outputs are row-major zeros.
   void (*reference)(const NodeView&, std::span<Tensor>) = nullptr;
+  /// About how many steps the reference takes, if that may be far more than its tensors have elements.
+  double (*work)(const NodeView&) = nullptr;
   /// Best first. The last one is general.
   std::vector<Candidate> candidates;
 
@@ -113,6 +115,9 @@ inline ValueId rows_of_first_input(const NodeView& node, int input, ValueId outp
 inline ValueId rows_of_operand(const Value& operand, const Value& output, ValueId output_rows) {
   return operand.rank() == output.rank() && operand.shape[0] == output.shape[0] ? output_rows : no_value;
 }
+
+/// For `work`: the values decide it, so nothing bounds it.
+inline double work_by_data(const NodeView& /*node*/) { return std::numeric_limits<double>::infinity(); }
 
 /// The preference of a kernel that works on vectors of channels.
 inline Need channels_last(int input) { return {.input = input, .inner_axis = 1, .required = false}; }

@@ -224,6 +224,12 @@ std::vector<Convolution> lower_transposed(const NodeView& node) {
   return phases;
 }
 
+double work(const NodeView& node) {
+  const Dims& filters = node.input(1).shape;
+  return std::max(count_of(node.input(0).shape), count_of(node.output().shape)) *
+         count_of({filters.begin() + 1, filters.end()});
+}
+
 std::optional<int> transposed_filter_axis(const NodeView& node) {
   return node.attributes<ConvTransposeDef>().groups == 1 ? std::optional{1} : std::nullopt;
 }
@@ -238,6 +244,7 @@ const OpDef& conv_op() {
                         .takes_epilogue = true,
                         .infer = infer_conv,
                         .reference = conv_reference,
+                        .work = work,
                         .candidates = dense_candidates({lower_conv, 1}),
                         .filter_axis = [](const NodeView& /*node*/) { return std::optional{0}; },
                         .rows_read = rows_of_first_input};

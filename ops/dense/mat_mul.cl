@@ -12,7 +12,7 @@ KERNEL mat_mul(INPUT(A), INPUT(B), const Terms terms, const Domain domain, TARGE
   Vector sum = 0;
   for (int i = 0; i < terms.count; ++i) {
     const Vector b = LOAD_FROM(B, ADDRESS(B, at) + i * terms.b_pitch, 1);
-    sum = fma(LOAD_FROM(A, ADDRESS(A, at) + i * terms.a_pitch, 1), b, sum);
+    sum += LOAD_FROM(A, ADDRESS(A, at) + i * terms.a_pitch, 1) * b;
   }
   FINISH(at, sum);
 }

@@ -36,9 +36,17 @@ Dims picked(const Dims& shape, const std::vector<int>& axes) {
   return Layout::row_major(shape).picked(axes).shape;
 }
 
+bool has_integers(const NodeView& node) { return node.attributes<schema::MatMulDef>().integers; }
+
 std::vector<TensorType> infer(const NodeView& node) {
-  const Value& left = node.float_input(0, 1);
-  const Value& right = node.float_input(1, 1);
+  const Value& left = has_integers(node) ? node.input(0) : node.float_input(0, 1);
+  const Value& right = has_integers(node) ? node.input(1) : node.float_input(1, 1);
+  for (int i = 0; has_integers(node) && i < 2; ++i) {
+    node.expect(i,
+                node.input(i).rank() > 0 && node.input(i).dtype == left.dtype && !is_float(left.dtype) &&
+                    left.dtype != DType::Bool,
+                "at least one axis, and the same integer type in both");
+  }
   const Matrices axes{node};
   const Dims a = picked(left.shape, axes.a);
   const Dims b = picked(right.shape, axes.b);
@@ -57,24 +65,35 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
   const Shape a_shape = to_shape(picked(node.input(0).shape, axes.a));
   const bool transposed = node.attributes<schema::MatMulDef>().transpose_b && b.shape().size() > 1;
   const Shape b_shape = b.shape().size() == 1 ? Shape{b.size(), 1} : b.shape();
-  for_each_coordinate(to_shape(picked(node.output().shape, axes.output)),
-                      [&](const Shape& at, std::int64_t position) {
-                        Shape in_a = at;
-                        Shape in_b = at;
-                        const std::size_t last = at.size() - 1;
-                        if (transposed) in_b[last - 1] = at[last];
-                        double sum = 0;
-                        for (std::int64_t term = 0; term < a_shape.back(); ++term) {
-                          in_a[last] = in_b[transposed ? last : last - 1] = term;
-                          sum += a.real(position_of(in_a, a_shape)) * b.real(position_of(in_b, b_shape));
-                        }
-                        outputs[0].set_real(position, sum);
-                      });
+  for_each_coordinate(
+      to_shape(picked(node.output().shape, axes.output)), [&](const Shape& at, std::int64_t position) {
+        Shape in_a = at;
+        Shape in_b = at;
+        const std::size_t last = at.size() - 1;
+        if (transposed) in_b[last - 1] = at[last];
+        double sum = 0;
+        std::uint64_t whole_sum = 0;
+        for (std::int64_t term = 0; term < a_shape.back(); ++term) {
+          in_a[last] = in_b[transposed ? last : last - 1] = term;
+          const auto [i, j] = std::pair{position_of(in_a, a_shape), position_of(in_b, b_shape)};
+          if (has_integers(node))
+            whole_sum += static_cast<std::uint64_t>(a.integer(i)) * b.integer(j);
+          else
+            sum += a.real(i) * b.real(j);
+        }
+        has_integers(node) ? outputs[0].set_integer(position, static_cast<std::int64_t>(whole_sum))
+                           : outputs[0].set_real(position, sum);
+      });
+}
+
+double work(const NodeView& node) {
+  return count_of(node.output().shape) * count_of({node.input(0).shape.back()});
 }
 
 /// Rows become pixels along x, and up to two batch axes become n and y.
 std::vector<Convolution> lower(const NodeView& node) {
-  if (node.input(0).rank() < 2 || node.input(1).rank() < 2 || node.output().rank() > 4) return {};
+  if (has_integers(node) || node.input(0).rank() < 2 || node.input(1).rank() < 2 || node.output().rank() > 4)
+    return {};
   const Matrices axes{node};
   Dims output = node.output().shape;
   output.insert(output.begin(), 4 - output.size(), 1);
@@ -136,6 +155,7 @@ const OpDef& mat_mul_op() {
                         .takes_epilogue = true,
                         .infer = infer,
                         .reference = reference,
+                        .work = work,
                         .candidates = candidates(),
                         .rows_read = rows_read};
   return op;

@@ -26,7 +26,19 @@ bool gives_bool(Function function) {
 
 bool is_binary(Function function) {
   return (function >= Function::Add && function <= Function::PRelu) ||
-         (function >= Function::Fmod && function <= Function::Xor);
+         (function >= Function::Fmod && function <= Function::BitwiseXor);
+}
+
+bool is_bitwise(Function function) {
+  return function >= Function::BitwiseAnd && function <= Function::BitwiseXor;
+}
+
+/// To the nearest number whose f32 has 16 low bits of zero, and on a tie to the even one.
+double rounded_to_bfloat(double x) {
+  constexpr int lowest_exponent = -126;
+  if (!std::isfinite(x)) return x;
+  const double unit = std::ldexp(1.0, std::max(std::ilogb(x), lowest_exponent) - 7);
+  return std::nearbyint(x / unit) * unit;
 }
 
 bool takes_integers(Function function) {
@@ -102,6 +114,16 @@ double apply(const ElementwiseDef& op, double x, double y) {
     case Function::PRelu: return x < 0 ? x * y : x;
     case Function::Sin: return std::sin(x);
     case Function::Cos: return std::cos(x);
+    case Function::Tan: return std::tan(x);
+    case Function::Asin: return std::asin(x);
+    case Function::Acos: return std::acos(x);
+    case Function::Atan: return std::atan(x);
+    case Function::Sinh: return std::sinh(x);
+    case Function::Cosh: return std::cosh(x);
+    case Function::Asinh: return std::asinh(x);
+    case Function::Acosh: return std::acosh(x);
+    case Function::Atanh: return std::atanh(x);
+    case Function::RoundToBfloat: return rounded_to_bfloat(x);
     case Function::Round: return std::nearbyint(x);
     case Function::IsNan: return std::isnan(x) ? 1 : 0;
     case Function::IsInf: return std::isinf(x) && (x < 0 ? op.alpha : op.beta) != 0 ? 1 : 0;
@@ -129,6 +151,9 @@ std::int64_t apply(const ElementwiseDef& op, std::int64_t x, std::int64_t y) {
     case Function::PRelu: return x < 0 ? wrapped(x_bits * y_bits) : x;
     case Function::Fmod: return y == 0 || y == -1 ? 0 : x % y;
     case Function::Pow: return wrapped(power(x_bits, y));
+    case Function::BitwiseAnd: return x & y;
+    case Function::BitwiseOr: return x | y;
+    case Function::BitwiseXor: return x ^ y;
     default: return compared(op.function, x, y).value();
   }
 }
@@ -142,6 +167,7 @@ std::vector<TensorType> infer(const NodeView& node) {
   const Value& x = node.input(0);
   const Value& y = node.input(arity - 1);
   node.expect(0, is_float(x.dtype) || takes_integers(function), "f32 or f16 for {}", name);
+  node.expect(0, !is_float(x.dtype) || !is_bitwise(function), "integers for {}", name);
   node.expect(0, function == Function::Equal || (x.dtype == DType::Bool) == is_logical(function), "{} for {}",
               is_logical(function) ? "bool" : "a number type", name);
   require(function <= Function::MAX, "found the unknown function {}", static_cast<int>(function));

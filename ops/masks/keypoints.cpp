@@ -82,6 +82,7 @@ const OpDef& keypoints_op() {
       .most_inputs = 2,
       .infer = infer,
       .reference = reference,
+      .work = work_by_data,
       .candidates = team_candidates(prepare, kernels::keypoints),
       .rows_read = [](const NodeView& /*node*/, int /*input*/, ValueId rows) { return rows; }};
   return op;

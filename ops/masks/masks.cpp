@@ -150,6 +150,7 @@ const OpDef& project_masks_op() {
                      .takes_epilogue = true,
                      .infer = infer_project,
                      .reference = project_reference,
+                     .work = work_by_data,
                      .candidates = team_candidates(prepare_project, kernels::project_masks),
                      .rows_read = rows_read};
     for (Candidate& candidate : projecting.candidates) {

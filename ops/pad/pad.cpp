@@ -35,6 +35,7 @@ std::vector<TensorType> infer(const NodeView& node) {
 std::int64_t source_index(PadMode mode, std::int64_t index, std::int64_t size) {
   if (mode == PadMode::Edge || (size == 1 && mode != PadMode::Constant))
     return std::clamp<std::int64_t>(index, 0, size - 1);
+  if (mode != PadMode::Constant) index %= mode == PadMode::Wrap ? size : 2 * (size - 1);
   while (mode != PadMode::Constant && (index < 0 || index >= size)) {
     if (mode == PadMode::Wrap) {
       index += index < 0 ? size : -size;

@@ -1,5 +1,5 @@
-// Defines: AVERAGE; INDEX, to give the place of the maximum; COUNT_PADDING; TAPS, STRIDES and DILATIONS, one
-// value per spatial axis; WINDOW, all the taps.
+// Defines: SUM; AVERAGE, to divide it; INDEX, to give the place of the maximum; COUNT_PADDING; TAPS, STRIDES
+// and DILATIONS, one value per spatial axis; WINDOW, all the taps.
 #include "epilogue.clh"
 #include "walk.clh"
 
@@ -12,7 +12,7 @@ typedef struct {
 KERNEL pool(INPUT(SRC), const Pads pads, const Domain domain, TARGET_PARAMS) {
   TAKE_PLACE(at);
   const int taps[] = {TAPS}, strides[] = {STRIDES}, dilations[] = {DILATIONS};
-  Vector result = AVERAGE ? 0.0f : -INFINITY;
+  Vector result = SUM ? 0.0f : -INFINITY;
   int counted = 0, place = -1;
 #if WINDOW <= 9
   UNROLL
@@ -38,7 +38,7 @@ KERNEL pool(INPUT(SRC), const Pads pads, const Domain domain, TARGET_PARAMS) {
       UNROLL for (int axis = 0; axis < RANK; ++axis) place = place * SRC.size[axis] + from.on[axis];
     }
 #endif
-    if (inside) result = AVERAGE ? result + value : apply_max(result, value);
+    if (inside) result = SUM ? result + value : apply_max(result, value);
     counted += COUNT_PADDING ? inside_padding : inside;
   }
 #if INDEX

@@ -59,8 +59,13 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
       if (value > largest || std::isnan(value)) largest = value;
     });
     if (gives_index(node)) largest = static_cast<double>(place);
+    if (op.kind == schema::PoolKind::Sum) largest = sum;
     outputs[0].set_real(position, op.kind == schema::PoolKind::Average ? sum / counted : largest);
   });
+}
+
+double work(const NodeView& node) {
+  return count_of(node.output().shape) * count_of(to_dims(taps_of(node.attributes<PoolDef>())));
 }
 
 Job job(const NodeView& node) {
@@ -81,14 +86,16 @@ Kernel prepare(const NodeView& node, Setup& setup) {
     dilations.push_back(axis.dilation);
     spatial.push_back(true);
   }
-  const Program program = job_program(kernels::pool, setup)
-                              .define("AVERAGE", op.kind == schema::PoolKind::Average)
-                              .define("INDEX", gives_index(node))
-                              .define("COUNT_PADDING", op.count_padding)
-                              .define("TAPS", taps_of(op))
-                              .define("WINDOW", element_count(taps_of(op)))
-                              .define("STRIDES", strides)
-                              .define("DILATIONS", dilations);
+  const Program program =
+      job_program(kernels::pool, setup)
+          .define("SUM", op.kind == schema::PoolKind::Average || op.kind == schema::PoolKind::Sum)
+          .define("AVERAGE", op.kind == schema::PoolKind::Average)
+          .define("INDEX", gives_index(node))
+          .define("COUNT_PADDING", op.count_padding)
+          .define("TAPS", taps_of(op))
+          .define("WINDOW", element_count(taps_of(op)))
+          .define("STRIDES", strides)
+          .define("DILATIONS", dilations);
   return single_job(node, setup, program, Walk::over_output(node, setup, spatial), job);
 }
 
@@ -99,6 +106,7 @@ const OpDef& pool_op() {
                         .takes_epilogue = true,
                         .infer = infer,
                         .reference = reference,
+                        .work = work,
                         .candidates = {{.name = "pool", .prepare = prepare}},
                         .rows_read = rows_of_first_input};
   return op;

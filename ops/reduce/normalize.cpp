@@ -24,7 +24,7 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
     const auto length = static_cast<double>(row.size());
     double mean = 0;
     double variance = node.attributes<NormalizeDef>().epsilon;
-    for (const std::int64_t i : row) mean += input.real(i) / length;
+    for (const std::int64_t i : row) mean += node.attributes<NormalizeDef>().rms ? 0 : input.real(i) / length;
     for (const std::int64_t i : row) variance += std::pow(input.real(i) - mean, 2) / length;
     for (const std::int64_t i : row) outputs[0].set_real(i, (input.real(i) - mean) / std::sqrt(variance));
   });
@@ -56,7 +56,9 @@ Kernel prepare(const NodeView& node, Setup& setup, Program& program) {
                        length != 0 && below(length, most_held * walk.lanes * program.group_size() + 1);
   const std::int64_t vectors = is_held ? length.value() / walk.lanes : 0;
   const int team = is_held ? static_cast<int>(std::bit_ceil<std::uint64_t>(pieces(vectors, most_held))) : 0;
-  program.define("HELD", is_held ? pieces(vectors, team) : 0).define("HOLDERS", team);
+  program.define("HELD", is_held ? pieces(vectors, team) : 0)
+      .define("HOLDERS", team)
+      .define("RMS", node.attributes<NormalizeDef>().rms);
   return single_job(node, setup, program, walk,
                     [team](const NodeView& planned) { return job(planned, team); });
 }

@@ -1,6 +1,6 @@
 // A team takes one row along LANE_AXIS, in whole vectors. The variance is summed about the mean, so a large
 // mean costs no accuracy. Defines: HELD, the vectors that a member keeps, or 0 to read them for each pass;
-// HOLDERS, the size of a team that keeps them.
+// HOLDERS, the size of a team that keeps them; RMS, to take the mean for 0.
 #include "epilogue.clh"
 #include "team.clh"
 
@@ -31,9 +31,13 @@ KERNEL normalize_rows(INPUT(SRC), const float epsilon, const Domain domain, cons
   FOR_MY_VECTORS held[i] = LOAD_IF(EXISTS, SRC, PLACE);
 #endif
   Vector sums = 0, squares = 0;
+#if RMS
+  const float mean = 0;
+#else
   FOR_MY_VECTORS sums += VALUE;
   float mean = sum_of_lanes(sums) / length;
   SUM_IN_TEAM(team, mean);
+#endif
   FOR_MY_VECTORS {
     const Vector apart = VALUE - mean;
     if (EXISTS) squares += apart * apart;

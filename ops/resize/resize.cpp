@@ -97,6 +97,10 @@ Resizing general(const NodeView& node) {
     if (const std::optional<double> scale = real_of(node, 2, i)) set_scale(axis, *scale, false);
   }
   if (given == 1) apply_sizes(node, resizing.axes);
+  // Scales that change no size change nothing, in PyTorch and in ONNX Runtime.
+  if (std::ranges::all_of(resizing.axes, [](const ResizedAxis& axis) { return axis.input == axis.output; })) {
+    for (ResizedAxis& axis : resizing.axes) axis.numerator = axis.denominator;
+  }
   return resizing;
 }
 
@@ -170,6 +174,13 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
   }
 }
 
+double work(const NodeView& node) {
+  Dims largest = node.input(0).shape;
+  for (std::size_t axis = 0; axis < largest.size(); ++axis)
+    largest[axis] = max(largest[axis], node.output().shape[axis]);
+  return 8 * count_of(largest);
+}
+
 Job job_without_lists(const NodeView& node, const Resizing& resizing) {
   const Target target = Target::of(node);
   return {.inputs = {{"SRC", node.input(0).device}},
@@ -229,8 +240,10 @@ int doublings(const NodeView& node) {
   const auto [op, axes, activation] = resizing_of(node);
   const bool centres =
       op.coordinates == Coordinates::HalfPixel || op.coordinates == Coordinates::PytorchHalfPixel;
-  const bool repeats = centres ? op.rounding == Rounding::PreferFloor || op.rounding == Rounding::PreferCeil
-                               : op.coordinates == Coordinates::Asymmetric && op.rounding == Rounding::Floor;
+  const bool repeats =
+      centres ? op.rounding == Rounding::PreferFloor || op.rounding == Rounding::PreferCeil
+              : (op.coordinates == Coordinates::Asymmetric || op.coordinates == Coordinates::TfHalfPixel) &&
+                    op.rounding == Rounding::Floor;
   if (op.mode != Interpolation::Nearest || !repeats || activation || node.output().rank() != 4) return 0;
   for (const int times : {1, 2, 3}) {
     const auto factor = [&](int axis) { return axis < 2 ? 1 : 1 << times; };
@@ -254,6 +267,7 @@ OpDef resizing_op(int fewest_inputs, int most_inputs) {
           .takes_epilogue = true,
           .infer = infer,
           .reference = reference,
+          .work = work,
           .candidates = {{.name = "resize", .prepare = prepare}},
           .doublings = doublings,
           .rows_read = rows_read};

@@ -12,11 +12,16 @@ using schema::Interpolation;
 using schema::ResizeDef;
 using schema::Rounding;
 
-/// Where an output index lies in the input. Products come before quotients, so that whole results are exact.
+/// Where an output index lies in the input.
 double source_of(const ResizeDef& op, const ResizedAxis& axis, double index) {
   const auto input = static_cast<double>(axis.input.value());
-  const double width = input * axis.numerator / axis.denominator;
-  double half_pixel = (index + 0.5) * axis.denominator / axis.numerator - 0.5;
+  const auto output = static_cast<double>(axis.output.value());
+  const auto unscaled = [&](double place) -> double {
+    // A scale is an f32, and only a quotient in f32 takes 1 over a third for 3. A ratio of sizes is exact.
+    if (axis.denominator == 1) return static_cast<float>(place / axis.numerator);
+    return place * axis.denominator / axis.numerator;
+  };
+  double half_pixel = unscaled(index + 0.5) - 0.5;
   if (op.mode != Interpolation::Nearest) {
     // Weights are as PyTorch rounds them, since a deep network magnifies any difference in its input.
     half_pixel =
@@ -24,19 +29,21 @@ double source_of(const ResizeDef& op, const ResizedAxis& axis, double index) {
   }
   const double span = (axis.region_end - axis.region_start) * (input - 1);
   switch (op.coordinates) {
-    case Coordinates::HalfPixelSymmetric:
-      return input / 2 * (1 - static_cast<double>(axis.output.value()) / width) + half_pixel;
-    case Coordinates::PytorchHalfPixel: return axis.output.value() > 1 ? half_pixel : 0;
-    case Coordinates::AlignCorners: return width > 1 ? index * (input - 1) / (width - 1) : 0;
-    case Coordinates::Asymmetric: return index * axis.denominator / axis.numerator;
+    case Coordinates::HalfPixelSymmetric: return (input - unscaled(output)) / 2 + half_pixel;
+    case Coordinates::PytorchHalfPixel: return output > 1 ? half_pixel : 0;
+    case Coordinates::AlignCorners: return output > 1 ? index * (input - 1) / (output - 1) : 0;
+    case Coordinates::Asymmetric: return unscaled(index);
+    case Coordinates::TfHalfPixel: return unscaled(index + 0.5);
     case Coordinates::CropAndResize:
-      return axis.region_start * (input - 1) + (width > 1 ? index * span / (width - 1) : span / 2);
+      return static_cast<float>(axis.region_start * (input - 1) +
+                                (output > 1 ? index * span / (output - 1) : span / 2));
     default: return half_pixel;
   }
 }
 
-double nearest_to(Rounding rounding, double source) {
+double nearest_to(Rounding rounding, double source, bool shrinks) {
   switch (rounding) {
+    case Rounding::CeilIfShrinking: return shrinks ? std::ceil(source) : std::floor(source);
     case Rounding::PreferCeil: return std::floor(source + 0.5);
     case Rounding::Floor: return std::floor(source);
     case Rounding::Ceil: return std::ceil(source);
@@ -71,7 +78,7 @@ Taps::Taps(const ResizeDef& op, const ResizedAxis& axis) : count{fixed_tap_count
     if (op.coordinates == Coordinates::CropAndResize && !is_inside) {
       taps.insert(taps.end(), count, {-1, 0});
     } else if (op.mode == Interpolation::Nearest) {
-      taps.push_back({inside(nearest_to(op.rounding, source)), 1});
+      taps.push_back({inside(nearest_to(op.rounding, source, axis.numerator < axis.denominator)), 1});
     } else {
       double sum = 0;
       for (std::int64_t tap = 1 - count / 2; tap <= count / 2; ++tap) {

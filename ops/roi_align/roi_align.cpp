@@ -262,6 +262,7 @@ const OpDef& pyramid_roi_align_op() {
                         .takes_epilogue = true,
                         .infer = infer,
                         .reference = reference,
+                        .work = work_by_data,
                         .candidates = {{.name = "roi_align", .wishes = wishes, .prepare = prepare}},
                         .rows_read = rows_read};
   return op;

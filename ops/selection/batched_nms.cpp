@@ -122,6 +122,7 @@ const OpDef& batched_nms_op() {
                         .host_inputs = {1U << batch_input},
                         .infer = infer,
                         .reference = reference,
+                        .work = work_by_data,
                         .candidates = selecting_candidates(prepare),
                         .rows_read = rows_read,
                         .adjust = adjust};

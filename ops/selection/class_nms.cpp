@@ -78,6 +78,7 @@ const OpDef& class_nms_op() {
                         .host_inputs = {0b11100},
                         .infer = infer,
                         .reference = reference,
+                        .work = work_by_data,
                         .candidates = selecting_candidates(prepare)};
   return op;
 }

@@ -163,6 +163,7 @@ const OpDef& detection_output_op() {
                         .most_inputs = 3,
                         .infer = infer,
                         .reference = reference,
+                        .work = work_by_data,
                         .candidates = selecting_candidates(prepare),
                         .adjust = adjust};
   return op;

@@ -144,6 +144,7 @@ const OpDef& proposal_op() {
                         .most_inputs = 3,
                         .infer = infer,
                         .reference = reference,
+                        .work = work_by_data,
                         .candidates = selecting_candidates(prepare)};
   return op;
 }

@@ -50,6 +50,11 @@ std::vector<Range> ranges_of(const NodeView& node) {
         node.has_input(4) ? std::clamp(given(4)[i].value(), -beyond_any_size, beyond_any_size) : 1;
     require(step != 0, "the step on axis {} is 0, expected any other", axis);
     const Dim& size = shape[axis];
+    if (node.attributes<schema::SliceDef>().spans) {
+      node.expect(0, !differ(size, ends[i]), "{} on axis {}, the sum of its parts' sizes", to_string(ends[i]),
+                  axis);
+      continue;
+    }
     const Dim highest = step > 0 ? size : size - 1;
     const Dim start = clamp_index(starts[i], size, 0, highest);
     const Dim end = clamp_index(ends[i], size, step > 0 ? 0 : -1, highest);

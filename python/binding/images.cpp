@@ -10,10 +10,10 @@ using std::filesystem::path;
 
 void bind_images(nb::module_& module) {
   module.def("images_in", images_in, "folder"_a, WithoutGil{},
-             "The JPEG and PNG files below a folder, relative to it and in order.");
+             "The images below a folder, relative to it and in order.");
   module.def(
       "load_image", [](const path& file) { return to_array(without_gil([&] { return load_image(file); })); },
-      "path"_a, "A JPEG or PNG as uint8 [height, width, 3] in RGB, turned upright.");
+      "path"_a, "A JPEG, PNG, BMP, WebP or TIFF as uint8 [height, width, 3] in RGB, turned upright.");
   module.def(
       "preprocess",
       [](const nb::object& image, const TensorInfo& input) {

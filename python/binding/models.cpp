@@ -19,8 +19,11 @@ std::vector<std::variant<std::int64_t, std::string>> sizes_and_names(const Tenso
 }
 
 Model import_with(const std::filesystem::path& path, std::vector<std::string> class_names, bool half_weights,
-                  bool paste_masks, std::optional<Preprocessing> preprocessing) {
-  return import_onnx(path, {std::move(preprocessing), std::move(class_names), half_weights, {paste_masks}});
+                  bool paste_masks, std::optional<Preprocessing> preprocessing,
+                  std::vector<std::string> inputs) {
+  return import_onnx(
+      path,
+      {std::move(preprocessing), std::move(class_names), half_weights, {paste_masks}, std::move(inputs)});
 }
 
 }  // namespace
@@ -62,7 +65,8 @@ void bind_models(nb::module_& module) {
       "load", [](const std::filesystem::path& path) { return open_model(path); }, "path"_a, WithoutGil{},
       "Opens a .clnet, .json or .onnx file.");
   module.def("import_onnx", import_with, "path"_a, nb::kw_only(), "class_names"_a = nb::tuple(),
-             "half_weights"_a = false, "paste_masks"_a = true, "preprocessing"_a = nb::none(), WithoutGil{});
+             "half_weights"_a = false, "paste_masks"_a = true, "preprocessing"_a = nb::none(),
+             "inputs"_a = nb::tuple(), WithoutGil{});
 
   const FrameOptions usual;
   module.def(

@@ -1,11 +1,15 @@
 """Compiling and running, with the C++ API's options as keywords."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack, cast
+
+import numpy as np
 
 from . import _core
 from ._core import CompiledModel, Device, Model
+from .errors import Error
 
 Path = str | PathLike[str]
 
@@ -71,6 +75,9 @@ class Session(_core.Session):
 
     def __init__(self, model: CompiledModel | Model | Path, **options: Unpack[SessionOptions]) -> None:
         given: dict[str, Any] = dict(options)
+        is_onnx = isinstance(model, str | PathLike) and os.fspath(model).lower().endswith(".onnx")
+        self._source = (os.path.abspath(cast(Path, model)), options) if is_onnx else None
+        self._overriding: dict[frozenset[str], Session] = {}
         settings = _core.SessionSettings()
         for name in given.keys() & (SessionOptions.__optional_keys__ - CompileOptions.__optional_keys__):
             _set(settings, name, given.pop(name))
@@ -79,3 +86,18 @@ class Session(_core.Session):
         elif given:
             raise TypeError(f"found the option '{min(given)}' for a compiled model, expected it in compile()")
         super().__init__(model, settings)
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray[Any, Any]]:
+        """Takes and returns arrays by name. The outputs own their memory."""
+        try:
+            return super().run(inputs)
+        except Error:
+            # An initialiser that the file lists as an input is compiled as a constant, until a run feeds it.
+            names = frozenset(inputs)
+            if self._source is None or names <= {each.name for each in self.model.inputs}:
+                raise
+        if names not in self._overriding:
+            path, options = self._source
+            model = _core.import_onnx(path, inputs=sorted(names))
+            self._overriding[names] = Session(model, **options)
+        return self._overriding[names].run(inputs)

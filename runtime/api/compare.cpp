@@ -85,7 +85,7 @@ std::optional<Difference> compare(Executor& executor, const Graph& graph, const 
 
 std::optional<Difference> first_difference(const Model& model, const Device& device,
                                            const CompileOptions& options, const TensorMap& inputs) {
-  const auto compiled = std::make_shared<const Compiled>(
+  const auto compiled = ocl::make_shared<const Compiled>(
       model, device.internal(), Settings{.options = options, .keeps_all_values = true});
   return ocl::checked([&] {
     Executor executor{compiled, {}};

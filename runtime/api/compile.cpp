@@ -65,7 +65,7 @@ std::filesystem::path default_cache_dir() {
 
 CompiledModel compile(const Model& model, const Device& device, const CompileOptions& options) {
   return CompiledModel{
-      std::make_shared<const runtime::Compiled>(model, device.internal(), runtime::Settings{options})};
+      ocl::make_shared<const runtime::Compiled>(model, device.internal(), runtime::Settings{options})};
 }
 
 const std::vector<TensorInfo>& CompiledModel::inputs() const { return compiled_->inputs; }

@@ -54,7 +54,7 @@ Device Device::in_context(cl_context context, cl_device_id device) {
   return ocl::checked([&] {
     const cl::Context retained{context, true};
     for (const cl::Device& member : retained.getInfo<CL_CONTEXT_DEVICES>()) {
-      if (member() == device) return Device{std::make_shared<ocl::Device>(member, retained)};
+      if (member() == device) return Device{ocl::make_shared<ocl::Device>(member, retained)};
     }
     fail(ErrorKind::Device, "found a device outside the context, expected one of its own");
   });

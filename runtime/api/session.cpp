@@ -6,7 +6,7 @@ namespace clarinet {
 
 Session::Session(const CompiledModel& model, const SessionOptions& options)
     : executor_{
-          ocl::checked([&] { return std::make_unique<runtime::Executor>(model.internal(), options); })} {}
+          ocl::checked([&] { return ocl::make_shared<runtime::Executor>(model.internal(), options); })} {}
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;

@@ -28,15 +28,6 @@ cl_long address_of(const cl::Buffer& buffer, const cl::Program& find_address, oc
   return address;
 }
 
-cl::NDRange grid_of(const ops::Launch& launch) {
-  // PoCL compiles a narrow grid's kernel for group numbers below this.
-  constexpr std::size_t most_depth = 65535;
-  const auto groups = static_cast<std::size_t>(launch.groups);
-  const auto size = static_cast<std::size_t>(launch.program.group_size);
-  return launch.program.groups_in_depth && groups < most_depth ? cl::NDRange{size, 1, groups}
-                                                               : cl::NDRange{size * groups};
-}
-
 /// For each queue and buffer, the first and the last launch that uses it.
 using Users = std::map<std::pair<int, cl_mem>, std::array<int, 2>>;
 
@@ -62,8 +53,9 @@ BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Compiled& model, c
       name_{model.prepared.programs[node_launch.launch.program.index].spec.source->name},
       operations_{node_launch.launch.operations},
       bytes_{node_launch.launch.bytes()},
-      items_{grid_of(node_launch.launch)},
-      group_size_{static_cast<std::size_t>(node_launch.launch.program.group_size), 1, 1} {
+      groups_{static_cast<std::size_t>(node_launch.launch.groups)},
+      groups_in_depth_{node_launch.launch.program.groups_in_depth},
+      group_size_{static_cast<std::size_t>(node_launch.launch.program.group_size)} {
   using ops::Launch;
   const Launch& launch = node_launch.launch;
   cl_uint next = 0;
@@ -101,11 +93,25 @@ BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Compiled& model, c
 
 void BoundLaunch::enqueue(const cl::CommandQueue& queue, std::span<const cl_event> waits,
                           cl_event* event) const {
-  const cl_int result = clEnqueueNDRangeKernel(
-      queue(), kernel_(), static_cast<cl_uint>(items_.dimensions()), nullptr, items_.get(), group_size_.get(),
-      static_cast<cl_uint>(waits.size()), waits.empty() ? nullptr : waits.data(), event);
-  if (result != CL_SUCCESS)
-    with_node_context(*node_, [&] { throw ocl::to_error({result, "clEnqueueNDRangeKernel"}); });
+  const auto start = [&](const cl::NDRange& offset, const cl::NDRange& items, cl_event* done) {
+    const cl_int result = clEnqueueNDRangeKernel(
+        queue(), kernel_(), static_cast<cl_uint>(items.dimensions()),
+        offset.dimensions() > 0 ? offset.get() : nullptr, items.get(), cl::NDRange{group_size_, 1, 1}.get(),
+        static_cast<cl_uint>(waits.size()), waits.empty() ? nullptr : waits.data(), done);
+    if (result != CL_SUCCESS)
+      with_node_context(*node_, [&] { throw ocl::to_error({result, "clEnqueueNDRangeKernel"}); });
+  };
+  if (!groups_in_depth_) return start({}, {group_size_ * groups_}, event);
+  // As GROUP_NUMBER of base.clh reads them. No offset is 0, or PoCL would load the kernel a second time.
+  constexpr std::size_t slab = 1 << 15;
+  for (std::size_t first = 0; first < groups_; first += slab)
+    start({0, 0, 1 + first / slab}, {group_size_, 1, std::min(slab, groups_ - first)},
+          groups_ <= slab ? event : nullptr);
+  if (groups_ > slab && event != nullptr) {
+    cl::Event all;
+    queue.enqueueMarkerWithWaitList(nullptr, &all);
+    *event = std::exchange(all(), nullptr);
+  }
 }
 
 std::vector<BoundLaunch> bind_launches(std::span<const NodeLaunch> launches, const Schedule& schedule,
@@ -149,6 +155,7 @@ void throw_if_faulty(ocl::StatusWord word, const Compiled& model, std::string_vi
              subject);
       case ocl::Fault::BadIndex:
         fail(ErrorKind::Input, "found an index outside its tensor, expected one within the axis");
+      case ocl::Fault::InexactInteger: fail(ErrorKind::Input, "{}", ocl::inexact_integer_message);
       case ocl::Fault::ExpiredWait:
         fail(ErrorKind::Device, "a wait on the device expired, expected its copy to arrive");
     }

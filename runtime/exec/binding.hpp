@@ -38,8 +38,9 @@ class BoundLaunch {
   double operations_;
   double bytes_;
   cl::Kernel kernel_;
-  cl::NDRange items_;
-  cl::NDRange group_size_;
+  std::size_t groups_;
+  bool groups_in_depth_;
+  std::size_t group_size_;
 };
 
 /// NVIDIA's driver spends 0.3 us on each buffer among a launch's arguments. There only the first and the last

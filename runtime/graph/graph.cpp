@@ -27,6 +27,18 @@ void check_preprocessing(const Preprocessing& steps, const TensorInfo& input) {
     require(value > 0, "a deviation is {}, expected more than 0", value);
 }
 
+/// Looks through views, and through the sum with a bias.
+bool holds_logits(const Graph& graph, ValueId id) {
+  const Node* node = graph.producer(id);
+  for (; node != nullptr && node->def->flow != ops::Flow::Dense; node = graph.producer(id)) {
+    const schema::ElementwiseDef* op = node->op.AsElementwise();
+    const bool adds = op != nullptr && op->function == schema::Function::Add;
+    if (!adds && node->def->view == nullptr) return false;
+    id = node->inputs[adds && graph.value(node->inputs[0]).is_constant ? 1 : 0];
+  }
+  return node != nullptr && node->epilogue.empty();
+}
+
 }  // namespace
 
 std::vector<ValueId> Node::reads() const {
@@ -49,7 +61,7 @@ Node make_node(std::string name, schema::OpUnion op, std::vector<ValueId> inputs
 std::vector<Axis> to_axes(const ops::Dims& dims) {
   std::vector<Axis> axes;
   axes.reserve(dims.size());
-  for (const ops::Dim& dim : dims) axes.push_back(dim.fixed() ? Axis{dim.value()} : Axis{to_string(dim)});
+  for (const ops::Dim& dim : dims) axes.push_back(dim.fixed() ? Axis{dim.value()} : Axis{formula_of(dim)});
   return axes;
 }
 
@@ -57,8 +69,8 @@ std::vector<TensorInfo> output_infos(const Graph& graph) {
   std::vector<TensorInfo> infos;
   for (const Output& output : graph.outputs()) {
     const ops::Value& value = graph.value(output.value);
-    infos.push_back(
-        {output.name, value.dtype, to_axes(value.shape), output.format, std::nullopt, output.role});
+    infos.push_back({output.name, value.dtype, to_axes(value.shape), output.format, std::nullopt, output.role,
+                     holds_logits(graph, output.value)});
     if (output.count != no_value) infos.back().shape[0] = graph.value(output.count).name;
   }
   return infos;
@@ -90,6 +102,9 @@ ValueId Graph::add_input(const TensorInfo& info) {
 ValueId Graph::add_constant(std::string name, const Tensor& contents) {
   const ValueId id = add_value(std::move(name));
   make_constant(id, contents);
+  // Weights pass through several folds on their way into a layer.
+  constexpr double folds = 16;
+  fold_budget += folds * static_cast<double>(contents.size());
   return id;
 }
 
@@ -162,10 +177,12 @@ Origin Graph::resolve_on_host(const Node& node) {
   const std::vector<ValueId> reads = node.reads();
   const auto all_reads = [&](auto holds) { return std::ranges::all_of(reads, holds); };
   if (!node.bodies.empty()) return Origin::Device;
+  constexpr double most_eager_work = 1 << 20;
   const bool is_host_work =
       node.def->reads_shapes_only || node.def->ends_segment ||
       (all_reads([&](ValueId id) { return origin(id) == Origin::Constant || origin(id) == Origin::Host; }) &&
-       std::ranges::all_of(node.outputs, [&](ValueId id) { return is_small(values_[id]); }));
+       std::ranges::all_of(node.outputs, [&](ValueId id) { return is_small(values_[id]); }) &&
+       host_work(node, values_) <= most_eager_work);
   if (!is_host_work) return Origin::Device;
   if (all_reads([&](ValueId id) {
         return node.def->reads_shapes_only ? ops::all_fixed(values_[id].shape)

@@ -62,6 +62,9 @@ class Graph {
  public:
   using Position = std::list<Node>::iterator;
 
+  /// The host_work() that folding constants may still take. What does not fit is left to the device.
+  double fold_budget = 1 << 24;
+
   Graph() = default;
   Graph(Graph&&) = default;
   Graph& operator=(Graph&&) = default;

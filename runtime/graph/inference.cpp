@@ -89,6 +89,14 @@ void infer_types(const Node& node, Values& values) {
   }
 }
 
+double host_work(const Node& node, const Values& values) {
+  double elements = 0;
+  for (const ValueId id : node.outputs) elements = std::max(elements, ops::count_of(values[id].shape));
+  for (const ValueId id : node.def->flow == ops::Flow::Copies ? std::vector<ValueId>{} : node.reads())
+    elements = std::max(elements, ops::count_of(values[id].shape));
+  return node.def->work == nullptr ? elements : std::max(elements, node.def->work({node, values}));
+}
+
 std::vector<Tensor> reference_results(const Node& node, const Values& values) {
   std::vector<Tensor> results;
   results.reserve(node.outputs.size());

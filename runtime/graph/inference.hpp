@@ -19,6 +19,10 @@ std::vector<ops::TensorType> output_types(const ops::Node& node, const Values& v
 /// Sets the outputs' types and shapes to those.
 void infer_types(const Node& node, Values& values);
 
+/// About how many steps the operator's reference takes: at least one for each result. Infinite unless all
+/// sizes are fixed.
+double host_work(const Node& node, const Values& values);
+
 /// The outputs by the operator's reference, from inputs that have contents.
 std::vector<Tensor> reference_results(const Node& node, const Values& values);
 

@@ -7,6 +7,7 @@
 #include "runtime/graph/subgraphs.hpp"
 #include "runtime/model/builder_state.hpp"
 #include "runtime/model/contents.hpp"
+#include "runtime/model/reflection.hpp"
 
 namespace clarinet {
 namespace {
@@ -86,15 +87,6 @@ Offset<schema::Output> write_output(FlatBufferBuilder& out, const Graph& graph,
                                  .count = name_of(graph, output.count),
                                  .role = output.role};
   return schema::CreateOutput(out, &stored);
-}
-
-/// The oldest format that has all that the node uses.
-std::uint32_t version_of(const schema::OpUnion& op) {
-  const bool is_in_first = op.type <= schema::Op::Loop &&
-                           (op.AsAnchors() == nullptr || op.AsAnchors()->cells.empty()) &&
-                           (op.AsTopKPerLevel() == nullptr || op.AsTopKPerLevel()->classes == 1) &&
-                           (op.AsDecodeBoxes() == nullptr || !op.AsDecodeBoxes()->distances);
-  return is_in_first ? 1 : 2;
 }
 
 template <class Items, class Write>
@@ -234,7 +226,7 @@ Model Builder::build() const {
     room += 512 * (needed.nodes.size() + needed.constants.size());
     for (const ops::Value* constant : needed.constants) room += constant->data.value_or(Tensor{}).byte_size();
     for (const runtime::Node* node : needed.nodes) {
-      version = std::max(version, version_of(node->op));
+      version = std::max(version, runtime::version_of(node->op));
       for (const auto& body : node->bodies) graphs.push_back(body.get());
     }
   }

@@ -10,12 +10,13 @@ struct Model::Contents {
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
   std::vector<std::string> class_names;
+  std::optional<std::int64_t> class_count;
 };
 
 namespace runtime {
 
 /// The newest min_reader_version that this release can read.
-inline constexpr std::uint32_t reader_version = 2;
+inline constexpr std::uint32_t reader_version = 3;
 
 /// The one way in: checks the identifier, the structure, the version and then the meaning.
 Model verified_model(Bytes bytes);

@@ -46,6 +46,18 @@ void check_structure(const Bytes& bytes) {
   check_graphs(*schema::GetModel(bytes.data.get()));
 }
 
+std::optional<std::int64_t> class_count_of(const Graph& graph) {
+  ops::Dim count = ops::Dim::named("classes");
+  for (const Output& output : graph.outputs()) {
+    const ops::Dims& shape = graph.value(output.value).shape;
+    if (graph.outputs().size() == 1 && shape.size() == 2) count = shape[1];
+    const Node* source = graph.producer(output.value);
+    if (output.role == Role::Labels && source != nullptr && source->op.AsBatchedNms() != nullptr)
+      count = graph.value(source->inputs[1]).shape.back();
+  }
+  return count.fixed() ? std::optional{count.value()} : std::nullopt;
+}
+
 }  // namespace
 
 Bytes bytes_of(flatbuffers::FlatBufferBuilder& builder) {
@@ -63,6 +75,7 @@ Model verified_model(Bytes bytes) {
   Model::Contents contents{std::move(bytes)};
   for (const Input& input : graph.inputs()) contents.inputs.push_back(input.info);
   contents.outputs = output_infos(graph);
+  contents.class_count = class_count_of(graph);
   for (flatbuffers::uoffset_t i = 0; i < flatbuffers::VectorLength(stored.class_names()); ++i) {
     contents.class_names.push_back(stored.class_names()->Get(i)->str());
   }
@@ -106,5 +119,6 @@ std::string Model::to_json() const {
 const std::vector<TensorInfo>& Model::inputs() const { return contents_->inputs; }
 const std::vector<TensorInfo>& Model::outputs() const { return contents_->outputs; }
 const std::vector<std::string>& Model::class_names() const { return contents_->class_names; }
+std::optional<std::int64_t> Model::class_count() const { return contents_->class_count; }
 
 }  // namespace clarinet

@@ -55,6 +55,28 @@ std::string print(const void* table, const fb::TypeTable* type) {
   return std::move(printer.s);
 }
 
+const fb::Parser& parsed_schema() {
+  static const auto parser = [] {
+    auto result = std::make_unique<fb::Parser>();
+    require(result->Parse(schema_text), "the schema is damaged: {}", result->error_);
+    return result;
+  }();
+  return *parser;
+}
+
+/// By the last mark on the fields or values up to `last`.
+template <class Member>
+std::uint32_t version_up_to(const std::vector<Member*>& members, const Member* last) {
+  std::uint32_t version = 1;
+  for (const Member* member : members) {
+    constexpr std::string_view mark = " Since format ";
+    if (!member->doc_comment.empty() && member->doc_comment[0].starts_with(mark))
+      version = std::stoul(member->doc_comment[0].substr(mark.size()));
+    if (member == last) break;
+  }
+  return version;
+}
+
 }  // namespace
 
 template <class Table>
@@ -76,6 +98,26 @@ std::string attributes_to_json(const schema::OpUnion& op) {
   const fb::TypeTable& ops = *schema::OpTypeTable();
   const fb::TypeTable* type = ops.type_refs[ops.type_codes[static_cast<int>(op.type)].sequence_ref]();
   return print(fb::GetRoot<std::uint8_t>(builder.GetBufferPointer()), type);
+}
+
+std::uint32_t version_of(const schema::OpUnion& op) {
+  const auto of_value = [](const fb::EnumDef& values, int value) {
+    return version_up_to(values.Vals(), values.ReverseLookup(value));
+  };
+  const fb::EnumDef& operators = *parsed_schema().enums_.Lookup("clarinet.schema.Op");
+  const auto& fields = operators.ReverseLookup(static_cast<int>(op.type))->union_type.struct_def->fields.vec;
+  // Only the fields that differ from their defaults are written.
+  fb::FlatBufferBuilder builder{128};
+  builder.Finish(op.Pack(builder));
+  const fb::Table& table = *fb::GetRoot<fb::Table>(builder.GetBufferPointer());
+  std::uint32_t version = of_value(operators, static_cast<int>(op.type));
+  for (const fb::FieldDef* field : fields) {
+    if (!table.CheckField(field->value.offset)) continue;
+    version = std::max(version, version_up_to(fields, field));
+    if (const fb::EnumDef* values = field->value.type.enum_def)
+      version = std::max(version, of_value(*values, table.GetField<std::uint8_t>(field->value.offset, 0)));
+  }
+  return version;
 }
 
 Bytes parse_json(const char* text) {

@@ -18,4 +18,7 @@ std::string attributes_to_json(const schema::OpUnion& op);
 
 Bytes parse_json(const char* text);
 
+/// The oldest format that has all that the operator uses, by the schema's own marks.
+std::uint32_t version_of(const schema::OpUnion& op);
+
 }  // namespace clarinet::runtime

@@ -55,6 +55,7 @@ void drop_dead_nodes(Graph& graph) {
 }
 
 std::optional<Edit> fold_constant(const Graph& graph, const Node& node) {
+  Edit edit{graph, node};
   std::vector<Tensor> results;
   if (graph.origin(node.outputs[0]) == Origin::Constant) {
     for (const ValueId id : node.outputs) results.push_back(graph.value(id).data.value_or(Tensor{}));
@@ -65,11 +66,13 @@ std::optional<Edit> fold_constant(const Graph& graph, const Node& node) {
       if (!graph.value(id).is_constant) return std::nullopt;
       affordable += ops::product(graph.value(id).shape).value();
     }
-    if (!ops::below(ops::product(graph.value(node.outputs[0]).shape), affordable)) return std::nullopt;
+    edit.work = host_work(node, graph.values());
+    if (!ops::below(ops::product(graph.value(node.outputs[0]).shape), affordable) ||
+        edit.work > graph.fold_budget)
+      return std::nullopt;
     const std::optional<Tensor> view = as_view(graph, node);
     results = view ? std::vector{*view} : reference_results(node, graph.values());
   }
-  Edit edit{graph, node};
   for (std::size_t i = 0; i < results.size(); ++i) edit.set_constant(node.outputs[i], results[i]);
   return edit;
 }

@@ -194,8 +194,9 @@ class Assigner {
       if (graph_.value(copy).arrangement == arrangement && graph_.value(copy).device.dtype == dtype)
         return copy;
     }
-    const std::string name = graph_.value(source).name + ":reorder";
-    const ValueId copy = graph_.add_value(name);
+    const ValueId copy = graph_.add_value(graph_.value(source).name + ":reorder");
+    // It is part of its reader's work, so an overflow names the node that --keep-f32 must be given.
+    const std::string name = before == graph_.nodes().end() ? graph_.value(copy).name : before->name;
     const auto node =
         graph_.insert(before, make_node(name, Builder::to_union(schema::ReorderDef{}), {source}, {copy}));
     graph_.move_to_device(*node);

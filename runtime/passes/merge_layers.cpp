@@ -79,10 +79,11 @@ std::optional<Edit> merge_narrow_siblings(const Graph& graph, const Node& node) 
         filter_count(graph, node) + filter_count(graph, *sibling) > most_filters)
       continue;
     Edit edit{graph, node};
-    const ValueId both = edit.compute(
-        ConvDef{},
-        {node.inputs[0], joined_filters(edit, node, *sibling, 0),
-         edit.compute(schema::ConcatDef{}, {bias_of(edit, graph, node), bias_of(edit, graph, *sibling)})});
+    Node merged = absorbing(node, *sibling);
+    merged.inputs = {
+        node.inputs[0], joined_filters(edit, node, *sibling, 0),
+        edit.compute(schema::ConcatDef{}, {bias_of(edit, graph, node), bias_of(edit, graph, *sibling)})};
+    const ValueId both = edit.compute(std::move(merged));
     std::int64_t start = 0;
     for (const Node* part : {&node, sibling}) {
       const std::int64_t end = start + filter_count(graph, *part);

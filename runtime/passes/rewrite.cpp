@@ -35,6 +35,7 @@ ValueId Edit::compute(Node node) {
 }
 
 Graph::Position Edit::apply_to(Graph& graph) && {
+  graph.fold_budget -= work;
   for (int i = 0; i < new_values_; ++i)
     graph.add_value(fmt::format("{}:{}", matched_->name, graph.values().size()));
   std::vector<ValueId> released = matched_->reads();

@@ -11,6 +11,9 @@ class Edit {
  public:
   Edit(const Graph& graph, const Node& matched) : graph_{&graph}, matched_{&matched} {}
 
+  /// What it took of the graph's budget for folding.
+  double work = 0;
+
   /// Removes an earlier node too.
   Edit& remove(const Node& node);
   /// Adds a node that produces values which exist already.

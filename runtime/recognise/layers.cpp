@@ -154,6 +154,12 @@ std::optional<Replacement> attention(Rebuild& out, const Use& root) {
   if (std::ranges::any_of(operands, [](const Use& each) { return each.shape().size() < 2; }) ||
       !is_shallow(operands[0]) || !is_shallow(operands[2]) || !std::isfinite(scores->scale))
     return std::nullopt;
+  // A bias may broadcast over the scores, but not give them more queries or keys.
+  const Dims multiplied = product.made.shape();
+  for (std::ptrdiff_t axis = 1; axis <= 2; ++axis) {
+    if (normalised.size() < 2 || (multiplied.end()[-axis] == 1 && normalised.end()[-axis] != 1))
+      return std::nullopt;
+  }
   scores->steps.push_back(weights);
   const bool keeps_shape =
       std::ranges::all_of(scores->steps, [](const Use& step) { return step.shape() == step->made.shape(); });

@@ -1,5 +1,7 @@
 #include "clarinet/recognise.hpp"
 
+#include "base/log.hpp"
+
 #include <algorithm>
 #include <ranges>
 
@@ -65,8 +67,13 @@ class Recognition {
     const Use root = out_.use(value);
     if (root->made.id != root.id || out_.graph().origin(root.id) != runtime::Origin::Device) return value;
     for (const Rule rule : rules) {
-      const std::optional<Replacement> found = rule(out_, root);
-      if (found && !found->value.name.empty()) return out_.replace(root, *found);
+      try {
+        const std::optional<Replacement> found = rule(out_, root);
+        if (found && !found->value.name.empty()) return out_.replace(root, *found);
+      } catch (const Error& error) {
+        // The nodes themselves are valid, so this is a near miss that the operator does not take.
+        log_debug(fmt::format("'{}' runs node by node: {}", out_.name, error.what()));
+      }
     }
     return value;
   }

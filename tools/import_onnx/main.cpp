@@ -14,38 +14,19 @@ struct Arguments {
   std::string destination;
   std::string classes;
   std::vector<int> size;
+  std::vector<std::string> inputs;
   Preprocessing preprocessing;
   bool half_weights = false;
   bool unpasted_masks = false;
 };
 
-std::vector<std::string> read_lines(const std::string& path) {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  const Bytes file = read_file(path);
-  const std::string_view text =
-      file.text().substr(file.text().starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
-  require(text.find('\0') == std::string_view::npos,
-          "found zero bytes, as in UTF-16, expected UTF-8 text with one name a line");
-  std::vector<std::string> lines;
-  std::istringstream stream{std::string{text}};
-  for (std::string line; std::getline(stream, line);) lines.push_back(CLI::detail::trim_copy(line));
-  while (!lines.empty() && lines.back().empty()) lines.pop_back();
-  return lines;
-}
-
-/// A list with a header or a missing line would name every class wrongly.
-void check_class_count(const Model& model, const std::string& path) {
-  const auto count = std::ssize(model.class_names());
-  if (model.outputs().size() != 1 || model.outputs()[0].shape.size() != 2) return;
-  const Axis& classes = model.outputs()[0].shape[1];
-  require(!classes.name.empty() || classes.size == count,
-          "{}: found {} class names, expected the {} of output '{}'", path, count, classes.size,
-          model.outputs()[0].name);
-}
-
 void run(const Arguments& arguments) {
+  FileUses files;
+  for (const std::string& path : {arguments.source, arguments.classes}) files.read(path);
   ImportOptions options{.half_weights = arguments.half_weights,
-                        .recognition = {.paste_masks = !arguments.unpasted_masks}};
+                        .recognition = {.paste_masks = !arguments.unpasted_masks},
+                        .inputs = arguments.inputs,
+                        .on_data_file = [&](const std::filesystem::path& path) { files.read(path); }};
   Preprocessing steps = arguments.preprocessing;
   if (!arguments.size.empty()) {
     steps.height = arguments.size.front();
@@ -55,13 +36,12 @@ void run(const Arguments& arguments) {
       steps.crop_fraction != 1) {
     options.preprocessing = steps;
   }
-  if (!arguments.classes.empty())
-    options.class_names = with_context(arguments.classes, [&] { return read_lines(arguments.classes); });
-  std::error_code ignored;
-  require(!std::filesystem::equivalent(arguments.source, arguments.destination, ignored),
-          "{}: it is both the source and the destination, expected two files", arguments.source);
-  const Model model = import_onnx(arguments.source, options);
-  if (!arguments.classes.empty()) check_class_count(model, arguments.classes);
+  const Model model = tools::import_with_classes(arguments.source, options, arguments.classes);
+  for (const std::string& name : arguments.inputs) {
+    require(std::ranges::count(model.inputs(), name, &TensorInfo::name) > 0,
+            "{}: found no input '{}', expected one that the file lists", arguments.source, name);
+  }
+  files.write(arguments.destination);
   model.save(arguments.destination);
 }
 
@@ -84,6 +64,11 @@ int main(int argc, char** argv) {
     parser.add_option("--crop-fraction", arguments.preprocessing.crop_fraction,
                       "Keep this share of the photo's side, about its centre: 0.875 is 224 out of 256");
     parser.add_option("--classes", arguments.classes, "A text file with one class name a line");
+    parser
+        .add_option("--input", arguments.inputs,
+                    "An initialiser that the file lists as an input, and that runs will feed")
+        ->type_name("NAME")
+        ->allow_extra_args(false);
     parser.add_flag("--half-weights", arguments.half_weights,
                     "Store large weights as f16, which halves the file");
     tools::add_unpasted_masks_flag(parser, arguments.unpasted_masks);

@@ -2,7 +2,7 @@
 
 #include <fmt/ranges.h>
 
-#include "tools/json.hpp"
+#include "io/json.hpp"
 
 namespace clarinet::tools {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "base/fail.hpp"
 #include "clarinet/coco.hpp"
+#include "tools/command.hpp"
 #include "tools/run_model/outputs.hpp"
 #include "tools/run_model/progress.hpp"
 
@@ -20,19 +21,29 @@ struct Finished {
   std::string coco_entry;
 };
 
-}  // namespace
+volatile std::sig_atomic_t stopping_signal = 0;
 
-void run_on_folder(const fs::path& folder, const Arguments& arguments, const Model& model,
-                   const std::function<CompiledModel()>& compiled) {
-  const std::vector<fs::path> names = images_in(folder);
-  std::optional<CocoResults> coco;
-  if (!arguments.coco.empty()) {
-    with_context(arguments.model,
-                 [&] { coco.emplace(model, CocoOptions{arguments.annotations, arguments.category_ids}); });
-    // A path that cannot be written should not cost a whole run.
-    const PendingFile trial{arguments.coco, {}};
-  }
-  Session session{compiled(), arguments.session};
+fs::path partial_name(const fs::path& results) {
+  return extension_of(results) == ".json"
+             ? fs::path{results}.replace_extension(".partial" + results.extension().string())
+             : fs::path{results} += ".partial";
+}
+
+/// A path that cannot be written should not cost a whole run.
+void claim_files(const fs::path& folder, const std::vector<fs::path>& names, const Arguments& arguments,
+                 const Model& model, FileUses& uses) {
+  uses.read(arguments.annotations);
+  for (const fs::path& name : names) uses.read(folder / name);
+  for (const fs::path& name : arguments.output_folder.empty() ? std::vector<fs::path>{} : names)
+    claim_outputs(arguments.output_folder / name, model, uses);
+  uses.try_writing(arguments.coco);
+  if (!arguments.coco.empty()) uses.write(partial_name(arguments.coco));
+}
+
+/// Gives how many images failed.
+std::size_t run_images(const fs::path& folder, const std::vector<fs::path>& names, const Arguments& arguments,
+                       const Model& model, Session& session, std::optional<CocoResults>& coco,
+                       std::size_t& done) {
   const TensorInfo& input = model.inputs()[0];
   // Decoding an image and encoding its masks take longer than a GPU's run, so threads share them.
   std::mutex session_turn;
@@ -52,7 +63,9 @@ void run_on_folder(const fs::path& folder, const Arguments& arguments, const Mod
 
   Progress progress{"images"};
   std::size_t failed = 0;
-  for (std::size_t done = 0; done < names.size(); ++done) {
+  for (; done < names.size(); ++done) {
+    if (stopping_signal != 0)
+      fail(ErrorKind::Input, "stopped by {}", stopping_signal == SIGINT ? "SIGINT" : "SIGTERM");
     progress.update(done, names.size());
     while (pending.size() < std::min(at_once, names.size() - done))
       pending.push_back(std::async(std::launch::async, finish, names[done + pending.size()]));
@@ -78,10 +91,39 @@ void run_on_folder(const fs::path& folder, const Arguments& arguments, const Mod
     progress.erase();
     fmt::print("{}\n", name.string());
     print_summary(model, outputs);
+    flush_output();
   }
-  progress.erase();
+  return failed;
+}
+
+}  // namespace
+
+void run_on_folder(const fs::path& folder, const Arguments& arguments, const Model& model, FileUses& uses,
+                   const std::function<CompiledModel()>& compiled) {
+  const auto [names, skipped] = list_folder(folder);
+  claim_files(folder, names, arguments, model, uses);
+  std::optional<CocoResults> coco;
+  if (!arguments.coco.empty())
+    with_context(arguments.model,
+                 [&] { coco.emplace(model, CocoOptions{arguments.annotations, arguments.category_ids}); });
+  if (!skipped.empty())
+    fmt::print("{} skipped as hidden, linked twice or no image, such as {}\n", skipped.size(),
+               skipped[0].string());
+  Session session{compiled(), arguments.session};
+  for (const int signal : {SIGINT, SIGTERM})
+    std::signal(signal, [](int number) { stopping_signal = number; });
+  std::size_t done = 0;
+  std::size_t failed = 0;
+  try {
+    failed = run_images(folder, names, arguments, model, session, coco, done);
+    if (coco) coco->save(arguments.coco);
+  } catch (const std::exception& error) {
+    const std::string reason = fmt::format("{}, after {} of {} images", error.what(), done, names.size());
+    if (!coco) fail(ErrorKind::File, "{}", reason);
+    with_context(reason, [&] { coco->save(partial_name(arguments.coco)); });
+    fail(ErrorKind::File, "{}; their results are in {}", reason, partial_name(arguments.coco).string());
+  }
   if (coco) {
-    coco->save(arguments.coco);
     for (const auto& [name, count] : coco->left_out())
       fmt::print("{} has no category '{}', so {} detected are left out\n", arguments.annotations, name,
                  count);

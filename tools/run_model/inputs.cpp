@@ -63,6 +63,12 @@ bool is_array_file(const std::string& path) {
   return std::ranges::count(std::array{".npy", ".npz", ".pb"}, extension_of(path)) > 0;
 }
 
+/// With no name before it, a .npz file serves every input.
+bool serves_all(const std::string& text) {
+  std::error_code ignored;
+  return extension_of(text) == ".npz" && std::filesystem::exists(text, ignored);
+}
+
 Tensor load(const std::string& path, const TensorInfo& input) {
   if (extension_of(path) != ".pb") return load_input(path, input);
   const Tensor tensor = load_onnx_tensor(path);
@@ -82,6 +88,24 @@ std::optional<Shape> parse_shape(std::string_view text) {
   return shape;
 }
 
+std::vector<std::string> names_fed(const Arguments& arguments) {
+  std::vector<std::string> names;
+  for (const auto* texts : {&arguments.inputs, &arguments.shapes}) {
+    for (const std::string& text : *texts) {
+      if (serves_all(text)) std::ranges::copy(names_in_npz(text), std::back_inserter(names));
+      for (std::size_t end = text.find('='); end != std::string::npos; end = text.find('=', end + 1))
+        names.push_back(text.substr(0, end));
+    }
+  }
+  return names;
+}
+
+std::vector<std::string> input_paths(const Arguments& arguments, const std::vector<TensorInfo>& declared) {
+  std::vector<std::string> paths = arguments.inputs;
+  for (std::string& text : paths) text = serves_all(text) ? text : split(text, declared).value;
+  return paths;
+}
+
 std::optional<std::filesystem::path> folder_of(const Arguments& arguments, const Model& model) {
   if (arguments.inputs.size() != 1 || model.inputs().size() != 1) return std::nullopt;
   const std::filesystem::path path = split(arguments.inputs[0], model.inputs()).value;
@@ -97,7 +121,7 @@ Tensor canvas_of(const Arguments& arguments, const Model& model) {
     const auto [input, path] = split(text, model.inputs());
     if (!is_array_file(path)) return fit_image(load_image(path), *input);
   }
-  fail(ErrorKind::Input, "found no JPEG or PNG among the inputs, expected one for --draw");
+  fail(ErrorKind::Input, "found no image among the inputs, expected one for --draw");
 }
 
 TensorMap gather_inputs(const Arguments& arguments, const std::vector<TensorInfo>& declared) {
@@ -108,8 +132,7 @@ TensorMap gather_inputs(const Arguments& arguments, const std::vector<TensorInfo
     }
   };
   for (const std::string& text : arguments.inputs) {
-    std::error_code ignored;
-    if (extension_of(text) == ".npz" && std::filesystem::exists(text, ignored)) {
+    if (serves_all(text)) {
       for (const TensorInfo& input : declared) add(input, load(text, input));
       continue;
     }

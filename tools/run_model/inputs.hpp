@@ -7,6 +7,12 @@ namespace clarinet::tools {
 /// The sizes of "1x3x224x224", or of "" for a scalar. Empty if the text is not of that form.
 std::optional<Shape> parse_shape(std::string_view text);
 
+/// Every name that -i and --shape may be giving a value.
+std::vector<std::string> names_fed(const Arguments& arguments);
+
+/// The files and folders that -i names.
+std::vector<std::string> input_paths(const Arguments& arguments, const std::vector<TensorInfo>& declared);
+
 /// The tensors that -i and --shape give. With --bench, an input of fixed shape needs neither.
 TensorMap gather_inputs(const Arguments& arguments, const std::vector<TensorInfo>& declared);
 

@@ -2,8 +2,8 @@
 #include "clarinet/compare.hpp"
 #include "clarinet/io.hpp"
 #include "clarinet/onnx.hpp"
+#include "io/json.hpp"
 #include "tools/command.hpp"
-#include "tools/json.hpp"
 #include "tools/run_model/bench.hpp"
 #include "tools/run_model/describe.hpp"
 #include "tools/run_model/folder.hpp"
@@ -20,7 +20,7 @@ void declare_options(CLI::App& parser, Arguments& arguments) {
   parser.add_option("model", arguments.model, "A .clnet, .json or .onnx file");
   parser
       .add_option("-i,--input", arguments.inputs,
-                  "A .npy, .npz or .pb file, a JPEG, a PNG or a folder of images. NAME= may be left out if "
+                  "A .npy, .npz or .pb file, an image or a folder of images. NAME= may be left out if "
                   "there is one input")
       ->type_name("NAME=FILE")
       ->allow_extra_args(false);
@@ -130,8 +130,20 @@ Json report_of(const Device& device, const CompiledModel& model, const RunStatis
   return report;
 }
 
+Model open(const Arguments& arguments, FileUses& files) {
+  const RecognitionOptions recognition{.paste_masks = !arguments.unpasted_masks};
+  files.read(arguments.model);
+  if (!is_onnx(arguments.model)) return open_model(arguments.model, recognition);
+  return import_onnx(arguments.model,
+                     {.recognition = recognition,
+                      .inputs = names_fed(arguments),
+                      .on_data_file = [&](const std::filesystem::path& path) { files.read(path); }});
+}
+
 void run(const Arguments& arguments) {
-  const Model model = open_model(arguments.model, {.paste_masks = !arguments.unpasted_masks});
+  FileUses uses;
+  const Model model = open(arguments, uses);
+  for (const std::string& path : input_paths(arguments, model.inputs())) uses.read(path);
   const auto choose_device = [&] {
     return arguments.device.empty() ? Device::best() : Device::find(arguments.device);
   };
@@ -146,7 +158,7 @@ void run(const Arguments& arguments) {
             "--profile, "
             "--report or --shape",
             folder->string());
-    return run_on_folder(*folder, arguments, model, [&] { return compile_for(choose_device()); });
+    return run_on_folder(*folder, arguments, model, uses, [&] { return compile_for(choose_device()); });
   }
   require(arguments.coco.empty(), "found --coco with no folder, expected -i FOLDER for a model of one input");
   const bool only_describes = (arguments.describe || !arguments.graphviz.empty()) &&
@@ -155,6 +167,11 @@ void run(const Arguments& arguments) {
                               arguments.report.empty() && arguments.trace.empty();
   const TensorMap inputs = only_describes ? TensorMap{} : gather_inputs(arguments, model.inputs());
   const Tensor canvas = arguments.drawing.empty() ? Tensor{} : canvas_of(arguments, model);
+  if (!arguments.output_folder.empty()) claim_outputs(arguments.output_folder, model, uses);
+  if (std::error_code reported_later; !arguments.output_folder.empty())
+    std::filesystem::create_directories(arguments.output_folder, reported_later);
+  for (const std::string& path : {arguments.drawing, arguments.report, arguments.graphviz, arguments.trace})
+    uses.try_writing(path);
   const Device device = choose_device();
   const CompiledModel compiled = compile_for(device);
 
@@ -162,6 +179,10 @@ void run(const Arguments& arguments) {
   std::list<PendingFile> files;
   const auto stage = [&](const std::string& path, const std::string& text) {
     files.emplace_back(path, std::initializer_list<std::string_view>{text});
+  };
+  // They are safe before anything is printed, which may fail too.
+  const auto commit = [&] {
+    for (PendingFile& file : files) file.commit();
   };
   if (arguments.describe) fmt::print("{}", describe_as_json(compiled));
   if (!arguments.graphviz.empty()) stage(arguments.graphviz, describe_for_graphviz(compiled));
@@ -177,12 +198,13 @@ void run(const Arguments& arguments) {
     const std::vector<LaunchTime> launches =
         arguments.trace.empty() ? std::vector<LaunchTime>{} : profile_of(compiled, arguments.session, inputs);
     if (!arguments.trace.empty()) stage(arguments.trace, trace_of(launches));
+    commit();
     fmt::print("device: {}\n", device.name());
     print_summary(model, outputs);
     if (arguments.bench) print_timings(timings);
     if (!arguments.trace.empty()) print_costliest(launches);
   }
-  for (PendingFile& file : files) file.commit();
+  commit();
   if (!arguments.compare) return;
   if (const std::optional<Difference> found = first_difference(model, device, arguments.compile, inputs))
     fail(ErrorKind::Device, "{}: node '{}' leaves the reference: {}", arguments.model, found->node,

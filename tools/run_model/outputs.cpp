@@ -1,7 +1,10 @@
 #include "tools/run_model/outputs.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/fail.hpp"
 #include "clarinet/io.hpp"
@@ -27,7 +30,7 @@ std::string statistics_of(const Tensor& tensor) {
                      sum / static_cast<double>(tensor.size()));
 }
 
-void print_classes(const Tensor& scores, const std::vector<std::string>& names) {
+void print_classes(const Tensor& scores, const std::vector<std::string>& names, bool are_logits) {
   const auto classes = std::ssize(names);
   const bool is_one_row = scores.size() == classes;
   const bool is_batch = scores.shape().size() >= 2 && scores.shape()[1] == classes &&
@@ -38,7 +41,7 @@ void print_classes(const Tensor& scores, const std::vector<std::string>& names) 
   const Tensor rows = scores.reshaped({scores.size() / classes, classes});
   for (std::int64_t image = 0; image < std::min(rows.shape()[0], shown_images); ++image) {
     if (!is_one_row) fmt::print("  image {}\n", image);
-    for (const ClassScore& score : top_classes(rows.cropped(0, image, 1), shown_classes)) {
+    for (const ClassScore& score : top_classes(rows.cropped(0, image, 1), shown_classes, are_logits)) {
       fmt::print("  {:5.1f}%  {} ({})\n", 100 * score.probability, names[score.index], score.index);
     }
   }
@@ -54,18 +57,7 @@ void print_detections(const Model& model, const std::vector<Detection>& detectio
   }
 }
 
-}  // namespace
-
-void print_summary(const Model& model, const TensorMap& outputs) {
-  for (const TensorInfo& info : model.outputs()) {
-    const Tensor& tensor = outputs.at(info.name);
-    fmt::print("{}: {} {}, {}\n", info.name, to_string(tensor.dtype()), to_string(tensor.shape()),
-               statistics_of(tensor));
-    if (info.role == Role::None) print_classes(tensor, model.class_names());
-  }
-  if (is_detector(model)) print_detections(model, detections_of(model, outputs));
-}
-
+/// One that no other output's is, and that stays inside its folder whatever the output is called.
 std::string file_name_for(const std::string& output, std::size_t index) {
   constexpr std::size_t longest_name = 200;
   std::string name;
@@ -79,13 +71,40 @@ std::string file_name_for(const std::string& output, std::size_t index) {
          ".npy";
 }
 
+}  // namespace
+
+void print_summary(const Model& model, const TensorMap& outputs) {
+  for (const TensorInfo& info : model.outputs()) {
+    const Tensor& tensor = outputs.at(info.name);
+    fmt::print("{}: {} {}, {}\n", info.name, to_string(tensor.dtype()), to_string(tensor.shape()),
+               statistics_of(tensor));
+    if (info.role == Role::None) print_classes(tensor, model.class_names(), info.holds_logits);
+  }
+  if (is_detector(model)) print_detections(model, detections_of(model, outputs));
+}
+
+void claim_outputs(const std::filesystem::path& folder, const Model& model, FileUses& files) {
+  std::set<std::string> names;
+  for (const TensorInfo& output : model.outputs()) names.insert(output.name);
+  std::filesystem::path existing = std::filesystem::absolute(folder);
+  std::error_code ignored;
+  while (!exists(existing, ignored) && existing.has_relative_path()) existing = existing.parent_path();
+  if (!is_directory(existing) || access(existing.c_str(), W_OK | X_OK) != 0)
+    fail(ErrorKind::File, "{}: cannot make the folder, or write in it: {} is no writable folder",
+         folder.string(), existing.string());
+  for (std::size_t index = 0; const std::string& name : names) {
+    const std::filesystem::path file = folder / file_name_for(name, index++);
+    is_directory(folder, ignored) ? files.try_writing(file) : files.write(file);
+  }
+}
+
 void stage_outputs(const std::filesystem::path& folder, const TensorMap& outputs,
                    std::list<PendingFile>& files) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) fail(ErrorKind::File, "{}: cannot make the folder: {}", folder.string(), error.message());
-  for (const auto& [name, tensor] : outputs) {
-    files.emplace_back(folder / file_name_for(name, files.size()),
+  for (std::size_t index = 0; const auto& [name, tensor] : outputs) {
+    files.emplace_back(folder / file_name_for(name, index++),
                        std::initializer_list<std::string_view>{to_npy(tensor)});
   }
 }

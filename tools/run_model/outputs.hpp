@@ -10,8 +10,8 @@ namespace clarinet::tools {
 /// One line for each output, then the likeliest classes or the detections.
 void print_summary(const Model& model, const TensorMap& outputs);
 
-/// A file name that no other output's is, and that stays inside its folder whatever the output is called.
-std::string file_name_for(const std::string& output, std::size_t index);
+/// Throws if a file that stage_outputs() would write has another use, or cannot be written.
+void claim_outputs(const std::filesystem::path& folder, const Model& model, FileUses& files);
 
 /// Writes each output as a .npy file, which takes its name only when committed.
 void stage_outputs(const std::filesystem::path& folder, const TensorMap& outputs,

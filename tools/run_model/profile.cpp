@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "tools/json.hpp"
+#include "io/json.hpp"
 
 namespace clarinet::tools {
 

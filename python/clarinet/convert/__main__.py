@@ -39,6 +39,11 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def convert(arguments: argparse.Namespace) -> None:
+    for source in filter(None, [arguments.weights, arguments.classes, arguments.model.rsplit(":", 1)[0]]):
+        detector_graph.expect(
+            not (arguments.out.exists() and Path(source).exists() and arguments.out.samefile(source)),
+            f"{source}: found it as the output and as an input, expected a file of its own for the output",
+        )
     net, names = architectures.build(arguments.model, arguments.weights, arguments.backbone)
     if arguments.classes:
         names = [

@@ -14,6 +14,7 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.ssd import SSD
 
 from .. import import_onnx
+from .stock_parts import changes
 
 OPSET = 17
 DETECTIONS = ["boxes", "scores", "labels", "images", "count"]
@@ -108,6 +109,10 @@ def floats(values: Sequence[float]) -> list[float]:
     return [float(value) for value in values]
 
 
+def coding(coder: Any) -> dict[str, Any]:
+    return {"weights": floats(coder.weights), "max_log_size": float(coder.bbox_xform_clip)}
+
+
 def add_image(graph: Graph) -> list[str]:
     transform = graph.net.transform
     return graph.add(
@@ -130,6 +135,11 @@ def add_proposals(graph: Graph, padded: str, size: str, maps: list[str]) -> list
     sizes, ratios = rpn.anchor_generator.sizes, rpn.anchor_generator.aspect_ratios
     expect(len(set(map(tuple, ratios))) == 1, f"found the ratios {ratios}, expected the same on every level")
     expect(2 * len(sizes) == len(maps), f"found anchors for {len(sizes)} levels, expected {len(maps) // 2}")
+    cells = map(rpn.anchor_generator.generate_anchors, sizes, ratios)
+    expect(
+        all(map(torch.equal, cells, rpn.anchor_generator.cell_anchors)),
+        "found cell_anchors that were changed, expected those of the generator's sizes and ratios",
+    )
     return graph.add(
         "ProposalStage",
         "proposals",
@@ -142,6 +152,7 @@ def add_proposals(graph: Graph, padded: str, size: str, maps: list[str]) -> list
         iou_threshold=float(rpn.nms_thresh),
         least_score=float(rpn.score_thresh),
         min_size=float(rpn.min_size),
+        **coding(rpn.box_coder),
     )
 
 
@@ -202,7 +213,7 @@ def add_rcnn(graph: Graph, padded: str, size: str) -> list[str]:
         "detections",
         [logits, deltas, proposals, proposal_images, proposal_count, padded, size],
         DETECTIONS,
-        weights=floats(heads.box_coder.weights),
+        **coding(heads.box_coder),
         iou_threshold=float(heads.nms_thresh),
         score_threshold=float(heads.score_thresh),
         max_detections=heads.detections_per_img,
@@ -236,7 +247,7 @@ def add_ssd(graph: Graph, padded: str, size: str) -> list[str]:
         "detections",
         [*graph.dense("backbone", padded, example, dense), graph.constant("priors", priors), size],
         DETECTIONS,
-        weights=floats(net.box_coder.weights),
+        **coding(net.box_coder),
         iou_threshold=float(net.nms_thresh),
         score_threshold=float(net.score_thresh),
         min_size=0.0,
@@ -255,6 +266,10 @@ def to_onnx(
         isinstance(net, FasterRCNN | SSD),
         f"found {type(net).__name__}, expected Mask R-CNN, Faster R-CNN or SSD",
     )
+    for change in changes(net):
+        raise UnsupportedError(
+            f"found {change}, expected torchvision's own: export this model with torch.onnx.export"
+        )
     graph = Graph(net.eval())
     padded, size, original_size = add_image(graph)
     boxes, scores, labels, images, count = (add_ssd if isinstance(net, SSD) else add_rcnn)(
