@@ -21,17 +21,27 @@ Value gather(NodeImport& node) {
   return indices->shape().empty() ? node.add(SqueezeDef{.axes = {axis}}, {slice}) : slice;
 }
 
-Update update_of(const NodeImport& node) {
-  return node.choice<Update>("reduction", {{"none", Update::Replace},
-                                           {"add", Update::Add},
-                                           {"mul", Update::Mul},
-                                           {"max", Update::Max},
-                                           {"min", Update::Min}});
+template <class Op>
+Value scatter(NodeImport& node, Op op) {
+  op.update = node.choice<Update>("reduction", {{"none", Update::Replace},
+                                                {"add", Update::Add},
+                                                {"mean", Update::Add},
+                                                {"mul", Update::Mul},
+                                                {"max", Update::Max},
+                                                {"min", Update::Min}});
+  if (node.text("reduction", "") != "mean") return node.add(op, node.inputs());
+  const DType dtype = node.info(0).dtype;
+  const DType wide = is_float(dtype) ? DType::F32 : DType::I64;
+  const Expression sums =
+      node.add(op, {node.as(wide, node.input(0)), node.input(1), node.as(wide, node.input(2))});
+  const auto ones = [&](int input) {
+    return node.expand(node.number(1, sums), node.shape_of(node.input(input)));
+  };
+  const Expression counts = node.add(op, {ones(0), node.input(1), ones(2)});
+  return node.as(dtype, (is_float(dtype) ? sums : sums - sums % counts) / counts);
 }
 
-Value scatter_elements(NodeImport& node) {
-  return node.add(ScatterElementsDef{.axis = node.axis(0), .update = update_of(node)}, node.inputs());
-}
+Value scatter_elements(NodeImport& node) { return scatter(node, ScatterElementsDef{.axis = node.axis(0)}); }
 
 std::vector<Value> top_k(NodeImport& node) {
   const Value k = node.has("k") ? node.vector({node.integer("k", 0)}) : node.input(1);
@@ -173,9 +183,7 @@ void add_index_converters(Converters& converters) {
        })},
       {"Scatter", single(scatter_elements)},
       {"ScatterElements", single(scatter_elements)},
-      {"ScatterND", single([](NodeImport& node) {
-         return node.add(ScatterNdDef{.update = update_of(node)}, node.inputs());
-       })},
+      {"ScatterND", single([](NodeImport& node) { return scatter(node, ScatterNdDef{}); })},
       {"TopK", top_k},
       {"CumSum", single(cum_sum)},
       {"NonZero", single(non_zero)},

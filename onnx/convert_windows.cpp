@@ -108,12 +108,13 @@ Value deform_conv(NodeImport& node) {
   for (int axis = axes; axis-- > 0;) {
     const Expression pixel =
         node.gather(offsets, node.number(axis, batch), 2) + node.as(DType::F32, starts[axis]);
-    grid.push_back(node.unsqueeze((pixel * 2 + 1) / node.as(DType::F32, node.size_of(x, 2 + axis)) - 1, {3}));
+    grid.push_back(node.unsqueeze(pixel, {3}));
   }
   const Expression points = node.reshape(
       node.joined(grid, 3), {maps, node.vector(Shape(axes - 1, 1)), taps * places, node.vector({axes})});
   const Expression samples =
-      node.add(GridSampleDef{}, {node.reshape(x, {maps, channels, node.slice(node.shape_of(x), 2)}), points});
+      node.add(GridSampleDef{.in_pixels = true},
+               {node.reshape(x, {maps, channels, node.slice(node.shape_of(x), 2)}), points});
   Expression columns = node.reshape(samples, {maps, channels, taps, places});
   if (node.has_input(4))
     columns = columns * node.reshape(node.input(4), {maps, node.vector({1}), taps, places});

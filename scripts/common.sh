@@ -33,4 +33,13 @@ build_with_python() {
   install_python_packages 'nanobind<4' numpy pytest
   WITH_PYTHON=$python scripts/build
   export PYTHONPATH=$PWD/build/python
+  use_test_caches
 }
+
+build_with_peers() {
+  build_with_python
+  install_python_packages -r tools/bench/requirements.txt pytest-xdist pycocotools
+}
+
+# The tests' programs stay out of the user's own caches. PoCL then builds each once, and not for each grid.
+use_test_caches() { export XDG_CACHE_HOME=$PWD/build/cache POCL_WORK_GROUP_SPECIALIZATION=0; }

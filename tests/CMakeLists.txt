@@ -33,8 +33,10 @@ clarinet_internal_target(operators_page)
 target_link_libraries(operators_page PRIVATE clarinet::onnx OpenCL::HeadersCpp OpenCL::OpenCL)
 add_test(NAME "docs/operators.md is current"
          COMMAND sh -c "\"$0\" | diff \"$1\" -" $<TARGET_FILE:operators_page> ${PROJECT_SOURCE_DIR}/docs/operators.md)
-add_test(NAME "the schema conforms to format version 1"
-         COMMAND flatbuffers::flatc --conform ${CMAKE_CURRENT_SOURCE_DIR}/stored/version1.fbs ${schema})
+foreach(version 1 2)
+  add_test(NAME "the schema conforms to format version ${version}"
+           COMMAND flatbuffers::flatc --conform ${CMAKE_CURRENT_SOURCE_DIR}/stored/version${version}.fbs ${schema})
+endforeach()
 
 if(CLARINET_BUILD_PYTHON)
   add_test(NAME "the Python package" COMMAND ${Python_EXECUTABLE} -m pytest -q tests/python

@@ -16,8 +16,7 @@ using namespace clarinet;
 
 /// Where ONNX's reference differs from both PyTorch and ONNX Runtime, as docs/onnx.md says.
 const std::set<std::string> known_to_differ{"test_resize_downsample_scales_linear_align_corners",
-                                            "test_resize_downsample_scales_cubic_align_corners",
-                                            "test_maxunpool_export_with_output_shape"};
+                                            "test_resize_downsample_scales_cubic_align_corners"};
 
 /// With the tolerances of ONNX's own runner. Gives "" if the tensors agree.
 std::string difference(const Tensor& actual, const Tensor& expected) {

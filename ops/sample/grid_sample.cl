@@ -1,5 +1,5 @@
 // One result per work-item. GRID is seen in the output's shape, with its coordinates `coordinate_pitch`
-// apart. Defines: TAPS along each axis, 1, 2 or 4; ALL_TAPS; ZEROS, REFLECTS or neither; ALIGNS.
+// apart. Defines: TAPS along each axis, 1, 2 or 4; ALL_TAPS; ZEROS, REFLECTS or neither; ALIGNS; IN_PIXELS.
 #include "epilogue.clh"
 #include "walk.clh"
 
@@ -28,7 +28,7 @@ KERNEL grid_sample(INPUT(SRC), INPUT(GRID), const int coordinate_pitch, const Do
   UNROLL for (int axis = 0; axis < SPATIAL; ++axis) {
     const int size = SRC.size[2 + axis];
     const float given = SCALAR_AT(GRID, ADDRESS(GRID, at) + (SPATIAL - 1 - axis) * coordinate_pitch);
-    source[axis] = ALIGNS ? (given + 1) / 2 * (size - 1) : ((given + 1) * size - 1) / 2;
+    source[axis] = IN_PIXELS ? given : ALIGNS ? (given + 1) / 2 * (size - 1) : ((given + 1) * size - 1) / 2;
     if (TAPS < 4) source[axis] = onto_map(source[axis], size);
   }
   Vector sum = 0;

@@ -52,6 +52,7 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
         in_grid.back() = static_cast<std::int64_t>(spatial - 1 - axis);
         const auto given = static_cast<float>(grid.real(position_of(in_grid, grid.shape())));
         float source = op.align_corners ? (given + 1) / 2 * (size - 1) : ((given + 1) * size - 1) / 2;
+        if (op.in_pixels) source = given;
         if (op.mode != Interpolation::Cubic) source = onto_map(op, source, size);
         const float index = op.mode == Interpolation::Nearest
                                 ? std::nearbyint(source)
@@ -88,7 +89,8 @@ Kernel prepare(const NodeView& node, Setup& setup) {
                               .define("ALL_TAPS", element_count(Shape(not_channels.size() - 2, taps_of(op))))
                               .define("ZEROS", op.border == SampleBorder::Zero)
                               .define("REFLECTS", op.border == SampleBorder::Reflect)
-                              .define("ALIGNS", op.align_corners);
+                              .define("ALIGNS", op.align_corners)
+                              .define("IN_PIXELS", op.in_pixels);
   return single_job(node, setup, program, Walk::over_output(node, setup, not_channels), job);
 }
 

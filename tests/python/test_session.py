@@ -199,3 +199,23 @@ def test_the_manuals_code_runs(root, detector, scene, tmp_path):
     [text] = re.findall(r"```json\n(.*?)```", (root / "docs/model-format.md").read_text(), re.DOTALL)
     (tmp_path / "scale.json").write_text(text)
     assert clarinet.Session(tmp_path / "scale.json").run({"x": numbers(1, 2)})["y"].tolist() == [[0, 10]]
+
+
+FORKING = """
+import os, sys, numpy, clarinet
+session = clarinet.Session(sys.argv[1])
+if os.fork() == 0:
+    image = {"image": numpy.zeros((1, 3, 64, 64), numpy.float32)}
+    for work in (clarinet.Device.best, lambda: session.run(image), lambda: clarinet.Session(session.model)):
+        try:
+            work()
+        except clarinet.Error as error:
+            print(error)
+    sys.exit()
+sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+
+
+def test_a_forked_child_is_told_to_spawn_and_can_exit(detector):
+    printed = subprocess.check_output([sys.executable, "-c", FORKING, detector], text=True, timeout=600)
+    assert printed.count("'spawn'") == 3

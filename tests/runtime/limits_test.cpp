@@ -1,5 +1,7 @@
+#include <future>
 #include "clarinet/io.hpp"
 #include "runtime/exec/compiled.hpp"
+
 #include "tests/harness/models.hpp"
 
 namespace clarinet::tests {
@@ -31,6 +33,35 @@ TEST_CASE("a detector's kernels respect a GPU's small limits") {
   const std::filesystem::path example = "examples/shapes";
   const Model model = Model::load(example / "shapes.clnet");
   check_within_small_limits(model, {{"image", load_input(example / "scene.jpg", model.inputs()[0])}});
+}
+
+TEST_CASE("constants that would take long to fold are left to the device") {
+  Builder b;
+  const Value square = b.constant(seeded({1000, 1000}));
+  Value chain = b.add(ExpandDef{}, {b.scalar(1), b.integers({1000, 1000})});
+  for (int i = 0; i < 100; ++i) chain = b.add(Function::Neg, {chain});
+  b.output("product", b.add(MatMulDef{}, {square, square}));
+  b.output("chain", chain);
+  const std::vector<std::string> kernels = kernel_ops(prepared(b.build()));
+  CHECK(std::ranges::count(kernels, "MatMul") == 1);
+  CHECK(std::ranges::count(kernels, "Elementwise") > 0);
+}
+
+TEST_CASE("two sessions run one kernel on few and on very many work-groups at once") {
+  Builder b;
+  b.output("y", b.add(Function::Neg, {b.input("x", DType::I8, {"n", 1})}));
+  const CompiledModel model = compile(b.build(), device());
+  const auto run = [&](std::int64_t size, int times) {
+    Tensor x{DType::I8, {size, 1}};
+    for (std::int64_t i = 0; i < size; i += 1009) x.set_integer(i, 1 + i % 100);
+    Session session{model};
+    Tensor y;
+    while (times-- > 0) y = session.run({{"x", x}}).at("y");
+    return std::ranges::equal(x.values<std::int8_t>(), y.values<std::int8_t>(), {}, std::negate{});
+  };
+  auto narrow = std::async(std::launch::async, run, 1 << 20, 200);
+  CHECK(run(70000 * 512, 3));
+  CHECK(narrow.get());
 }
 
 }  // namespace

@@ -140,6 +140,23 @@ def test_command_converts_a_checkpoint_with_its_own_classes_and_backbone(runner)
     assert check.agrees, check.figures
 
 
+def test_a_changed_coder_is_converted_and_a_changed_method_refused(runner):
+    net, [image] = toy.trained(), scenes(192, 256, [6])
+    net.rpn.box_coder.weights, net.roi_heads.box_coder.bbox_xform_clip = (2.0, 1.5, 3.0, 2.0), 0.05
+    detector_graph.save(detector_graph.to_onnx(net, paste_masks=True), runner.folder / "own.clnet")
+    assert_same(
+        runner.run(runner.folder / "own.clnet", {"image": image[None]}, "f32").outputs, joined(net([image]))
+    )
+
+    class OwnHeads(type(net.roi_heads)):
+        def postprocess_detections(self, *arguments):
+            return super().postprocess_detections(*arguments)
+
+    net.roi_heads.__class__ = OwnHeads
+    with pytest.raises(ValueError, match="its own postprocess_detections in roi_heads"):
+        detector_graph.to_onnx(net)
+
+
 def test_ssd300_agrees_stage_by_stage(runner):
     rows = measure_detector("ssd300_vgg16", Settings([1], [240, 350], ["f32"], [], False, False), runner)
     assert len(rows) == 4 and [row.check for row in rows if not row.agrees] == []
