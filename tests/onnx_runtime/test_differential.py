@@ -12,6 +12,7 @@ import tensor_cases  # noqa: F401
 from draws import GENERATORS, Constant, Draw
 from models import assert_agree, model_of, ours, theirs
 from onnx import helper
+from onnx.reference import ReferenceEvaluator
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as LacksKernel
 
 FIRST = int(os.environ.get("FIRST_CASE", 0))
@@ -39,6 +40,20 @@ def drawn(number):
     return model_of([node], fed, constants, outputs, case.opset, free), fed, case.steps
 
 
+def misleads_onnx_runtime(node, inputs):
+    """Where it has been seen to leave the specification, and ONNX's reference does not."""
+    attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+    return {
+        # Before 1.32 it leaves a wrap that is longer than its axis unwritten.
+        "Pad": attributes.get("mode") == b"wrap",
+        "Col2Im": len(attributes.get("strides", [])) == 3,
+        # It drops the causal mask of a single query.
+        "Attention": attributes.get("is_causal") and 1 in inputs["x0"].shape[1:3],
+        # It rounds the offset in f32, which moves a tie.
+        "Resize": attributes.get("coordinate_transformation_mode") == b"half_pixel_symmetric",
+    }.get(node.op_type)
+
+
 @pytest.mark.parametrize(
     "number", NUMBERS, ids=lambda number: f"{GENERATORS[number % len(GENERATORS)][0]}-{number}"
 )
@@ -49,4 +64,10 @@ def test_a_random_node_agrees(number):
         expected = theirs(model, inputs)
     except LacksKernel:
         pytest.skip("ONNX Runtime has no kernel for these types")
-    assert_agree(ours(model, inputs), expected, steps)
+    found = ours(model, inputs)
+    try:
+        assert_agree(found, expected, steps)
+    except AssertionError:
+        if not misleads_onnx_runtime(model.graph.node[0], inputs):
+            raise
+        assert_agree(found, ReferenceEvaluator(model).run(None, inputs), steps)
