@@ -7,7 +7,9 @@
 #include <memory>
 #include <string_view>
 
-namespace clarinet {
+#include "clarinet/api.hpp"
+
+namespace CLARINET_API clarinet {
 
 /// Shared bytes, aligned for any element type and followed by a zero byte if they came from a file.
 struct Bytes {
@@ -70,4 +72,4 @@ class FileUses {
 /// The extension in lower case, with its dot.
 std::string extension_of(const std::filesystem::path& path);
 
-}  // namespace clarinet
+}  // namespace CLARINET_API clarinet

@@ -4,7 +4,7 @@
 
 #include "clarinet/model.hpp"
 
-namespace clarinet {
+namespace CLARINET_API clarinet {
 
 inline constexpr int colours = 3;
 /// Those of ITU-R 601, as in Pillow and OpenCV.
@@ -28,4 +28,4 @@ struct ImageInput {
   std::vector<float> deviation;
 };
 
-}  // namespace clarinet
+}  // namespace CLARINET_API clarinet

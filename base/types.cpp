@@ -6,6 +6,8 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
+// The one place where the schema's large functions are compiled.
+#include "clarinet/model_generated.inc"
 
 namespace clarinet {
 
@@ -20,7 +22,7 @@ std::size_t size_of(DType dtype) {
     case DType::Bool: return 1;
   }
   fail(ErrorKind::Model, "found the element type {}, expected 0 to {}", static_cast<int>(dtype),
-       static_cast<int>(DType::MAX));
+       static_cast<int>(DType::Bool));
 }
 
 bool is_float(DType dtype) { return dtype == DType::F32 || dtype == DType::F16; }

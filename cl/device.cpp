@@ -13,23 +13,26 @@ DeviceInfo query(const cl::Device& device) {
       .name = device.getInfo<CL_DEVICE_NAME>(),
       .platform = platform.getInfo<CL_PLATFORM_NAME>(),
       .driver = device.getInfo<CL_DRIVER_VERSION>() + " " + platform.getInfo<CL_PLATFORM_VERSION>(),
-      .is_gpu = (device.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_GPU) != 0,
+      .can = {.simt = (device.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_GPU) != 0,
+              .divide_exactly =
+                  (device.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0},
       .compute_units = static_cast<int>(device.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>()),
       .max_group_size = static_cast<int>(std::min(device.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>(),
                                                   device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>().front())),
       .float_lanes = static_cast<int>(device.getInfo<CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT>()),
       .local_bytes = device.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>(),
       .global_bytes = device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>(),
-      .max_buffer_bytes = device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>(),
-      .divides_exactly =
-          (device.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0};
+      .max_buffer_bytes = device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()};
   // Inline PTX needs NVIDIA's own compiler, and PoCL's CUDA driver lists the same extension.
   if (info.platform.starts_with("NVIDIA") &&
       device.getInfo<CL_DEVICE_EXTENSIONS>().find("cl_nv_device_attribute_query") != std::string::npos) {
-    info.nvidia_sm = static_cast<int>(10 * device.getInfo<CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV>() +
-                                      device.getInfo<CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV>());
+    const cl_uint sm = 10 * device.getInfo<CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV>() +
+                       device.getInfo<CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV>();
+    info.can.mma_sync = sm >= 80;
+    info.can.wgmma = sm == 90;
+    info.can.keep_addresses = info.can.fill_groups = info.can.build_in_parallel = true;
   }
-  info.groups_in_depth = info.platform == "Portable Computing Language" && !info.is_gpu;
+  info.groups_in_depth = info.platform == "Portable Computing Language" && !info.can.simt;
   return info;
 }
 
@@ -56,7 +59,7 @@ cl::Buffer Device::allocate(std::size_t bytes, const cl::CommandQueue& queue) {
   return with_context(fmt::format("allocating {} bytes on {}", bytes, info_.name), [&] {
     return checked([&] {
       // PoCL allocates any other buffer on a thread of its own, where a failure aborts the process.
-      const cl_mem_flags at_once = info_.is_gpu ? 0 : CL_MEM_ALLOC_HOST_PTR;
+      const cl_mem_flags at_once = info_.can.simt ? 0 : CL_MEM_ALLOC_HOST_PTR;
       cl::Buffer buffer{context(), CL_MEM_READ_WRITE | at_once, std::max<std::size_t>(bytes, 1)};
       queue.enqueueMigrateMemObjects({buffer}, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED);
       return buffer;

@@ -5,8 +5,10 @@ set(schema ${PROJECT_SOURCE_DIR}/schema/model.fbs)
 add_custom_command(
   OUTPUT ${generated_dir}/clarinet/model_generated.h
   COMMAND flatbuffers::flatc --cpp --cpp-std c++17 --scoped-enums --gen-object-api --object-suffix Def --reflect-names
-          -o ${generated_dir}/clarinet ${schema}
-  DEPENDS ${schema})
+          -o ${generated_dir}/flatc ${schema}
+  COMMAND ${CMAKE_COMMAND} -DINPUT=${generated_dir}/flatc/model_generated.h
+          -DOUTPUT=${generated_dir}/clarinet/model_generated -P ${CMAKE_CURRENT_LIST_DIR}/finish_schema.cmake
+  DEPENDS ${schema} ${CMAKE_CURRENT_LIST_DIR}/finish_schema.cmake)
 
 file(READ ${schema} schema_text)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${schema})

@@ -8,13 +8,18 @@ function(clarinet_warnings target)
   set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ${CLARINET_WARNINGS_AS_ERRORS})
 endfunction()
 
-# A target that may include the project's own headers by their path from the root.
+# A target that may include the project's own headers by their path from the root. It shares the core's
+# precompiled header, unless it names more headers for one of its own.
 function(clarinet_internal_target target)
   clarinet_warnings(${target})
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${target} PRIVATE spdlog::spdlog)
   # The references compute coordinates in f32, and must round as the kernels do on every processor.
-  target_compile_options(${target} PRIVATE -ffp-contract=off)
-  target_precompile_headers(${target} PRIVATE <algorithm> <filesystem> <functional> <map> <variant> <fmt/format.h>
-                            <clarinet/model_generated.h> ${ARGN})
+  target_compile_options(${target} PRIVATE -ffp-contract=off -fPIC)
+  if(ARGN)
+    target_precompile_headers(${target} PRIVATE <algorithm> <any> <filesystem> <functional> <list> <map> <ranges>
+                              <unordered_map> <variant> <fmt/format.h> <clarinet/model_generated.h> ${ARGN})
+  else()
+    target_precompile_headers(${target} REUSE_FROM clarinet_objects)
+  endif()
 endfunction()

@@ -122,20 +122,21 @@ bool is_true(const Builder& builder, const Value& value) {
   return known && known->size() == 1 && known->integer(0) != 0;
 }
 
-/// Empty unless constants decide that there are only a few turns.
+/// Empty unless constants decide that there are only a few iterations.
 std::vector<Item> unrolled(NodeImport& node, const LoopSource& source) {
   constexpr std::int64_t most_nodes = 20000;
   const bool has_condition = !source.condition.name.empty();
-  const std::optional<Tensor> turns =
+  const std::optional<Tensor> iterations =
       source.count.name.empty() ? std::nullopt : node.builder().contents(source.count);
-  if (!turns || turns->integer(0) < 1 || turns->integer(0) > most_nodes / (1 + source.body_nodes) ||
+  if (!iterations || iterations->integer(0) < 1 ||
+      iterations->integer(0) > most_nodes / (1 + source.body_nodes) ||
       (has_condition && !is_true(node.builder(), source.condition))) {
     return {};
   }
   std::vector<Item> carried = source.carried;
   std::vector<std::vector<Value>> stacks;
-  for (std::int64_t turn = 0; turn < turns->integer(0); ++turn) {
-    std::vector<Item> inputs{{node.builder().constant(Tensor::of<std::int64_t>({}, {turn}))},
+  for (std::int64_t iteration = 0; iteration < iterations->integer(0); ++iteration) {
+    std::vector<Item> inputs{{node.builder().constant(Tensor::of<std::int64_t>({}, {iteration}))},
                              true_in(node.builder())};
     inputs.insert(inputs.end(), carried.begin(), carried.end());
     GraphImport scope = inner_scope(node);
@@ -176,7 +177,7 @@ std::vector<Item> add_loop(NodeImport& node, const LoopSource& source) {
     std::vector<Builder> bodies(1);
     Builder& body = bodies[0];
     GraphImport scope{node.scope().model, body, &node.scope()};
-    std::vector<Item> inputs{{body.input("turn", DType::I64, {})}, true_in(body)};
+    std::vector<Item> inputs{{body.input("iteration", DType::I64, {})}, true_in(body)};
     std::vector<Value> taken(initial.size());
     for (std::size_t i = 0; i < initial.size(); ++i)
       taken[i] = input_like(body, "carried", node.builder().info(initial[i]), changing[i]);

@@ -136,8 +136,8 @@ std::vector<Value> split(NodeImport& node) {
   return give(node, std::move(sequence));
 }
 
-/// Items of unequal sizes on a later axis are joined one turn at a time.
-Value joined_in_turn(NodeImport& node, const Sequence& sequence, int axis) {
+/// Items of unequal sizes on a later axis are joined one iteration at a time.
+Value joined_in_iteration(NodeImport& node, const Sequence& sequence, int axis) {
   Builder& outer = node.builder();
   const Value first = packed_item(node, sequence, node.vector({0}));
   Builder body;
@@ -145,21 +145,21 @@ Value joined_in_turn(NodeImport& node, const Sequence& sequence, int axis) {
   onnx::NodeProto proto;
   proto.set_name(node.name());
   NodeImport inner{scope, proto};
-  const Value turn = body.input("turn", DType::I64, {});
+  const Value iteration = body.input("iteration", DType::I64, {});
   const Value so_far = input_like(body, "joined", outer.info(first));
   Sequence own = sequence;
   own.elements = input_like(body, "elements", outer.info(sequence.elements));
   own.shapes = input_like(body, "shapes", outer.info(sequence.shapes));
   body.output(
       "joined",
-      inner.joined({so_far, packed_item(inner, own, inner.add(Function::Add, {turn, inner.vector({1})}))},
-                   axis));
+      inner.joined(
+          {so_far, packed_item(inner, own, inner.add(Function::Add, {iteration, inner.vector({1})}))}, axis));
   std::vector<Builder> bodies;
   bodies.push_back(std::move(body));
-  const Value turns =
+  const Value iterations =
       node.add(Function::Sub, {node.size_of(shape_table(node, sequence), 0), node.vector({1})});
   return outer.add_node(Builder::to_union(LoopDef{.carried = 1}),
-                        {turns, {}, first, sequence.elements, sequence.shapes}, node.name(), {},
+                        {iterations, {}, first, sequence.elements, sequence.shapes}, node.name(), {},
                         std::move(bodies))[0];
 }
 
@@ -176,7 +176,7 @@ Value concat(NodeImport& node) {
   const int rank = sequence.rank + (stacks ? 1 : 0);
   require(given >= -rank && given < rank, "found axis {}, expected {} to {}", given, -rank, rank - 1);
   const int axis = (given + rank) % rank;
-  if (!stacks && axis > 0) return joined_in_turn(node, sequence, axis);
+  if (!stacks && axis > 0) return joined_in_iteration(node, sequence, axis);
   // The first row's sum over no rows is zeros, so an empty sequence gives an empty tensor.
   const auto summed = [&](const Value& rows) {
     return node.builder().on_host(

@@ -168,7 +168,7 @@ Model import_model(const std::filesystem::path& path, const ImportOptions& optio
   import.add_nodes(graph);
   add_outputs(import, model);
   import.builder.set_class_names(options.class_names);
-  Model result = recognise(builder, options.recognition).build();
+  Model result = recognise(std::move(builder), options.recognition).build();
   check_class_names(result);
   return result;
 }

@@ -12,17 +12,14 @@ set_source_files_properties(harness/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS 
 # The tests spend their time in the library and the driver, so optimising them would only slow the build.
 target_compile_options(clarinet_tests PRIVATE -O0)
 
-target_link_libraries(clarinet_tests PRIVATE clarinet::io clarinet::onnx doctest::doctest nlohmann_json::nlohmann_json
-                                             onnx_proto OpenCL::HeadersCpp OpenCL::OpenCL PkgConfig::stb)
+target_link_libraries(clarinet_tests PRIVATE clarinet_objects clarinet::io clarinet::onnx doctest::doctest
+                                             nlohmann_json::nlohmann_json onnx_proto PkgConfig::stb)
 add_dependencies(clarinet_tests run_model import_onnx classify stream)
 
 # One process for each test case, since PoCL builds programs in parallel only across processes.
 include(doctest)
 doctest_discover_tests(clarinet_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:")
 
-add_executable(sweep_variants tuning/sweep_variants.cpp)
-clarinet_internal_target(sweep_variants)
-target_link_libraries(sweep_variants PRIVATE clarinet::onnx OpenCL::HeadersCpp OpenCL::OpenCL)
 
 add_executable(onnx_node_tests onnx_node_tests.cpp)
 clarinet_internal_target(onnx_node_tests)
@@ -30,13 +27,18 @@ target_link_libraries(onnx_node_tests PRIVATE clarinet::onnx)
 
 add_executable(operators_page operators_page.cpp)
 clarinet_internal_target(operators_page)
-target_link_libraries(operators_page PRIVATE clarinet::onnx OpenCL::HeadersCpp OpenCL::OpenCL)
+target_link_libraries(operators_page PRIVATE clarinet_objects clarinet::onnx)
 add_test(NAME "docs/operators.md is current"
          COMMAND sh -c "\"$0\" | diff \"$1\" -" $<TARGET_FILE:operators_page> ${PROJECT_SOURCE_DIR}/docs/operators.md)
 foreach(version 1 2)
   add_test(NAME "the schema conforms to format version ${version}"
            COMMAND flatbuffers::flatc --conform ${CMAKE_CURRENT_SOURCE_DIR}/stored/version${version}.fbs ${schema})
 endforeach()
+
+add_test(NAME "includes point upward" COMMAND ${PROJECT_SOURCE_DIR}/scripts/check_includes)
+add_test(NAME "the public headers stand alone" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/include
+         COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -I. -fsyntax-only -xc++ clarinet/session.hpp clarinet/io.hpp
+                 clarinet/coco.hpp clarinet/onnx.hpp clarinet/frames.hpp clarinet/compare.hpp)
 
 if(CLARINET_BUILD_PYTHON)
   add_test(NAME "the Python package" COMMAND ${Python_EXECUTABLE} -m pytest -q tests/python

@@ -40,7 +40,7 @@ void print_operator(const flatbuffers::StructDef& table, const ops::OpDef& defin
   std::vector<std::string> ways;
   if (definition.view != nullptr) ways.emplace_back("a view");
   if (definition.reads_shapes_only || definition.ends_segment) ways.emplace_back("the host's work");
-  for (const ops::Candidate& candidate : definition.candidates) ways.push_back("`" + candidate.name + "`");
+  for (const ops::KernelFamily& family : definition.kernels) ways.push_back("`" + family.name + "`");
   if (!ways.empty()) fmt::print("Runs as: {}.\n", fmt::join(ways, ", "));
   if (!table.fields.vec.empty()) fmt::print("\n| attribute | values | default | |\n|---|---|---|---|\n");
   for (const flatbuffers::FieldDef* field : table.fields.vec) {

@@ -9,3 +9,7 @@ file(GLOB run_model_sources CONFIGURE_DEPENDS run_model/*.cpp)
 add_executable(run_model ${run_model_sources})
 clarinet_internal_target(run_model)
 target_link_libraries(run_model PRIVATE clarinet::io clarinet::onnx CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+add_executable(fit_costs fit_costs/main.cpp)
+clarinet_internal_target(fit_costs)
+target_link_libraries(fit_costs PRIVATE clarinet_objects clarinet::onnx CLI11::CLI11)

@@ -1,9 +1,10 @@
 #pragma once
 
 #include "clarinet/model.hpp"
+#include "clarinet/model_generated.h"
 #include "clarinet/tensor.hpp"
 
-namespace clarinet {
+namespace CLARINET_API clarinet {
 
 /// Makes a model node by node. Each call validates what it adds, so an error points at the line that caused
 /// it. Operators are the tables of schema/model.fbs, such as schema::ConvDef{.strides = {2, 2}}.
@@ -15,6 +16,9 @@ class Builder {
   };
 
   Builder();
+  /// Goes on from all that a model holds.
+  explicit Builder(const Model& model);
+  Builder(const Builder& other);
   Builder(Builder&&) noexcept;
   Builder& operator=(Builder&&) noexcept;
   ~Builder();
@@ -87,4 +91,4 @@ class Builder {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace clarinet
+}  // namespace CLARINET_API clarinet

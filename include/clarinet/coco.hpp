@@ -3,7 +3,7 @@
 #include "clarinet/io.hpp"
 
 // Link clarinet::io.
-namespace clarinet {
+namespace CLARINET_API clarinet {
 
 struct CocoOptions {
   /// COCO annotations, which give each image's id by its file_name and each category's by its name.
@@ -38,4 +38,4 @@ class CocoResults {
   std::map<std::string, int> left_out_;
 };
 
-}  // namespace clarinet
+}  // namespace CLARINET_API clarinet

@@ -2,7 +2,7 @@
 
 #include "clarinet/session.hpp"
 
-namespace clarinet {
+namespace CLARINET_API clarinet {
 
 struct Difference {
   /// The fault may lie with one that was fused into it.
@@ -17,4 +17,4 @@ struct Difference {
 std::optional<Difference> first_difference(const Model& model, const Device& device,
                                            const CompileOptions& options, const TensorMap& inputs);
 
-}  // namespace clarinet
+}  // namespace CLARINET_API clarinet

@@ -5,10 +5,11 @@
 #include "clarinet/device.hpp"
 #include "clarinet/model.hpp"
 
-namespace clarinet {
-namespace runtime {
+namespace clarinet::runtime {
 class Compiled;
 }
+
+namespace CLARINET_API clarinet {
 
 enum class Precision : std::uint8_t {
   Model,  ///< the types that the model states
@@ -88,4 +89,4 @@ class CompiledModel {
 /// Builds every program that any input size will need.
 CompiledModel compile(const Model& model, const Device& device, const CompileOptions& options = {});
 
-}  // namespace clarinet
+}  // namespace CLARINET_API clarinet

@@ -4,7 +4,8 @@
 
 // The steps between a torchvision detector's dense layers, as pieces of a model. Every way to a detector goes
 // through these, so all give the same graph. `name` starts the names of the nodes.
-namespace clarinet::stages {
+namespace CLARINET_API clarinet {
+namespace stages {
 
 using Value = Builder::Value;
 
@@ -90,4 +91,5 @@ Detections add_level_boxes(Builder& builder, const Image& image, const std::vect
 Value add_rescaled_boxes(Builder& builder, const Value& boxes, const Image& image,
                          const std::string& name = "boxes");
 
-}  // namespace clarinet::stages
+}  // namespace stages
+}  // namespace CLARINET_API clarinet

@@ -7,10 +7,11 @@
 
 #include "clarinet/opencl.hpp"
 
-namespace clarinet {
-namespace ocl {
+namespace clarinet::ocl {
 class Device;
 }
+
+namespace CLARINET_API clarinet {
 
 /// An OpenCL device. Copies share its context and the programs built for it, and threads may share them.
 class Device {
@@ -40,4 +41,4 @@ class Device {
   std::shared_ptr<ocl::Device> device_;
 };
 
-}  // namespace clarinet
+}  // namespace CLARINET_API clarinet

@@ -5,7 +5,9 @@
 #include <string>
 #include <utility>
 
-namespace clarinet {
+#include "clarinet/api.hpp"
+
+namespace CLARINET_API clarinet {
 
 enum class ErrorKind : std::uint8_t { File, Model, Input, Device };
 
@@ -24,4 +26,4 @@ class Error : public std::runtime_error {
   std::string node_;
 };
 
-}  // namespace clarinet
+}  // namespace CLARINET_API clarinet

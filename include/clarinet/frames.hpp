@@ -3,7 +3,7 @@
 #include "clarinet/session.hpp"
 
 // Running a model on a camera's or a video decoder's 8-bit frames.
-namespace clarinet {
+namespace CLARINET_API clarinet {
 
 enum class Pixels : std::uint8_t { Rgb, Bgr, Nv12 };
 
@@ -41,4 +41,4 @@ struct Frame {
 /// Views of the frame, for a model from for_frames().
 TensorMap inputs_of(const Frame& frame);
 
-}  // namespace clarinet
+}  // namespace CLARINET_API clarinet

@@ -6,7 +6,7 @@
 #include "clarinet/session.hpp"
 
 // Files of tensors and photos, and reading the outputs of classifiers and detectors. Link clarinet::io.
-namespace clarinet {
+namespace CLARINET_API clarinet {
 
 /// Any version, order and endianness. float64 becomes f32; int16, uint16 and uint32 become the next wider
 /// type.
@@ -109,4 +109,4 @@ std::string class_name(const Model& model, std::int64_t label);
 /// A copy of the image with each detection's mask, box, name and score on it.
 Tensor draw_detections(const Tensor& image, const std::vector<Detection>& detections, const Model& model);
 
-}  // namespace clarinet
+}  // namespace CLARINET_API clarinet

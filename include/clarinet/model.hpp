@@ -8,7 +8,7 @@
 
 #include "clarinet/types.hpp"
 
-namespace clarinet {
+namespace CLARINET_API clarinet {
 
 using Preprocessing = schema::PreprocessingDef;
 
@@ -55,4 +55,4 @@ class Model {
   std::shared_ptr<const Contents> contents_;
 };
 
-}  // namespace clarinet
+}  // namespace CLARINET_API clarinet

@@ -7,7 +7,7 @@
 #include "clarinet/tensor.hpp"
 
 // Link clarinet::onnx.
-namespace clarinet {
+namespace CLARINET_API clarinet {
 
 struct ImportOptions {
   /// For the model's image input, which is its first of rank 3 or 4.
@@ -37,4 +37,4 @@ std::vector<std::string> onnx_operators();
 /// A .pb file, as in ONNX's test data.
 Tensor load_onnx_tensor(const std::filesystem::path& path);
 
-}  // namespace clarinet
+}  // namespace CLARINET_API clarinet

@@ -14,7 +14,7 @@ using cl_mem = struct _cl_mem*;
 using cl_event = struct _cl_event*;
 // NOLINTEND(bugprone-reserved-identifier)
 
-namespace clarinet {
+namespace CLARINET_API clarinet {
 
 /// A tensor in the program's own buffer.
 struct BufferTensor {
@@ -33,4 +33,4 @@ struct BufferTensor {
 
 using BufferMap = std::map<std::string, BufferTensor>;
 
-}  // namespace clarinet
+}  // namespace CLARINET_API clarinet

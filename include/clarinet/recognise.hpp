@@ -1,8 +1,10 @@
 #pragma once
 
-#include "clarinet/builder.hpp"
+#include "clarinet/api.hpp"
 
-namespace clarinet {
+namespace CLARINET_API clarinet {
+
+class Builder;
 
 struct RecognitionOptions {
   /// If not, a Mask R-CNN's masks stay over their boxes, at the size that its head gives them.
@@ -11,6 +13,6 @@ struct RecognitionOptions {
 
 /// The same model, in which what an exporter spelled out in small nodes is one operator again, and nothing is
 /// computed twice. docs/onnx.md lists what is found. The importer does this to every model.
-Builder recognise(const Builder& source, const RecognitionOptions& options = {});
+Builder recognise(Builder source, const RecognitionOptions& options = {});
 
-}  // namespace clarinet
+}  // namespace CLARINET_API clarinet

@@ -5,10 +5,11 @@
 #include "clarinet/compile.hpp"
 #include "clarinet/tensor.hpp"
 
-namespace clarinet {
-namespace runtime {
+namespace clarinet::runtime {
 class Executor;
 }
+
+namespace CLARINET_API clarinet {
 
 using TensorMap = std::map<std::string, Tensor>;
 
@@ -17,7 +18,7 @@ struct SessionOptions {
   int queues = 2;
   /// Plans kept, one for each set of input shapes. The one used longest ago goes first.
   int most_plans = 256;
-  /// A Loop that takes more turns than this is taken never to end, and is an error.
+  /// A Loop that takes more iterations than this is taken never to end, and is an error.
   std::int64_t most_turns = 100'000;
   /// Whether the device times each launch, which slows a run a little.
   bool profile = false;
@@ -96,4 +97,4 @@ class Session {
   std::shared_ptr<runtime::Executor> executor_;
 };
 
-}  // namespace clarinet
+}  // namespace CLARINET_API clarinet

@@ -7,7 +7,7 @@
 
 #include "clarinet/types.hpp"
 
-namespace clarinet {
+namespace CLARINET_API clarinet {
 
 template <class T>
 constexpr DType dtype_of() {
@@ -99,4 +99,4 @@ class Tensor {
   std::shared_ptr<std::byte> storage_;
 };
 
-}  // namespace clarinet
+}  // namespace CLARINET_API clarinet

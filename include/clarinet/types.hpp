@@ -7,9 +7,24 @@
 #include <utility>
 #include <vector>
 
-#include "clarinet/model_generated.h"
+#include "clarinet/api.hpp"
 
-namespace clarinet {
+namespace CLARINET_API clarinet {
+
+// Those of schema/model.fbs that any program meets. The generated header uses these, and checks their values.
+namespace schema {
+enum class DType : std::uint8_t { F32, F16, I64, I32, I8, U8, Bool };
+enum class Format : std::uint8_t { Bfyx, Byxf, Yxfb, Fyxb };
+enum class Role : std::uint8_t { None, Boxes, Labels, Scores, Masks, Images };
+
+struct PreprocessingDef {
+  std::int32_t height = 0;
+  std::int32_t width = 0;
+  float crop_fraction = 1;
+  std::vector<float> mean = {};
+  std::vector<float> deviation = {};
+};
+}  // namespace schema
 
 using schema::DType;
 using schema::Format;
@@ -55,4 +70,4 @@ std::string to_string(Format format);
 std::string to_string(const Shape& shape);
 std::string to_string(const std::vector<Axis>& shape);
 
-}  // namespace clarinet
+}  // namespace CLARINET_API clarinet

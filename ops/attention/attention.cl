@@ -11,12 +11,12 @@
 #define OVER_DEPTH ROLLED
 #endif
 
-KERNEL attention(ATTENTION_PARAMS, const Domain domain, TARGET_PARAMS) {
+KERNEL attention(ATTENTION_PARAMS, const Domain domain, EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   const int keys = K.size[3];
-  Vector query[KEY_DEPTH], sums[VALUE_DEPTH], largest = -INFINITY, total = 0;
+  Vector query[KEY_DEPTH], acc[VALUE_DEPTH], largest = -INFINITY, total = 0;
   OVER_DEPTH for (int i = 0; i < KEY_DEPTH; ++i) query[i] = LOAD(Q, entry(at, at.on[3], i)) * scale;
-  OVER_DEPTH for (int i = 0; i < VALUE_DEPTH; ++i) sums[i] = 0;
+  OVER_DEPTH for (int i = 0; i < VALUE_DEPTH; ++i) acc[i] = 0;
   ROLLED for (int first = 0; first < keys; first += KEYS) {
     Vector scores[KEYS], new_largest = largest;
     int rows[KEYS];
@@ -39,13 +39,13 @@ KERNEL attention(ATTENTION_PARAMS, const Domain domain, TARGET_PARAMS) {
     total *= fading;
     UNROLL for (int key = 0; key < KEYS; ++key) total += scores[key] = exp(scores[key] - shift);
     OVER_DEPTH for (int i = 0; i < VALUE_DEPTH; ++i) {
-      Vector sum = sums[i] * fading;
+      Vector sum = acc[i] * fading;
       UNROLL for (int key = 0; key < KEYS; ++key) {
         sum = fma(scores[key], (Vector)SCALAR_AT(V, ADDRESS(V, entry(at, rows[key], i))), sum);
       }
-      sums[i] = sum;
+      acc[i] = sum;
     }
   }
   OVER_DEPTH for (int i = 0; i < VALUE_DEPTH; ++i)
-      FINISH(entry(at, at.on[3], i), normalised(sums[i], total, keys));
+      FINISH(entry(at, at.on[3], i), normalised(acc[i], total, keys));
 }

@@ -2,7 +2,9 @@
 #include <cmath>
 
 #include "ops/core/job.hpp"
+#include "ops/core/matrix_instruction.hpp"
 #include "ops/core/reference.hpp"
+#include "ops/core/variant.hpp"
 
 namespace clarinet::ops {
 namespace {
@@ -82,13 +84,13 @@ Job job(const NodeView& node) {
   const auto whole = [&](int input, const Dim& rows, const Dim& columns) {
     return node.input(input).device.broadcast_to(batched(node, rows, columns)).picked(axes);
   };
-  Job job{.target = Target::of(node).picked(axes), .parameters = {float_bits(scale_of(node))}};
+  Job job{.epilogue = Epilogue::of(node).picked(axes), .parameters = scale_of(node)};
   for (const int input : {0, 1, 2})
     job.inputs.emplace_back(std::array{"Q", "K", "V"}[input],
                             whole(input, rows_of(node, input), depth_of(node, input)));
   if (node.has_input(bias_input))
     job.inputs.emplace_back("BIAS", whole(bias_input, rows_of(node, 0), rows_of(node, 1)));
-  job.domain = job.target.shape();
+  job.domain = job.epilogue.shape();
   job.domain.back() = 1;
   return job;
 }
@@ -107,7 +109,7 @@ void count_products(const NodeView& node, PlanRecorder& recorder) {
 }
 
 Kernel prepare_general(const NodeView& node, Setup& setup) {
-  const bool is_gpu = setup.device().is_gpu;
+  const bool is_gpu = setup.device().can.simt;
   const Program program{kernels::attention, group_size_for(setup.device(), is_gpu ? 32 : 1)};
   const Walk walk{{3, 2, 1, 0, 4}, is_gpu ? 1 : widest_lanes(setup.device(), DType::F32)};
   return [kernel = single_job(node, setup, with_depths(program, node), walk, job)](const NodeView& planned,
@@ -122,61 +124,61 @@ bool fits_mma(const NodeView& node, const ocl::DeviceInfo& /*device*/) {
   const auto suits = [&](int input) {
     return depth_of(node, input) % 8 == 0 && depth_of(node, input) <= 128;
   };
-  return node.node().in_half && suits(0) && suits(2);
+  return MatrixInstruction::of(node.node().numerics) && suits(0) && suits(2);
 }
 
-Wishes mma_wishes(const NodeView& node) {
+LayoutRequest mma_layouts(const NodeView& node) {
   const int columns = node.output().rank() - 1;
-  Wishes wishes{.output = Arrangement::with_inner(columns, columns + 1)};
+  const MatrixInstruction instruction{node.node().numerics};
+  LayoutRequest layouts{.output = Arrangement::with_inner(columns, columns + 1)};
   for (const int input : {0, 1, 2})
-    wishes.inputs.push_back({input, node.input(input).rank() - 1, 8, DType::F16});
-  return wishes;
+    layouts.inputs.push_back(
+        {input, node.input(input).rank() - 1, instruction.lanes(), instruction.numerics.input});
+  return layouts;
 }
 
-/// A work-group of attention_mma.cl.
-struct Tile {
-  int queries;
-  int split;
-
-  std::int64_t count(const Dims& domain) const {
-    return (domain[0] * domain[1] * domain[2] * ceil_div(domain[3], queries)).value();
-  }
-};
-
-/// The second ends sooner where compute units would idle, and needs Hopper's local memory.
-constexpr std::array<Tile, 2> tiles{{{64, 1}, {32, 4}}};
-
-Kernel prepare_mma(const NodeView& node, Setup& setup) {
+/// A work-group of attention_mma.cl takes this many queries, and splits their keys among its warps. Splitting
+/// ends sooner where compute units would idle, and needs Hopper's local memory.
+Variant<NodeView> variant(int queries, int split) {
   // Without a split, two stages stay within the 48 KB that every one of these GPUs allows.
-  const int share_keys = depth_of(node, 0) + depth_of(node, 2) <= 128 ? 64 : 32;
-  const bool can_split = setup.device().nvidia_sm == 90;
-  const auto choose = [=, units = setup.device().compute_units, forced = setup.forced_variant()](
-                          const Dims& domain, const Dim& keys) {
-    const bool gains = keys.value() > share_keys && tiles[1].count(domain) <= units;
-    return can_split && (forced ? forced == 1 : gains) ? 1 : 0;
+  const auto slice_keys = [](const NodeView& node) {
+    return depth_of(node, 0) + depth_of(node, 2) <= 128 ? 64 : 32;
   };
-  const Job example = job(node);
-  const bool is_fixed = all_fixed(example.domain) && rows_of(node, 1).fixed();
-  std::array<ProgramId, tiles.size()> programs;
-  for (int i = 0; i < (can_split ? 2 : 1); ++i) {
-    if (is_fixed && i != choose(example.domain, rows_of(node, 1))) continue;
-    const auto [queries, split] = tiles[i];
+  const auto groups = [=](const NodeView& node) {
+    return product(batched(node, ceil_div(rows_of(node, 0), queries), 1)).value();
+  };
+  const auto cost = [=](const NodeView& node, const ocl::DeviceInfo& device) {
+    return split == 1                                                                            ? 1
+           : rows_of(node, 1).value() > slice_keys(node) && groups(node) <= device.compute_units ? 0
+                                                                                                 : 2;
+  };
+  const auto prepare = [=](const NodeView& node, Setup& setup) -> Kernel {
+    const Job example = job(node);
     Program program = with_depths({kernels::attention_mma, 2 * queries * split}, node);
-    program.define("KEYS", std::int64_t{share_keys} * split)
-        .define("SPLIT", split)
+    MatrixInstruction{node.node().numerics}.define(program);
+    program.define("KEYS", std::int64_t{slice_keys(node)} * split)
+        .define("SPLIT_K", split)
         .lanes({kernel_rank - 1, 2});
     for (const auto& [name, tensor] : example.inputs) program.tensor(name, tensor);
-    programs[i] = program.target(example.target).add_to(setup);
-  }
-  return [programs, choose](const NodeView& planned, PlanRecorder& recorder) {
-    const Job work = job(planned);
-    const int chosen = choose(work.domain, rows_of(planned, 1));
-    Launch launch{programs[chosen], tiles[chosen].count(work.domain)};
-    for (const auto& [name, tensor] : work.inputs) launch.read(tensor);
-    work.target.pass_to(launch.integers(work.parameters));
-    recorder.launch(std::move(launch));
-    count_products(planned, recorder);
+    return [groups, id = program.epilogue(example.epilogue).add_to(setup)](const NodeView& planned,
+                                                                           PlanRecorder& recorder) {
+      const Job work = job(planned);
+      Launch launch{id, groups(planned)};
+      for (const auto& [name, tensor] : work.inputs) launch.read(tensor);
+      work.epilogue.pass_to(launch.pass(work.parameters));
+      recorder.launch(std::move(launch));
+      count_products(planned, recorder);
+    };
   };
+  return {.name = fmt::format("mma_{}_split{}", queries, split),
+          .needs = split > 1 ? &ocl::Capabilities::wgmma : nullptr,
+          .cost = cost,
+          .prepare = prepare};
+}
+
+Kernel prepare_mma(NodeView node, Setup& setup) {
+  static const std::vector table{variant(64, 1), variant(32, 4)};
+  return choose(table, node, all_fixed(batched(node, rows_of(node, 0), rows_of(node, 1))), setup);
 }
 
 }  // namespace
@@ -190,8 +192,9 @@ const OpDef& attention_op() {
                         .infer = infer,
                         .reference = reference,
                         .work = work,
-                        .candidates = {{"mma", Tier::Ampere, fits_mma, mma_wishes, prepare_mma, tiles.size()},
-                                       {.name = "general", .prepare = prepare_general}}};
+                        .kernels = {{"tensor_cores", Processor::Any, &ocl::Capabilities::mma_sync, fits_mma,
+                                     mma_layouts, prepare_mma},
+                                    {.name = "general", .prepare = prepare_general}}};
   return op;
 }
 

@@ -1,19 +1,16 @@
 // One anchor per work-item. Defines: LEVELS; CELL, the anchors of one place; CHOSEN, if NUMBERS [n, k, level]
 // says which anchors are wanted. Otherwise all are, level after level.
+#include "box_args.clh"
 #include "boxes.clh"
 #include "epilogue.clh"
 #include "walk.clh"
-
-typedef struct {
-  int count, width, stride_y, stride_x;
-} Level;
 
 KERNEL anchors(
 #if CHOSEN
     INPUT(NUMBERS),
 #endif
     global const float* cells, long cells_offset, global const Level* levels, long levels_offset,
-    const Domain domain, TARGET_PARAMS) {
+    const Domain domain, EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   levels += levels_offset / 4;
 #if CHOSEN

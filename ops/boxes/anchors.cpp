@@ -1,3 +1,4 @@
+#include "ops/boxes/box_args.clh"
 #include "ops/boxes/boxes.hpp"
 
 namespace clarinet::ops {
@@ -94,10 +95,10 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
 }
 
 Job job_without_tables(const NodeView& node) {
-  Job job{.target = {at_rank_4(node.output().device)}};
+  Job job{.epilogue = {at_rank_4(node.output().device)}};
   if (node.has_input(1))
     job.inputs = {{"NUMBERS", node.input(1).device.picked({0, 1, 2, Layout::unit_axis})}};
-  job.domain = job.target.shape();
+  job.domain = job.epilogue.shape();
   job.domain[3] = 1;
   return job;
 }
@@ -109,14 +110,15 @@ Kernel prepare(const NodeView& node, Setup& setup) {
                               .define("CHOSEN", node.has_input(1));
   return [kernel = JobKernel{program, job_without_tables(node), plain_walk(), setup},
           cells = setup.constant(cell_anchors(node))](const NodeView& planned, PlanRecorder& recorder) {
-    Shape levels;
+    Words levels;
     for (int level = 0; level < level_count(planned); ++level) {
-      levels.insert(levels.end(),
-                    {anchor_count(planned, level).value(), planned.input(first_map + level).shape[3].value(),
-                     stride_of(planned, level, 2), stride_of(planned, level, 3)});
+      levels.append(Level{.count = anchor_count(planned, level),
+                          .width = planned.input(first_map + level).shape[3],
+                          .stride_y = stride_of(planned, level, 2),
+                          .stride_x = stride_of(planned, level, 3)});
     }
     Job job = job_without_tables(planned);
-    job.flat_inputs = {cells, recorder.table(Tensor::of({std::ssize(levels)}, levels).cast(DType::I32))};
+    job.flat_inputs = {cells, recorder.table(Tensor::of({std::ssize(levels)}, levels))};
     kernel.record(job, recorder);
   };
 }
@@ -128,7 +130,7 @@ const OpDef& anchors_op() {
                         .most_inputs = any_number,
                         .infer = infer,
                         .reference = reference,
-                        .candidates = {{.name = "anchors", .prepare = prepare}}};
+                        .kernels = {{.name = "anchors", .prepare = prepare}}};
   return op;
 }
 

@@ -1,17 +1,14 @@
 // One box per work-item. Defines: CLIPS, if SIZE holds the image's height and width; DISTANCES.
+#include "box_args.clh"
 #include "boxes.clh"
 #include "epilogue.clh"
 #include "walk.clh"
-
-typedef struct {
-  float weights[4], max_log_size;
-} Coding;
 
 KERNEL decode_boxes(INPUT(BOXES), INPUT(DELTAS),
 #if CLIPS
                     INPUT(SIZE),
 #endif
-                    const Coding coding, const Domain domain, TARGET_PARAMS) {
+                    const BoxCoding coding, const Domain domain, EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   const float4 weights = (float4)(coding.weights[0], coding.weights[1], coding.weights[2], coding.weights[3]);
   const float4 deltas = GET_BOX(DELTAS, at.on[0], at.on[1], at.on[2]) / weights;

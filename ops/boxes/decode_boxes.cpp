@@ -1,3 +1,4 @@
+#include "ops/boxes/box_args.clh"
 #include "ops/boxes/boxes.hpp"
 
 namespace clarinet::ops {
@@ -50,15 +51,15 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
 
 Job job(const NodeView& node) {
   const Dims& shape = node.output().shape;
-  Job job{.target = Target::of(node).viewed(
+  Job job{.epilogue = Epilogue::of(node).viewed(
               [](const Layout& layout) { return at_rank_4({.layout = layout}).layout; })};
-  if (job.target.live) job.target.live->axis = 4 - node.output().rank();
+  if (job.epilogue.live) job.epilogue.live->axis = 4 - node.output().rank();
   job.inputs = {{"BOXES", at_rank_4(node.input(0).device.broadcast_to(shape))},
                 {"DELTAS", at_rank_4(node.input(1).device.broadcast_to(shape))}};
   if (node.has_input(2)) job.inputs.emplace_back("SIZE", as_list(node.input(2).device));
-  for (const float weight : weights_of(node)) job.parameters.push_back(float_bits(weight));
-  job.parameters.push_back(float_bits(node.attributes<DecodeBoxesDef>().max_log_size));
-  job.domain = job.target.shape();
+  const auto [x, y, width, height] = weights_of(node);
+  job.parameters = BoxCoding{{x, y, width, height}, node.attributes<DecodeBoxesDef>().max_log_size};
+  job.domain = job.epilogue.shape();
   job.domain[3] = 1;
   return job;
 }
@@ -84,7 +85,7 @@ const OpDef& decode_boxes_op() {
                         .takes_epilogue = true,
                         .infer = infer,
                         .reference = reference,
-                        .candidates = {{.name = "decode_boxes", .prepare = prepare}},
+                        .kernels = {{.name = "decode_boxes", .prepare = prepare}},
                         .rows_read = rows_read};
   return op;
 }

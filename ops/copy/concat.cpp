@@ -46,8 +46,8 @@ Layout place_input(const NodeView& node, int input, const Layout& output) {
 }
 
 Job job_for(const NodeView& node, int input) {
-  const Target place =
-      Target::of(node).viewed([&](const Layout& whole) { return place_input(node, input, whole); });
+  const Epilogue place =
+      Epilogue::of(node).viewed([&](const Layout& whole) { return place_input(node, input, whole); });
   return copy_job(node.input(input).device, place);
 }
 
@@ -75,7 +75,7 @@ const OpDef& concat_op() {
                         .flow = Flow::Copies,
                         .infer = infer,
                         .reference = reference,
-                        .candidates = {{.name = "copy", .prepare = prepare}},
+                        .kernels = {{.name = "copy", .prepare = prepare}},
                         .place_input = place_input,
                         .rows_read = rows_read};
   return op;

@@ -2,7 +2,7 @@
 #include "epilogue.clh"
 #include "walk.clh"
 
-KERNEL copy(INPUT(SRC), const Domain domain, TARGET_PARAMS) {
+KERNEL copy(INPUT(SRC), const Domain domain, EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   FINISH(at, LOAD(SRC, at));
 }

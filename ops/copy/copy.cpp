@@ -9,7 +9,7 @@
 namespace clarinet::ops {
 namespace {
 
-Job copy_input(const NodeView& node) { return copy_job(node.input(0).device, Target::of(node)); }
+Job copy_input(const NodeView& node) { return copy_job(node.input(0).device, Epilogue::of(node)); }
 
 void cast_reference(const NodeView& node, std::span<Tensor> outputs) {
   outputs[0] = data_of(node, 0).cast(outputs[0].dtype());
@@ -27,7 +27,7 @@ void checked_cast_reference(const NodeView& node, std::span<Tensor> outputs) {
   }
 }
 
-Candidate exact_candidate() {
+KernelFamily exact_kernel() {
   return {
       .name = "exact",
       .fits = [](const NodeView& node, const ocl::DeviceInfo& /*device*/) { return is_exact(node); },
@@ -51,7 +51,7 @@ std::optional<Dims> cast_elements(const NodeView& node) {
   return to == DType::I64 || to == DType::I32 ? node.input(0).elements : std::nullopt;
 }
 
-Wishes reorder_wishes(const NodeView& node) {
+LayoutRequest reorder_layouts(const NodeView& node) {
   return {.output =
               Arrangement::of(node.attributes<schema::ReorderDef>().format, node.input(0).shape.size())};
 }
@@ -71,7 +71,7 @@ void expand_reference(const NodeView& node, std::span<Tensor> outputs) {
 }
 
 /// The axis along which the source's elements are adjacent, if the walk's vectors would have to gather them.
-std::optional<int> turn_axis(const Layout& source, const Walk& walk) {
+std::optional<int> transposed_axis(const Layout& source, const Walk& walk) {
   const Dim& lane_pitch = source.pitches[walk.lane_axis()];
   if (walk.lanes < 4 || lane_pitch == 0 || lane_pitch == 1) return std::nullopt;
   for (const int axis : walk.order) {
@@ -83,29 +83,30 @@ std::optional<int> turn_axis(const Layout& source, const Walk& walk) {
 Kernel prepare_copy(Job (*describe)(const NodeView&), const NodeView& node, Setup& setup) {
   Walk walk = Walk::over_output(node, setup);
   const Layout source = describe(node).inputs[0].second.layout;
-  const std::optional<int> axis = source.shape.empty() ? std::nullopt : turn_axis(source, walk);
+  const std::optional<int> axis = source.shape.empty() ? std::nullopt : transposed_axis(source, walk);
   if (!axis) return single_job(node, setup, job_program(kernels::copy, setup), walk, describe);
-  Program program = job_program(kernels::turn, setup);
+  Program program = job_program(kernels::transpose, setup);
   program.define("COOPERATE", 1)
-      .define("TURN_AXIS", *axis)
-      .define("TURN_ACCESS", source.has_rows_along(*axis, walk.lanes) ? "ACCESS_ALIGNED" : "ACCESS_ADJACENT")
-      .define("TURN_RAGGED", !source.shape[*axis].multiple_of(walk.lanes));
+      .define("SRC_INNER_AXIS", *axis)
+      .define("SRC_INNER_ACCESS",
+              source.has_rows_along(*axis, walk.lanes) ? "ACCESS_ALIGNED" : "ACCESS_ADJACENT")
+      .define("SRC_INNER_RAGGED", !source.shape[*axis].multiple_of(walk.lanes));
   std::erase(walk.order, *axis);
   walk.order.insert(walk.order.begin() + 1, *axis);
-  const int team = std::min(4, program.group_size());
-  return single_job(node, setup, program, walk, [=, turned = *axis](const NodeView& planned) {
+  const int partition = std::min(4, program.group_size());
+  return single_job(node, setup, program, walk, [=, inner = *axis](const NodeView& planned) {
     Job job = describe(planned);
-    job.domain = job.target.shape();
-    job.domain[turned] = ceil_div(job.domain[turned], std::int64_t{team} * walk.lanes);
-    job.team_work = job.team_size = team;
-    job.team_work_adjacent = true;
+    job.domain = job.epilogue.shape();
+    job.domain[inner] = ceil_div(job.domain[inner], std::int64_t{partition} * walk.lanes);
+    job.partition_work = job.partition_size = partition;
+    job.partition_work_adjacent = true;
     return job;
   });
 }
 
 }  // namespace
 
-Candidate copy_candidate(Job (*describe)(const NodeView&)) {
+KernelFamily copy_kernel(Job (*describe)(const NodeView&)) {
   return {.name = "copy", .prepare = std::bind_front(prepare_copy, describe)};
 }
 
@@ -113,21 +114,20 @@ const OpDef& cast_op() {
   static const OpDef op{.takes_epilogue = true,
                         .infer = infer_cast,
                         .reference = checked_cast_reference,
-                        .candidates = {exact_candidate(), copy_candidate(copy_input)},
+                        .kernels = {exact_kernel(), copy_kernel(copy_input)},
                         .elements = cast_elements,
                         .rows_read = rows_of_first_input};
   return op;
 }
 
 const OpDef& reorder_op() {
-  static const OpDef op{.flow = Flow::Copies,
-                        .takes_epilogue = true,
-                        .infer = infer_reorder,
-                        .reference = cast_reference,
-                        .candidates = {{.name = "copy",
-                                        .wishes = reorder_wishes,
-                                        .prepare = copy_candidate(copy_input).prepare}},
-                        .rows_read = rows_of_first_input};
+  static const OpDef op{
+      .flow = Flow::Copies,
+      .takes_epilogue = true,
+      .infer = infer_reorder,
+      .reference = cast_reference,
+      .kernels = {{.name = "copy", .layouts = reorder_layouts, .prepare = copy_kernel(copy_input).prepare}},
+      .rows_read = rows_of_first_input};
   return op;
 }
 
@@ -140,7 +140,7 @@ const OpDef& expand_op() {
                         .takes_epilogue = true,
                         .infer = infer_expand,
                         .reference = expand_reference,
-                        .candidates = {copy_candidate(copy_input)}};
+                        .kernels = {copy_kernel(copy_input)}};
   return op;
 }
 

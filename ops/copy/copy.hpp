@@ -4,12 +4,12 @@
 
 namespace clarinet::ops {
 
-/// A job for copy.cl. The source is broadcast to the target's shape.
-inline Job copy_job(const DeviceTensor& source, const Target& target) {
-  return {.inputs = {{"SRC", source.broadcast_to(target.shape())}}, .target = target};
+/// A job for copy.cl. The source is broadcast to the output's shape.
+inline Job copy_job(const DeviceTensor& source, const Epilogue& epilogue) {
+  return {.inputs = {{"SRC", source.broadcast_to(epilogue.shape())}}, .epilogue = epilogue};
 }
 
 /// The candidate of an operator that is one such job.
-Candidate copy_candidate(Job (*describe)(const NodeView&));
+KernelFamily copy_kernel(Job (*describe)(const NodeView&));
 
 }  // namespace clarinet::ops

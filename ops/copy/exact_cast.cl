@@ -2,7 +2,7 @@
 #include "epilogue.clh"
 #include "walk.clh"
 
-KERNEL exact_cast(INPUT(SRC), const Domain domain, TARGET_PARAMS) {
+KERNEL exact_cast(INPUT(SRC), const Domain domain, EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   const float value = LOAD(SRC, at);
   if (FROM_FLOAT ? fabs(value) > 0x1p24f : value >= 0x1p63f || (long)value != (long)*ADDRESS(SRC, at))

@@ -54,7 +54,7 @@ using clarinet::to_string;
 
 inline Dim operator-(const Dim& a, const Dim& b) { return a + b * -1; }
 inline Dim ceil_div(const Dim& a, const Dim& b) { return floor_div(a + b - 1, b); }
-inline std::int64_t pieces(std::int64_t whole, std::int64_t piece) { return (whole + piece - 1) / piece; }
+inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 inline Dim round_up(const Dim& a, std::int64_t step) { return ceil_div(a, step) * step; }
 Dim min(const Dim& a, const Dim& b);
 Dim max(const Dim& a, const Dim& b);

@@ -7,8 +7,8 @@ namespace {
 
 /// OpenCL C has no empty arrays, so scalars become vectors of one.
 Job with_an_axis(Job job) {
-  if (!job.target.shape().empty()) return job;
-  job.target = job.target.picked({Layout::unit_axis});
+  if (!job.epilogue.shape().empty()) return job;
+  job.epilogue = job.epilogue.picked({Layout::unit_axis});
   for (auto& [name, tensor] : job.inputs) tensor = tensor.picked({Layout::unit_axis});
   return job;
 }
@@ -32,7 +32,7 @@ Walk Walk::over_output(const NodeView& node, const Setup& setup, const std::vect
   const auto other = std::ranges::find_if(order, [&](int axis) {
     return takes_vectors(axis) && output.shape[axis] != 1 && (axis != 0 || output.live_rows == no_value);
   });
-  return setup.device().is_gpu && other != order.end() ? Walk{order, 4, *other} : Walk{order, 1};
+  return setup.device().can.simt && other != order.end() ? Walk{order, 4, *other} : Walk{order, 1};
 }
 
 JobKernel::JobKernel(Program program, const Job& example, Walk walk, Setup& setup) : walk_{std::move(walk)} {
@@ -42,48 +42,49 @@ JobKernel::JobKernel(Program program, const Job& example, Walk walk, Setup& setu
   for (const auto& [name, tensor] : job.inputs) program.tensor(name, tensor);
   for (const auto& [name, tensor] : job.other_outputs) program.tensor(name, tensor);
   const bool integers = !job.inputs.empty() && !is_float(job.inputs[0].second.dtype);
-  program_ = program.target(job.target)
-                 .define("INTEGER_MATH", integers && !is_float(job.target.output.dtype))
+  program_ = program.epilogue(job.epilogue)
+                 .define("INTEGER_MATH", integers && !is_float(job.epilogue.output.dtype))
                  .add_to(setup);
   items_to_fill_ = std::int64_t{512} * setup.device().compute_units;
 }
 
 void JobKernel::record(const Job& any_job, Recorder& recorder) const {
   const Job job = with_an_axis(any_job);
-  Dims domain = job.domain.empty() ? job.target.shape() : job.domain;
+  Dims domain = job.domain.empty() ? job.epilogue.shape() : job.domain;
   domain[walk_.lane_axis()] = ceil_div(domain[walk_.lane_axis()], walk_.lanes);
   const std::int64_t places = product(domain).value();
-  Dims domain_words{places};
-  add_divisors(domain_words, to_shape(domain));
+  Words domain_words = Uint{places};
+  for (const Dim& size : domain) domain_words.append(Divisor{size.value()});
 
   Launch launch{program_};
   for (const auto& [name, tensor] : job.inputs) launch.read(tensor);
   for (const DeviceTensor& tensor : job.flat_inputs) launch.read_flat(tensor);
   for (const auto& [name, tensor] : job.other_outputs) launch.write(tensor);
-  if (!job.parameters.empty()) launch.integers(job.parameters);
-  launch.integers(domain_words);
-  int team = 1;
-  if (job.team_work) {
+  if (!job.parameters.empty()) launch.pass(job.parameters);
+  launch.pass(domain_words);
+  int partition = 1;
+  if (job.partition_work) {
     // Adjacent elements are read together by neighbouring members, which pays even when the device is full.
     const auto helps = [&] {
-      return places * team < items_to_fill_ || (job.team_work_adjacent && team < 32);
+      return places * partition < items_to_fill_ || (job.partition_work_adjacent && partition < 32);
     };
-    // On an all but idle device, a member's loads in turn take longer than a larger team's barriers.
+    // On an all but idle device, a member's loads in turn take longer than a larger partition's barriers.
     const auto has_work = [&] {
-      const bool is_idle = 8 * places * team <= items_to_fill_;
-      return is_idle ? team < job.team_work->value() : std::int64_t{4} * team <= job.team_work->value();
+      const bool is_idle = 8 * places * partition <= items_to_fill_;
+      return is_idle ? partition < job.partition_work->value()
+                     : std::int64_t{4} * partition <= job.partition_work->value();
     };
-    while (team < program_.group_size && has_work() && helps()) team *= 2;
-    if (job.team_size != 0) team = std::min(job.team_size, program_.group_size);
-    launch.integers({team, job.team_work_adjacent ? 1 : program_.group_size / team});
+    while (partition < program_.group_size && has_work() && helps()) partition *= 2;
+    if (job.partition_size != 0) partition = std::min(job.partition_size, program_.group_size);
+    launch.pass(std::array{partition, job.partition_work_adjacent ? 1 : program_.group_size / partition});
   }
-  job.target.pass_to(launch);
-  launch.groups = ceil_div(places, program_.group_size / team).value();
+  job.epilogue.pass_to(launch);
+  launch.groups = ceil_div(places, program_.group_size / partition);
   recorder.launch(std::move(launch));
 }
 
 Program job_program(const ocl::KernelSource& source, const Setup& setup) {
-  return {source, group_size_for(setup.device(), setup.device().is_gpu ? 128 : 32)};
+  return {source, group_size_for(setup.device(), setup.device().can.simt ? 128 : 32)};
 }
 
 Kernel single_job(const NodeView& node, Setup& setup, const Program& program, const Walk& walk,
@@ -92,8 +93,8 @@ Kernel single_job(const NodeView& node, Setup& setup, const Program& program, co
              const NodeView& planned, PlanRecorder& recorder) { kernel.record(describe(planned), recorder); };
 }
 
-std::vector<Candidate> team_candidates(Kernel (*prepare)(const NodeView&, Setup&, Program&),
-                                       const ocl::KernelSource& source) {
+std::vector<KernelFamily> reduction_kernels(Kernel (*prepare)(const NodeView&, Setup&, Program&),
+                                            const ocl::KernelSource& source) {
   const auto with_group = [prepare, &source](int wanted) {
     return [prepare, &source, wanted](const NodeView& node, Setup& setup) {
       const auto vectors_that_fit = setup.device().local_bytes / (sizeof(std::int64_t) * 16);
@@ -103,7 +104,7 @@ std::vector<Candidate> team_candidates(Kernel (*prepare)(const NodeView&, Setup&
       return prepare(node, setup, program.define("COOPERATE", group > 1));
     };
   };
-  return {{.name = "teams", .tier = Tier::Gpu, .prepare = with_group(256)},
+  return {{.name = "cooperative", .tuned_for = Processor::Gpu, .prepare = with_group(256)},
           {.name = "serial", .prepare = with_group(1)}};
 }
 

@@ -7,24 +7,25 @@ namespace clarinet::ops {
 
 using NamedTensors = std::vector<std::pair<std::string, DeviceTensor>>;
 
-/// One launch of a kernel that gives each work-item, or team of them, a place in a domain (walk.clh).
-/// Its parameters are the inputs, the flat inputs, the other outputs, the struct of `parameters` if any, the
-/// Domain, the Team if any, and the target.
+/// One launch of a kernel that gives each work-item, or partition of a work-group, a place in a domain
+/// (walk.clh). Its parameters are the inputs, the flat inputs, the other outputs, the struct of `parameters`
+/// if any, the Domain, the Partition if any, and the epilogue.
 struct Job {
-  /// All of the target's rank.
+  /// All of the output's rank.
   NamedTensors inputs;
   /// Tables and scratch, each passed as a pointer and an offset.
   std::vector<DeviceTensor> flat_inputs;
   NamedTensors other_outputs;
-  Target target;
-  Dims parameters;
-  /// Empty means the target's shape.
+  Epilogue epilogue;
+  Words parameters;
+  /// Empty means the output's shape.
   Dims domain;
-  /// For a kernel that uses team.clh: how many elements a team shares, and whether they are adjacent.
-  std::optional<Dim> team_work;
-  bool team_work_adjacent = false;
-  /// If not 0, a power of two: the team's size, as far as a work-group allows.
-  int team_size = 0;
+  /// For a kernel that uses group_reduce.clh: how many elements a partition shares, and whether they are
+  /// adjacent.
+  std::optional<Dim> partition_work;
+  bool partition_work_adjacent = false;
+  /// If not 0, a power of two: the partition's size, as far as a work-group allows.
+  int partition_size = 0;
 };
 
 /// The order in which work-items take places.
@@ -54,7 +55,7 @@ class JobKernel {
  private:
   Walk walk_;
   ProgramId program_;
-  /// How many work-items keep the device busy, if teams have more than one.
+  /// How many work-items keep the device busy, if partitions have more than one.
   std::int64_t items_to_fill_ = 0;
 };
 
@@ -65,8 +66,8 @@ Program job_program(const ocl::KernelSource& source, const Setup& setup);
 Kernel single_job(const NodeView& node, Setup& setup, const Program& program, const Walk& walk,
                   const std::function<Job(const NodeView&)>& describe);
 
-/// The two candidates of a kernel that uses team.clh: "teams" for GPUs, and the general "serial".
-std::vector<Candidate> team_candidates(Kernel (*prepare)(const NodeView&, Setup&, Program&),
-                                       const ocl::KernelSource& source);
+/// The two forms of a kernel that uses group_reduce.clh: "cooperative" for GPUs, and the general "serial".
+std::vector<KernelFamily> reduction_kernels(Kernel (*prepare)(const NodeView&, Setup&, Program&),
+                                            const ocl::KernelSource& source);
 
 }  // namespace clarinet::ops

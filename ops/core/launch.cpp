@@ -1,26 +1,18 @@
 #include "ops/core/launch.hpp"
 
+#include <bit>
 #include <utility>
 
 namespace clarinet::ops {
-namespace {
 
-void append(Launch::Words& words, const Dim& value) {
-  require(std::in_range<std::int32_t>(value.value()), "a kernel needs the number {}, expected less than 2^31",
-          value.value());
-  words.push_back(static_cast<std::int32_t>(value.value()));
+Int::Int(std::int64_t number) : value{static_cast<std::int32_t>(number)} {
+  require(value == number, "a kernel needs the number {}, expected less than 2^31", number);
 }
 
-}  // namespace
-
-void add_divisors(Dims& words, const Shape& sizes) {
-  for (const std::int64_t size : sizes) {
-    const auto value = static_cast<std::uint64_t>(std::max<std::int64_t>(size, 1));
-    const auto shift = static_cast<int>(std::bit_width(value - 1));
-    const auto multiplier =
-        static_cast<std::uint32_t>((((std::uint64_t{1} << shift) - value) << 32) / value + 1);
-    words.insert(words.end(), {size, std::bit_cast<std::int32_t>(multiplier), shift});
-  }
+Divisor::Divisor(std::int64_t size) : value{size} {
+  const auto nonzero = static_cast<std::uint64_t>(std::max<std::int64_t>(size, 1));
+  shift = std::bit_width(nonzero - 1);
+  multiplier = (((std::uint64_t{1} << shift) - nonzero) << 32) / nonzero + 1;
 }
 
 double Launch::bytes() const {
@@ -38,13 +30,6 @@ double Launch::bytes() const {
   return total;
 }
 
-Launch& Launch::integers(const Dims& values) {
-  Words words;
-  for (const Dim& value : values) append(words, value);
-  arguments.emplace_back(std::move(words));
-  return *this;
-}
-
 Launch& Launch::read_weights(const DeviceTensor& tensor) {
   read_flat(tensor).arguments.emplace_back(NextWeights{tensor.memory});
   return *this;
@@ -53,11 +38,10 @@ Launch& Launch::read_weights(const DeviceTensor& tensor) {
 Launch& Launch::add_view(const DeviceTensor& tensor, bool written) {
   const Layout& layout = tensor.layout;
   Words words;
-  for (const Dim& size : layout.shape) append(words, size);
+  for (const Dim& size : layout.shape) words.append(Int{size});
   // A slice's step may be huge when it takes one element.
-  for (std::size_t axis = 0; axis < layout.shape.size(); ++axis) {
-    append(words, layout.shape[axis] == 1 ? 0 : layout.pitches[axis]);
-  }
+  for (std::size_t axis = 0; axis < layout.shape.size(); ++axis)
+    words.append(Int{layout.shape[axis] == 1 ? 0 : layout.pitches[axis]});
   return add_tensor(tensor, written, std::move(words));
 }
 

@@ -1,11 +1,12 @@
 #pragma once
 
-#include <bit>
+#include <any>
 #include <functional>
 #include <variant>
 
 #include "cl/device_info.hpp"
 #include "cl/program_spec.hpp"
+#include "ops/core/arguments.hpp"
 #include "ops/core/node.hpp"
 
 namespace clarinet::ops {
@@ -27,7 +28,7 @@ struct Launch {
   /// Where in that buffer the tensor starts, followed by `words`: a View, or a bare offset.
   struct Placement {
     DeviceTensor tensor;
-    std::vector<std::int32_t> words;
+    Words words;
   };
   /// The status word and the node's number.
   struct Status {};
@@ -36,7 +37,6 @@ struct Launch {
   struct NextWeights {
     MemoryId memory;
   };
-  using Words = std::vector<std::int32_t>;
   using Argument = std::variant<Buffer, Placement, Status, NextWeights, Words>;
 
   ProgramId program;
@@ -56,19 +56,13 @@ struct Launch {
   Launch& write_flat(const DeviceTensor& tensor) { return add_tensor(tensor, true, {}); }
   /// As read_flat(), and then NextWeights.
   Launch& read_weights(const DeviceTensor& tensor);
-  /// For one int, or a struct of them.
-  Launch& integers(const Dims& values);
+  /// For an Int, a float, or a struct of arguments.clh.
+  Launch& pass(Words words) { return arguments.emplace_back(std::move(words)), *this; }
 
  private:
   Launch& add_view(const DeviceTensor& tensor, bool written);
   Launch& add_tensor(const DeviceTensor& tensor, bool written, Words words);
 };
-
-/// A float among a launch's integers.
-inline Dim float_bits(float value) { return std::bit_cast<std::int32_t>(value); }
-
-/// Appends a Divisor of divisor.clh for each size to a launch's integers.
-void add_divisors(Dims& words, const Shape& sizes);
 
 /// Takes a node's launches, and lends the memory that they need.
 class Recorder {
@@ -90,14 +84,22 @@ class PlanRecorder : public Recorder {
   virtual void count_products(const Dims& factors) = 0;
 };
 
-/// What a candidate may ask for while a model is compiled.
+/// A variant that could run a node.
+struct Offer {
+  std::string variant;
+  bool fits = false;
+  /// What its cost is worked out from.
+  std::any problem;
+};
+
+/// What a kernel may ask for while a model is compiled.
 class Setup {
  public:
   virtual ~Setup() = default;
   virtual const ocl::DeviceInfo& device() const = 0;
-  /// Set by tests and tuning, which need each variant of the forced candidate to run. One that does not fit
-  /// is an error.
-  virtual std::optional<int> forced_variant() const = 0;
+  /// For tests and tuning: the variant that this node must take, or "", and a record of those that it could.
+  virtual std::string forced_variant() const = 0;
+  virtual void offer(const std::function<Offer()>& make) = 0;
   virtual int add_program(ocl::ProgramSpec spec) = 0;
   virtual DeviceTensor constant(const Tensor& contents) = 0;
   /// Its launches run once, at load, and its scratch lasts as long as the model. A constant that they read
@@ -107,6 +109,8 @@ class Setup {
 
 /// Records a node's launches for one set of input sizes. It can only use programs added during set-up,
 /// so a new size never costs a build.
-using Kernel = std::function<void(const NodeView&, PlanRecorder&)>;
+template <class Problem>
+using Run = std::function<void(const Problem&, PlanRecorder&)>;
+using Kernel = Run<NodeView>;
 
 }  // namespace clarinet::ops

@@ -17,7 +17,7 @@ Dims Value::sizes() const {
 
 const Value& NodeView::input(int index) const {
   require(has_input(index), "input {} is left out, expected a value", index);
-  return values_[node_.inputs[index]];
+  return values_[node_->inputs[index]];
 }
 
 std::optional<std::vector<int>> NodeView::axes(const std::vector<int>& attribute) const {
@@ -34,7 +34,7 @@ Dims NodeView::unknown_shape(std::int64_t rank) const {
   require(rank >= 0, "the result would have rank {}, expected fewer axes to remove", rank);
   Dims shape(rank);
   for (std::int64_t axis = 0; axis < rank; ++axis)
-    shape[axis] = Dim::opaque("size", {node_.outputs.empty() ? 0 : node_.outputs[0], axis});
+    shape[axis] = Dim::opaque("size", {node_->outputs.empty() ? 0 : node_->outputs[0], axis});
   return shape;
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/fail.hpp"
+#include "clarinet/model_generated.h"
 #include "clarinet/tensor.hpp"
 #include "ops/core/layout.hpp"
 
@@ -81,8 +82,19 @@ struct Step {
   /// Whether the operand is the function's first argument, and the result so far its second.
   bool operand_first = false;
   bool gives_bool = false;
-  /// The operand is a map that is read as if its last two axes had been doubled this often.
-  int doublings = 0;
+  /// The operand is a map that is read through a nearest upsampling by 2 to this power.
+  int upsample_log2 = 0;
+};
+
+/// The types that a dense layer multiplies and accumulates in.
+struct Numerics {
+  DType input = DType::F32;
+  DType weights = DType::F32;
+  DType accumulator = DType::F32;
+
+  static Numerics half() { return {DType::F16, DType::F16}; }
+  int input_bytes() const { return static_cast<int>(size_of(input)); }
+  bool operator==(const Numerics&) const = default;
 };
 
 struct Node {
@@ -93,28 +105,27 @@ struct Node {
   std::vector<Step> epilogue;
   /// For a node that runs other graphs: the types that those return.
   std::vector<TensorType> results;
-  /// Whether a dense layer multiplies in half.
-  bool in_half = false;
-  /// The producer of input 0, if this node's kernel does its work too.
-  const Node* inlined = nullptr;
+  Numerics numerics;
+  /// The node that made input 0, if this node's kernel does its work too, so that the input is never stored.
+  std::shared_ptr<const Node> prologue;
 };
 
 /// A node with its tensors: all that an operator sees of a graph.
 class NodeView {
  public:
-  NodeView(const Node& node, std::span<const Value> values) : node_{node}, values_{values} {}
+  NodeView(const Node& node, std::span<const Value> values) : node_{&node}, values_{values} {}
 
   template <class Attributes>
   const Attributes& attributes() const {
-    return *static_cast<const Attributes*>(node_.op.value);
+    return *static_cast<const Attributes*>(node_->op.value);
   }
-  const Node& node() const { return node_; }
+  const Node& node() const { return *node_; }
   NodeView of(const Node& other) const { return {other, values_}; }
   const Value& value(ValueId id) const { return values_[id]; }
-  int input_count() const { return static_cast<int>(node_.inputs.size()); }
-  bool has_input(int index) const { return index < input_count() && node_.inputs[index] != no_value; }
+  int input_count() const { return static_cast<int>(node_->inputs.size()); }
+  bool has_input(int index) const { return index < input_count() && node_->inputs[index] != no_value; }
   const Value& input(int index) const;
-  const Value& output(int index = 0) const { return values_[node_.outputs[index]]; }
+  const Value& output(int index = 0) const { return values_[node_->outputs[index]]; }
 
   /// Fails with "'x' is f32 [1,3], expected ..." about one input.
   template <class... Args>
@@ -131,7 +142,7 @@ class NodeView {
   const Value& float_input(int index, int lowest_rank = 0, int highest_rank = max_rank) const;
 
  private:
-  const Node& node_;
+  const Node* node_;
   std::span<const Value> values_;
 };
 

@@ -7,7 +7,7 @@
 namespace clarinet::ops {
 
 /// How a kernel wants one of its inputs stored.
-struct Need {
+struct InputLayout {
   int input = 0;
   /// The axis that should be contiguous.
   int inner_axis = 0;
@@ -19,30 +19,31 @@ struct Need {
 };
 
 /// Every kernel can write any layout, so for outputs there is only a preference.
-struct Wishes {
-  std::vector<Need> inputs;
+struct LayoutRequest {
+  std::vector<InputLayout> inputs;
   std::optional<Arrangement> output;
 };
 
-/// The devices that a candidate is offered to: Ampere is every NVIDIA GPU from sm_80. Those tuned for GPUs or
-/// CPUs still run on either.
-enum class Tier : std::uint8_t { Hopper, Ampere, Gpu, Cpu, Any };
+/// Kernels that are tuned for one still run on the other.
+enum class Processor : std::uint8_t { Any, Gpu, Cpu };
 
-/// One way to run an operator.
-struct Candidate {
+/// Kernels that take the same layouts. A node gets the first family that fits, before layouts are assigned.
+/// One that has several variants then lets choose() pick among them, by the sizes.
+template <class Problem>
+struct KernelFamilyFor {
   std::string name;
-  Tier tier = Tier::Any;
-  /// Decided from types and shapes, before layouts are. Empty means always.
-  std::function<bool(const NodeView&, const ocl::DeviceInfo&)> fits;
+  Processor tuned_for = Processor::Any;
+  ocl::Capability needs = nullptr;
+  /// Decided from types and shapes. Empty means always.
+  std::function<bool(const Problem&, const ocl::DeviceInfo&)> fits;
   /// Empty means that any layout will do.
-  std::function<Wishes(const NodeView&)> wishes;
-  std::function<Kernel(const NodeView&, Setup&)> prepare;
-  /// How many tile shapes it chooses among.
-  int variants = 1;
-  /// Whether its kernel can do the work of the node that makes input 0, so that nothing is stored between.
-  /// Once it does, it is asked about that node's producer.
-  std::function<bool(const NodeView& node, const NodeView& producer)> takes_producer = nullptr;
+  std::function<LayoutRequest(const Problem&)> layouts;
+  std::function<Run<Problem>(const Problem&, Setup&)> prepare;
+  /// Whether its kernel can compute its stored input as a prologue, if the second problem makes that.
+  std::function<bool(const Problem&, const Problem&)> takes_producer;
 };
+
+using KernelFamily = KernelFamilyFor<NodeView>;
 
 /// What an operator does to the values in its data inputs. It decides what may be stored in half.
 enum class Flow : std::uint8_t {
@@ -60,7 +61,8 @@ struct InputSet {
   bool has(int index) const { return (bits >> std::min(index, 31) & 1) != 0; }
 };
 
-/// Everything that the runtime knows about an operator. Passes ask for these traits, never for its name.
+/// Everything that the runtime knows about an operator. Passes ask for these traits. Only a rule's pattern,
+/// and the code that runs an If or a Loop, name an operator.
 struct OpDef {
   int fewest_inputs = 1;
   int most_inputs = 1;
@@ -77,9 +79,9 @@ struct OpDef {
   /// About how many steps the reference takes, if that may be far more than its tensors have elements.
   double (*work)(const NodeView&) = nullptr;
   /// Best first. The last one is general.
-  std::vector<Candidate> candidates;
+  std::vector<KernelFamily> kernels;
 
-  /// The output as a view of input 0. If there is none, a candidate runs or, failing that, the input is
+  /// The output as a view of input 0. If there is none, a kernel runs or, failing that, the input is
   /// made row-major first.
   std::optional<Layout> (*view)(const NodeView&, const Layout&) = nullptr;
   /// Where one input lies within the output, if its producer may write it there.
@@ -91,12 +93,14 @@ struct OpDef {
   /// The axis of input 1 that matches the output's channels, for operators whose input 2 is a bias.
   std::optional<int> (*filter_axis)(const NodeView&) = nullptr;
   /// If the node only repeats a map's pixels: how often that doubles its height and width. Otherwise 0.
-  int (*doublings)(const NodeView&) = nullptr;
+  int (*upsample_log2)(const NodeView&) = nullptr;
   /// The count of an input's rows that the node reads, given that of its output's rows that are read.
   /// no_value means all.
   ValueId (*rows_read)(const NodeView&, int input, ValueId output_rows) = nullptr;
   /// Applies the user's options, if this is a detector's last suppression step.
-  void (*adjust)(schema::OpUnion&, const DetectionOptions&) = nullptr;
+  void (*set_thresholds)(schema::OpUnion&, const DetectionOptions&) = nullptr;
+  /// Whether it is a non-maximum suppression, even one whose thresholds are inputs.
+  bool suppresses = set_thresholds != nullptr;
   /// Whether the output depends on the inputs' shapes alone. The host then computes it, whatever its size.
   bool reads_shapes_only = false;
   /// Whether the host runs the node between two stretches of launches: Readback, If and Loop.
@@ -120,7 +124,7 @@ inline ValueId rows_of_operand(const Value& operand, const Value& output, ValueI
 inline double work_by_data(const NodeView& /*node*/) { return std::numeric_limits<double>::infinity(); }
 
 /// The preference of a kernel that works on vectors of channels.
-inline Need channels_last(int input) { return {.input = input, .inner_axis = 1, .required = false}; }
+inline InputLayout channels_last(int input) { return {.input = input, .inner_axis = 1, .required = false}; }
 
 /// Throws for a type that has no operator.
 const OpDef& definition_of(schema::Op type);

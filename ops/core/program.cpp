@@ -34,7 +34,7 @@ Program& Program::option(const std::string& text) {
 }
 
 Program& Program::exact_division(const ocl::DeviceInfo& device) {
-  return device.divides_exactly ? option("-cl-fp32-correctly-rounded-divide-sqrt") : *this;
+  return device.can.divide_exactly ? option("-cl-fp32-correctly-rounded-divide-sqrt") : *this;
 }
 
 Program& Program::lanes(Lanes lanes) {
@@ -58,12 +58,12 @@ Program& Program::tensor(const std::string& name, const DeviceTensor& tensor) {
       .define(name + "_AXES", axes);
 }
 
-Program& Program::steps(const std::string& prefix, const Target& target) {
+Program& Program::steps(const std::string& prefix, const Epilogue& epilogue) {
   std::string summands;
   std::string later;
   std::string operands;
   int operand_count = 0;
-  for (const auto& [step, operand] : target.steps) {
+  for (const auto& [step, operand] : epilogue.steps) {
     const std::string function = snake_case(schema::EnumNameFunction(step.function));
     if (operand) {
       const std::string name = fmt::format("{}OPERAND{}", prefix, operand_count++);
@@ -71,7 +71,7 @@ Program& Program::steps(const std::string& prefix, const Target& target) {
       operands += fmt::format("EACH({}) ", name);
       (later.empty() && step.function == schema::Function::Add ? summands : later) +=
           fmt::format("{}(apply_{},{},{}) ", step.operand_first ? "STEP_AFTER" : "STEP_WITH", function, name,
-                      step.doublings);
+                      step.upsample_log2);
     } else {
       later += fmt::format("STEP(apply_{},{:#x}u,{:#x}u) ", function,
                            std::bit_cast<std::uint32_t>(step.alpha), std::bit_cast<std::uint32_t>(step.beta));
@@ -80,18 +80,18 @@ Program& Program::steps(const std::string& prefix, const Target& target) {
   return define(prefix + "SUMMANDS", summands)
       .define(prefix + "STEPS", later)
       .define(prefix + "OPERANDS(EACH)", operands)
-      .define(prefix + "CHECK_OVERFLOW", target.output.narrowed);
+      .define(prefix + "CHECK_OVERFLOW", epilogue.output.narrowed);
 }
 
-Program& Program::target(const Target& target) {
-  return steps("", target)
-      .tensor("DST", target.output)
-      .define("LIVE_AXIS", target.live ? target.live->axis : -1);
+Program& Program::epilogue(const Epilogue& epilogue) {
+  return steps("", epilogue)
+      .tensor("DST", epilogue.output)
+      .define("LIVE_AXIS", epilogue.live ? epilogue.live->axis : -1);
 }
 
 ProgramId Program::add_to(Setup& setup) {
   // Some drivers print a count of warnings to the terminal, even for a constant condition.
-  option("-w").define("GROUP", group_size_).define("INLINE_PTX", setup.device().nvidia_sm >= 80);
+  option("-w").define("GROUP", group_size_).define("INLINE_PTX", setup.device().can.mma_sync);
   define("GROUPS_IN_DEPTH", setup.device().groups_in_depth);
   return {setup.add_program(spec_), group_size_, setup.device().groups_in_depth};
 }
@@ -101,7 +101,7 @@ int group_size_for(const ocl::DeviceInfo& device, int wanted) {
 }
 
 int widest_lanes(const ocl::DeviceInfo& device, DType dtype) {
-  if (device.is_gpu) return std::min(8, static_cast<int>(16 / size_of(dtype)));
+  if (device.can.simt) return std::min(8, static_cast<int>(16 / size_of(dtype)));
   return std::clamp(static_cast<int>(std::bit_floor(static_cast<unsigned>(device.float_lanes))), 4, 16);
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "clarinet/kernel_sources.hpp"
-#include "ops/core/target.hpp"
+#include "ops/core/epilogue.hpp"
 
 namespace clarinet::ops {
 
@@ -24,16 +24,16 @@ class Program {
   Program& option(const std::string& text);
   /// For coordinates and overlaps, which must round as the reference does.
   Program& exact_division(const ocl::DeviceInfo& device);
-  /// Comes before tensor() and target().
+  /// Comes before tensor() and epilogue().
   Program& lanes(Lanes lanes);
   /// For INPUT(name) and OUTPUT(name).
   Program& tensor(const std::string& name, const DeviceTensor& tensor);
   /// For a tensor that is passed flat.
   Program& type(const std::string& name, DType dtype);
-  /// For TARGET_PARAMS.
-  Program& target(const Target& target);
-  /// The defines of epilogue.clh that list a target's steps, each with a prefix.
-  Program& steps(const std::string& prefix, const Target& target);
+  /// For EPILOGUE_PARAMS.
+  Program& epilogue(const Epilogue& epilogue);
+  /// The defines of epilogue.clh that list an epilogue's steps, each with a prefix.
+  Program& steps(const std::string& prefix, const Epilogue& epilogue);
 
   int group_size() const { return group_size_; }
   ProgramId add_to(Setup& setup);

@@ -46,12 +46,12 @@ Convolution tensors_of(const NodeView& node) {
       node.input(0).rank() == 3 ? std::vector{0, 1, unit, 2} : std::vector{0, 1, 2, 3};
   Convolution problem{.input = node.input(0).device.picked(axes),
                       .filters = node.input(1).device.picked(axes),
-                      .target = Target::of(node).picked(axes),
+                      .epilogue = Epilogue::of(node).picked(axes),
                       .constant_filters = node.input(1).is_constant,
-                      .in_half = node.node().in_half};
+                      .numerics = node.node().numerics};
   if (node.has_input(2)) {
-    problem.target =
-        problem.target.after({schema::Function::Add}, node.input(2).device.picked({0, unit, unit}));
+    problem.epilogue =
+        problem.epilogue.after({schema::Function::Add}, node.input(2).device.picked({0, unit, unit}));
   }
   return problem;
 }
@@ -143,7 +143,7 @@ std::vector<Convolution> lower_conv(const NodeView& node) {
   const Dim group_filters = floor_div(problem.filters.shape()[0], node.attributes<ConvDef>().groups);
   problem.filters.layout = problem.filters.layout.split(0, group_filters).picked({unit, unit, 0, 1, 2, 3, 4});
   std::ranges::copy(along_y_and_x(conv_window(node)), problem.window.begin());
-  if (const Node* producer = node.node().inlined)
+  if (const Node* producer = node.node().prologue.get())
     problem.producer = std::make_shared<Convolution>(lower_conv(node.of(*producer))[0]);
   return {problem};
 }
@@ -204,7 +204,7 @@ Convolution one_phase(Convolution problem, int axis, const WindowAxis& whole, st
   }
   problem.filters.layout =
       problem.filters.layout.sliced(Convolution::TapY + axis, last_tap, window.taps, -tap_step);
-  problem.target = problem.target.viewed([&](const Layout& layout) {
+  problem.epilogue = problem.epilogue.viewed([&](const Layout& layout) {
     return layout.sliced(2 + axis, first_output, ceil_div(whole.positions - first_output, whole.stride),
                          whole.stride);
   });
@@ -245,7 +245,7 @@ const OpDef& conv_op() {
                         .infer = infer_conv,
                         .reference = conv_reference,
                         .work = work,
-                        .candidates = dense_candidates({lower_conv, 1}),
+                        .kernels = dense_kernels({lower_conv, 1, true}),
                         .filter_axis = [](const NodeView& /*node*/) { return std::optional{0}; },
                         .rows_read = rows_of_first_input};
   return op;
@@ -256,7 +256,7 @@ const OpDef& conv_transpose_op() {
     OpDef transposed = conv_op();
     transposed.infer = infer_transposed;
     transposed.reference = transposed_reference;
-    transposed.candidates = dense_candidates({lower_transposed, 1});
+    transposed.kernels = dense_kernels({lower_transposed, 1});
     transposed.filter_axis = transposed_filter_axis;
     return transposed;
   }();

@@ -5,28 +5,28 @@
 namespace clarinet::ops {
 namespace {
 
-Candidate candidate_for(const Method& method, Lowering lowering) {
-  const auto fits = [method, lowering](const NodeView& node, const ocl::DeviceInfo& device) {
+KernelFamily lowered(const DenseFamily& family, Lowering lowering) {
+  const auto fits = [family, lowering](const NodeView& node, const ocl::DeviceInfo& device) {
     const std::vector<Convolution> problems = lowering.convolutions(node);
     return !problems.empty() && std::ranges::all_of(problems, [&](const Convolution& problem) {
-      return method.fits(problem, device);
+      return !family.fits || family.fits(problem, device);
     });
   };
-  const auto wishes = [method, lowering](const NodeView& node) {
+  const auto layouts = [family, lowering](const NodeView& node) {
     const std::size_t rank = node.output().shape.size();
-    Wishes result{.output = Arrangement::with_inner(checked_axis(lowering.channel_axis, rank), rank)};
+    LayoutRequest result{.output = Arrangement::with_inner(checked_axis(lowering.channel_axis, rank), rank)};
     for (const Convolution& problem : lowering.convolutions(node)) {
-      if (std::optional<Need> need = method.need(problem)) {
-        need->inner_axis = checked_axis(lowering.channel_axis, node.input(0).shape.size());
-        result.inputs = {*need};
+      for (InputLayout& input : family.layouts(problem).inputs) {
+        input.inner_axis = checked_axis(lowering.channel_axis, node.input(0).shape.size());
+        result.inputs = {input};
       }
     }
     return result;
   };
-  const auto prepare = [method, lowering](const NodeView& node, Setup& setup) -> Kernel {
-    std::vector<ConvolutionKernel> kernels;
+  const auto prepare = [family, lowering](const NodeView& node, Setup& setup) -> Kernel {
+    std::vector<Run<Convolution>> kernels;
     for (const Convolution& problem : lowering.convolutions(node))
-      kernels.push_back(method.prepare(problem, setup));
+      kernels.push_back(family.prepare(problem, setup));
     return [kernels, lowering](const NodeView& planned, PlanRecorder& recorder) {
       const std::vector<Convolution> problems = lowering.convolutions(planned);
       for (std::size_t i = 0; i < kernels.size(); ++i) {
@@ -40,12 +40,11 @@ Candidate candidate_for(const Method& method, Lowering lowering) {
       }
     };
   };
-  const auto takes_producer = [method, lowering](const NodeView& node, const NodeView& producer) {
-    return method.takes_producer != nullptr && node.node().op.AsConv() != nullptr &&
-           producer.node().op.AsConv() != nullptr &&
-           method.takes_producer(lowering.convolutions(node)[0], lowering.convolutions(producer)[0]);
+  const auto takes_producer = [family, lowering](const NodeView& node, const NodeView& producer) {
+    return lowering.fuses && family.takes_producer && producer.node().op.type == node.node().op.type &&
+           family.takes_producer(lowering.convolutions(node)[0], lowering.convolutions(producer)[0]);
   };
-  return {method.name, method.tier, fits, wishes, prepare, method.variants, takes_producer};
+  return {family.name, family.tuned_for, family.needs, fits, layouts, prepare, takes_producer};
 }
 
 }  // namespace
@@ -54,26 +53,31 @@ bool Convolution::is_pointwise() const {
   return std::ranges::all_of(std::array{0, 1}, [&](int axis) {
     const WindowAxis& along = window[axis];
     return along.taps == 1 && along.stride == 1 && along.pad_start == 0 &&
-           input.shape()[2 + axis] == target.shape()[2 + axis];
+           input.shape()[2 + axis] == epilogue.shape()[2 + axis];
   });
 }
 
-Dims Convolution::geometry() const {
+Geometry Convolution::geometry() const {
   const auto& [y, x] = window;
-  return {y.taps,      x.taps,      y.stride,     x.stride,      y.dilation,    x.dilation,
-          y.pad_start, x.pad_start, count(Group), count(Filter), count(Channel)};
+  return {.taps_y = y.taps,
+          .taps_x = x.taps,
+          .stride_y = y.stride,
+          .stride_x = x.stride,
+          .dilation_y = y.dilation,
+          .dilation_x = x.dilation,
+          .pad_y = y.pad_start,
+          .pad_x = x.pad_start,
+          .groups = count(Group),
+          .filters = count(Filter),
+          .channels = count(Channel)};
 }
 
-std::vector<Candidate> dense_candidates(Lowering lowering) {
-  std::vector<Candidate> candidates;
-  for (const Method& method : {depthwise_method(), hopper_method(), mma_method(), tiled_method(),
-                               blocked_method(), direct_method()}) {
-    candidates.push_back(candidate_for(method, lowering));
-  }
-  return candidates;
+std::vector<KernelFamily> dense_kernels(Lowering lowering) {
+  std::vector<KernelFamily> families;
+  for (const auto make : {depthwise_family, tensor_core_family, tiled_family, blocked_family, direct_family})
+    families.push_back(lowered(make(), lowering));
+  return families;
 }
-
-std::optional<Need> prefers_channels_last(const Convolution& /*problem*/) { return Need{.required = false}; }
 
 PackedFilters::PackedFilters(const Convolution& problem, Setup& setup, const ocl::KernelSource& source,
                              Walk walk, Describe describe)
@@ -90,32 +94,31 @@ PackedFilters PackedFilters::in_blocks(const Convolution& problem, Setup& setup,
     Dims shape = source.shape;
     shape[6] = round_up(shape[6], channel_step);
     return Job{.inputs = {{"SRC", planned.filters.viewed(source)}},
-               .target = packed_target(planned, shape),
-               .parameters = {planned.count(Convolution::Filter)}};
+               .epilogue = packed_output(planned, shape),
+               .parameters = Int{planned.count(Convolution::Filter)}};
   };
   return {problem, setup, kernels::pack_blocks, {{7, 6, 5, 4, 3, 2, 1, 0}, lanes}, describe};
 }
 
-Target PackedFilters::packed_target(const Convolution& problem, const Dims& shape) {
-  return {{.dtype = dtype_for(problem),
+Epilogue PackedFilters::packed_output(const Convolution& problem, const Dims& shape) {
+  return {{.dtype = problem.numerics.weights,
            .layout = Layout::row_major(shape),
-           .narrowed = problem.in_half && problem.filters.dtype == DType::F32}};
+           .narrowed = problem.numerics.weights == DType::F16 && problem.filters.dtype == DType::F32}};
+}
+
+Run<Convolution> PackedFilters::before(Run<Convolution> run) const {
+  return [self = *this, run = std::move(run)](Convolution problem, PlanRecorder& recorder) {
+    problem.packed = self.get(problem, recorder);
+    run(problem, recorder);
+  };
 }
 
 DeviceTensor PackedFilters::get(const Convolution& problem, Recorder& recorder) const {
   if (constant_) return *constant_;
   Job job = describe_(problem);
-  job.target.output.memory = recorder.scratch(job.target.output.dtype, job.target.shape()).memory;
+  job.epilogue.output.memory = recorder.scratch(job.epilogue.output.dtype, job.epilogue.shape()).memory;
   kernel_.record(job, recorder);
-  return job.target.output;
-}
-
-std::vector<int> variants_to_build(std::vector<int> allowed, const Convolution& problem, const Setup& setup,
-                                   const std::function<int(const std::vector<int>&)>& choose) {
-  if (const auto forced = setup.forced_variant(); forced && std::ranges::count(allowed, *forced) > 0)
-    return {*forced};
-  return problem.pixels().fixed() && problem.pixels() != 0 ? std::vector{choose(allowed)}
-                                                           : std::move(allowed);
+  return job.epilogue.output;
 }
 
 }  // namespace clarinet::ops

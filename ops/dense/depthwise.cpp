@@ -1,98 +1,34 @@
 #include "ops/dense/depthwise.hpp"
 
 namespace clarinet::ops {
+namespace depthwise {
 namespace {
 
 using enum Convolution::FilterAxis;
 
-/// The pixels of a work-item in each variant.
-constexpr std::array<int, 2> item_pixels{4, 1};
-
-bool fits(const Convolution& problem, const ocl::DeviceInfo& /*device*/) { return Depthwise::fits(problem); }
-
-/// As [1, channel, tap_y, tap_x].
-DeviceTensor as_map(const DeviceTensor& packed) { return packed.picked({Layout::unit_axis, 2, 0, 1}); }
-
-Job packing_job(const Convolution& problem) {
-  const DeviceTensor source = problem.filters.picked({TapY, TapX, Group});
-  return {.inputs = {{"SRC", source}}, .target = PackedFilters::packed_target(problem, source.shape())};
-}
-
-Job job(const Convolution& problem, const DeviceTensor& filters, int pixels) {
-  Dims domain = problem.target.shape();
-  domain[3] = ceil_div(domain[3], pixels);
-  return {.inputs = {{"SRC", problem.input}, {"FILTERS", filters}},
-          .target = problem.target,
-          .parameters = problem.geometry(),
-          .domain = domain};
-}
-
-ConvolutionKernel prepare(const Convolution& problem, Setup& setup) {
-  const ocl::DeviceInfo& device = setup.device();
-  int lanes = lanes_for(problem.count(Group), widest_lanes(device, problem.target.output.dtype));
-  // A GPU reads a vector that is not aligned one element at a time.
-  const Layout& input = problem.input.layout;
-  while (device.is_gpu && lanes > 1 && input.pitches[1] == 1 && !input.has_rows_along(1, lanes)) lanes /= 2;
-  // Sharing loads pays once there are enough work-items to fill the device.
-  const std::int64_t enough_pixels =
-      device.is_gpu ? std::int64_t{1024} * device.compute_units * lanes / problem.count(Group) : 0;
-  const auto choose = [enough_pixels](const Convolution& sized, const std::vector<int>& variants) {
-    return sized.pixels().value() >= enough_pixels ? variants.front() : variants.back();
-  };
-  const std::vector<int> variants =
-      variants_to_build(device.is_gpu || setup.forced_variant() ? std::vector{0, 1} : std::vector{0}, problem,
-                        setup, [&](const std::vector<int>& allowed) { return choose(problem, allowed); });
-  std::map<int, JobKernel> kernels;
-  for (const int variant : variants) {
-    Program program = job_program(kernels::depthwise, setup);
-    const Job example = job(problem, as_map(packing_job(problem).target.output), item_pixels[variant]);
-    kernels.try_emplace(variant, Depthwise::define(program, problem, item_pixels[variant]), example,
-                        Walk{{1, 3, 2, 0}, lanes}, setup);
-  }
-  const Depthwise depthwise{problem, setup};
-  return [=](const Convolution& planned, PlanRecorder& recorder) {
-    const int variant = choose(planned, variants);
-    kernels.at(variant).record(job(planned, depthwise.filters(planned, recorder), item_pixels[variant]),
-                               recorder);
-  };
-}
-
-}  // namespace
-
-bool Depthwise::fits(const Convolution& problem) {
+bool fits(const Convolution& problem, const ocl::DeviceInfo& /*device*/) {
   const WindowAxis& x = problem.window[1];
   // The kernel unrolls a row of the window.
   return problem.count(Group) > 1 && problem.count(Filter) == 1 && problem.count(Channel) == 1 &&
          x.taps <= 32 && x.span() + 3 * x.stride <= 128;
 }
 
-bool Depthwise::can_run_inside(const Convolution& pointwise, const Convolution& depthwise) {
-  constexpr std::int64_t most_taps = 25;
-  return !pointwise.producer && pointwise.is_pointwise() && pointwise.count(Group) == 1 && fits(depthwise) &&
-         depthwise.count(TapY) * depthwise.count(TapX) <= most_taps && !pointwise.target.live &&
-         !depthwise.target.live;
+/// As [1, channel, tap_y, tap_x].
+DeviceTensor as_map(const DeviceTensor& packed) { return packed.picked({Layout::unit_axis, 2, 0, 1}); }
+
+Job packing_job(const Convolution& problem) {
+  const DeviceTensor source = problem.filters.picked({TapY, TapX, Group});
+  return {.inputs = {{"SRC", source}}, .epilogue = PackedFilters::packed_output(problem, source.shape())};
 }
 
-Program& Depthwise::define_source(Program& program, const Convolution& problem, int pixels) {
-  program.define("AFTER_DEPTHWISE", problem.producer != nullptr);
-  if (!problem.producer) return program.tensor("SRC", problem.input);
-  return define(program, *problem.producer, pixels).steps("INNER_", problem.producer->target);
+PackedFilters pack(const Convolution& problem, Setup& setup) {
+  return {problem, setup, kernels::copy, {{2, 1, 0}}, packing_job};
 }
 
-void Depthwise::pass_source(Launch& launch, const Convolution& problem,
-                            const std::optional<DeviceTensor>& filters) {
-  launch.read(problem.stored_input());
-  if (!problem.producer || !filters) return;
-  problem.producer->target.pass_operands_to(launch.read(*filters).integers(problem.producer->geometry()));
-}
-
-Depthwise::Depthwise(const Convolution& problem, Setup& setup)
-    : packed_{problem, setup, kernels::copy, {{2, 1, 0}}, packing_job} {}
-
-Program& Depthwise::define(Program& program, const Convolution& problem, int pixels) {
+Program& define(Program& program, const Convolution& problem, int pixels) {
   const auto& [y, x] = problem.window;
   return program.tensor("SRC", problem.stored_input())
-      .tensor("FILTERS", as_map(packing_job(problem).target.output))
+      .tensor("FILTERS", as_map(packing_job(problem).epilogue.output))
       .define("PIXELS", pixels)
       .define("TAPS_Y", y.taps)
       .define("TAPS_X", x.taps)
@@ -100,12 +36,87 @@ Program& Depthwise::define(Program& program, const Convolution& problem, int pix
       .define("DILATION_X", x.dilation);
 }
 
-DeviceTensor Depthwise::filters(const Convolution& problem, Recorder& recorder) const {
-  return as_map(packed_.get(problem, recorder));
+Job job(const Convolution& problem, const DeviceTensor& packed, int pixels) {
+  Dims domain = problem.epilogue.shape();
+  domain[3] = ceil_div(domain[3], pixels);
+  return {.inputs = {{"SRC", problem.input}, {"FILTERS", as_map(packed)}},
+          .epilogue = problem.epilogue,
+          .parameters = problem.geometry(),
+          .domain = domain};
 }
 
-Method depthwise_method() {
-  return {"depthwise", Tier::Any, fits, prefers_channels_last, prepare, item_pixels.size()};
+int lanes_of(const Convolution& problem, const ocl::DeviceInfo& device) {
+  int lanes = lanes_for(problem.count(Group), widest_lanes(device, problem.epilogue.output.dtype));
+  // A GPU reads a vector that is not aligned one element at a time.
+  const Layout& input = problem.input.layout;
+  while (device.can.simt && lanes > 1 && input.pitches[1] == 1 && !input.has_rows_along(1, lanes)) lanes /= 2;
+  return lanes;
+}
+
+/// For a work-item that takes this many pixels. Sharing loads pays once there are enough to fill the device.
+Variant<Convolution> variant(int pixels) {
+  return {.name = fmt::format("pixels{}", pixels),
+          .fit = [=](const Convolution& /*problem*/,
+                     const ocl::DeviceInfo& device) { return fit_if(true, pixels > 1 || device.can.simt); },
+          .cost =
+              [=](const Convolution& problem, const ocl::DeviceInfo& device) {
+                const std::int64_t enough = std::int64_t{1024} * device.compute_units *
+                                            lanes_of(problem, device) / problem.count(Group);
+                return (pixels > 1) == (problem.pixels().value() >= enough) ? 0 : 1;
+              },
+          .prepare = [=](const Convolution& example, Setup& setup) -> Run<Convolution> {
+            Program program = job_program(kernels::depthwise, setup);
+            const JobKernel kernel{define(program, example, pixels),
+                                   job(example, packing_job(example).epilogue.output, pixels),
+                                   Walk{{1, 3, 2, 0}, lanes_of(example, setup.device())}, setup};
+            return [=](const Convolution& problem, PlanRecorder& recorder) {
+              kernel.record(job(problem, problem.packed, pixels), recorder);
+            };
+          }};
+}
+
+Run<Convolution> prepare(Convolution example, Setup& setup) {
+  static const std::vector table{variant(4), variant(1)};
+  return pack(example, setup).before(choose(table, example, example.is_sized(), setup));
+}
+
+}  // namespace
+
+bool can_be_prologue(const Convolution& pointwise, const Convolution& depthwise) {
+  constexpr std::int64_t most_taps = 25;
+  return !pointwise.producer && pointwise.is_pointwise() && pointwise.count(Group) == 1 &&
+         fits(depthwise, {}) && depthwise.count(TapY) * depthwise.count(TapX) <= most_taps &&
+         !pointwise.epilogue.live && !depthwise.epilogue.live;
+}
+
+Program& define_prologue(Program& program, const Convolution& problem, int pixels) {
+  program.define("AFTER_DEPTHWISE", problem.producer != nullptr);
+  if (!problem.producer) return program.tensor("SRC", problem.input);
+  return define(program, *problem.producer, pixels).steps("INNER_", problem.producer->epilogue);
+}
+
+void pass_prologue(Launch& launch, const Convolution& problem) {
+  launch.read(problem.stored_input());
+  if (const Convolution* producer = problem.producer.get())
+    producer->epilogue.pass_operands_to(launch.read(as_map(producer->packed)).pass(producer->geometry()));
+}
+
+Run<Convolution> with_packed_prologue(const Convolution& example, Setup& setup, Run<Convolution> run) {
+  if (!example.producer) return run;
+  return [filters = pack(*example.producer, setup), run = std::move(run)](const Convolution& problem,
+                                                                          PlanRecorder& recorder) {
+    problem.producer->packed = filters.get(*problem.producer, recorder);
+    run(problem, recorder);
+  };
+}
+
+}  // namespace depthwise
+
+DenseFamily depthwise_family() {
+  return {.name = "depthwise",
+          .fits = depthwise::fits,
+          .layouts = prefers_channels_last,
+          .prepare = depthwise::prepare};
 }
 
 }  // namespace clarinet::ops

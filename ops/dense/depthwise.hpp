@@ -2,26 +2,16 @@
 
 #include "ops/dense/convolution.hpp"
 
-namespace clarinet::ops {
+// The host's side of depthwise.clh and prologue.clh.
+namespace clarinet::ops::depthwise {
 
-/// The host's side of depthwise.clh.
-class Depthwise {
- public:
-  static bool fits(const Convolution& problem);
-  static bool can_run_inside(const Convolution& pointwise, const Convolution& depthwise);
-  /// For SOURCE_PARAMS of source.clh: a problem's input, or else the depthwise layer that makes it.
-  static Program& define_source(Program& program, const Convolution& problem, int pixels);
-  static void pass_source(Launch& launch, const Convolution& problem,
-                          const std::optional<DeviceTensor>& filters);
+bool can_be_prologue(const Convolution& pointwise, const Convolution& depthwise);
 
-  Depthwise(const Convolution& problem, Setup& setup);
+/// For PROLOGUE_PARAMS: a problem's input, or else the depthwise layer that makes it. Comes after
+/// Program::lanes().
+Program& define_prologue(Program& program, const Convolution& problem, int pixels);
+void pass_prologue(Launch& launch, const Convolution& problem);
+/// Gives the producer of each problem, if any, its packed filters, and then runs the problem.
+Run<Convolution> with_packed_prologue(const Convolution& example, Setup& setup, Run<Convolution> run);
 
-  /// Comes after Program::lanes().
-  static Program& define(Program& program, const Convolution& problem, int pixels);
-  DeviceTensor filters(const Convolution& problem, Recorder& recorder) const;
-
- private:
-  PackedFilters packed_;
-};
-
-}  // namespace clarinet::ops
+}  // namespace clarinet::ops::depthwise

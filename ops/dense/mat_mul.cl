@@ -1,13 +1,10 @@
 // The general matrix product, for any rank and for sizes that change between runs: one result per work-item.
 // A and B are their first column and first row, both seen in the output's shape.
+#include "dense_args.clh"
 #include "epilogue.clh"
 #include "walk.clh"
 
-typedef struct {
-  int count, a_pitch, b_pitch;
-} Terms;
-
-KERNEL mat_mul(INPUT(A), INPUT(B), const Terms terms, const Domain domain, TARGET_PARAMS) {
+KERNEL mat_mul(INPUT(A), INPUT(B), const DotProduct terms, const Domain domain, EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   Vector sum = 0;
   for (int i = 0; i < terms.count; ++i) {

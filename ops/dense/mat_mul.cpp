@@ -103,15 +103,15 @@ std::vector<Convolution> lower(const NodeView& node) {
   const Dims sets = b.shape().size() > 2 ? Dims{output[0], output[1]} : Dims{1, 1};
   if (!terms.fixed() || !output[3].fixed() || output[3] == 0) return {};
   const std::vector<int> as_map{0, 3, 1, 2};
-  Target target = Target::of(node).viewed(
+  Epilogue epilogue = Epilogue::of(node).viewed(
       [&](const Layout& layout) { return layout.broadcast_to(output).picked(as_map); });
-  if (target.live) target.live->axis = std::array{3, 2, 0}[node.output().rank() - 2];
+  if (epilogue.live) epilogue.live->axis = std::array{3, 2, 0}[node.output().rank() - 2];
   return {
       {.input = a.broadcast_to({output[0], output[1], output[2], a.shape().back()}).picked(as_map),
        .filters = b.broadcast_to({sets[0], sets[1], terms, output[3]}).picked({0, 1, unit, 3, 2, unit, unit}),
-       .target = target,
+       .epilogue = epilogue,
        .constant_filters = node.input(1).is_constant && all_fixed(sets),
-       .in_half = node.node().in_half,
+       .numerics = node.node().numerics,
        .repeats_input = product(a.shape()) != output[0] * output[1] * output[2] * a.shape().back()}};
 }
 
@@ -127,12 +127,13 @@ Job general_job(const NodeView& node) {
   const Layout b = node.input(1).device.layout.picked(axes.b);
   const auto a_terms = static_cast<int>(a.shape.size()) - 1;
   const auto b_terms = static_cast<int>(b.shape.size()) - 2;
-  const Target target = Target::of(node).picked(axes.output);
+  const Epilogue epilogue = Epilogue::of(node).picked(axes.output);
   return {
-      .inputs = {{"A", node.input(0).device.viewed(a.sliced(a_terms, 0, 1)).broadcast_to(target.shape())},
-                 {"B", node.input(1).device.viewed(b.sliced(b_terms, 0, 1)).broadcast_to(target.shape())}},
-      .target = target,
-      .parameters = {a.shape[a_terms], a.pitches[a_terms], b.pitches[b_terms]}};
+      .inputs = {{"A", node.input(0).device.viewed(a.sliced(a_terms, 0, 1)).broadcast_to(epilogue.shape())},
+                 {"B", node.input(1).device.viewed(b.sliced(b_terms, 0, 1)).broadcast_to(epilogue.shape())}},
+      .epilogue = epilogue,
+      .parameters = DotProduct{
+          .count = a.shape[a_terms], .a_pitch = a.pitches[a_terms], .b_pitch = b.pitches[b_terms]}};
 }
 
 Kernel prepare_general(const NodeView& node, Setup& setup) {
@@ -140,8 +141,8 @@ Kernel prepare_general(const NodeView& node, Setup& setup) {
   return single_job(node, setup, job_program(kernels::mat_mul, setup), walk, general_job);
 }
 
-std::vector<Candidate> candidates() {
-  std::vector<Candidate> ranked = dense_candidates({lower, -1});
+std::vector<KernelFamily> families() {
+  std::vector<KernelFamily> ranked = dense_kernels({lower, -1});
   ranked.push_back({.name = "general", .prepare = prepare_general});
   return ranked;
 }
@@ -156,7 +157,7 @@ const OpDef& mat_mul_op() {
                         .infer = infer,
                         .reference = reference,
                         .work = work,
-                        .candidates = candidates(),
+                        .kernels = families(),
                         .rows_read = rows_read};
   return op;
 }

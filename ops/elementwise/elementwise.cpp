@@ -251,7 +251,7 @@ Step step_on(const NodeView& node, int input) {
 Job job(const NodeView& node) {
   const std::optional<DeviceTensor> operand =
       node.has_input(1) ? std::optional{node.input(1).device} : std::nullopt;
-  return copy_job(node.input(0).device, Target::of(node).after(step_on(node, 0), operand));
+  return copy_job(node.input(0).device, Epilogue::of(node).after(step_on(node, 0), operand));
 }
 
 ValueId rows_read(const NodeView& node, int input, ValueId output_rows) {
@@ -266,7 +266,7 @@ const OpDef& elementwise_op() {
                         .takes_epilogue = true,
                         .infer = infer,
                         .reference = reference,
-                        .candidates = {copy_candidate(job)},
+                        .kernels = {copy_kernel(job)},
                         .elements = elements,
                         .as_step = step_on,
                         .rows_read = rows_read};

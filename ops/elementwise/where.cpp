@@ -34,7 +34,7 @@ std::optional<Dims> elements(const NodeView& node) {
 Job job(const NodeView& node) {
   const auto whole = [&](int input) { return node.input(input).device.broadcast_to(node.output().shape); };
   return {.inputs = {{"IF_SO", whole(1)}, {"IF_NOT", whole(2)}, {"CONDITION", whole(0)}},
-          .target = Target::of(node)};
+          .epilogue = Epilogue::of(node)};
 }
 
 Kernel prepare(const NodeView& node, Setup& setup) {
@@ -51,7 +51,7 @@ const OpDef& where_op() {
                         .takes_epilogue = true,
                         .infer = infer,
                         .reference = reference,
-                        .candidates = {{.name = "where", .prepare = prepare}},
+                        .kernels = {{.name = "where", .prepare = prepare}},
                         .elements = elements};
   return op;
 }

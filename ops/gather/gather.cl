@@ -3,7 +3,7 @@
 #include "indexed.clh"
 #include "walk.clh"
 
-KERNEL gather(INPUT(SRC), INPUT(INDICES), const IndexedAxes axes, const Domain domain, TARGET_PARAMS) {
+KERNEL gather(INPUT(SRC), INPUT(INDICES), const IndexedAxes axes, const Domain domain, EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   const long distance = distance_of(ADDRESS(INDICES, at), axes);
   if (distance < 0) REPORT(FAULT_BAD_INDEX);

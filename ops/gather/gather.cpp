@@ -27,7 +27,7 @@ Job job(const NodeView& node) {
   const Indexing indexing = indexing_of(node);
   return {
       .inputs = {{"SRC", indexing.data_view(node.input(0).device)}, {"INDICES", indexing.index_view(node)}},
-      .target = Target::of(node),
+      .epilogue = Epilogue::of(node),
       .parameters = indexing.parameters(node, node.input(0).device.layout)};
 }
 
@@ -60,7 +60,7 @@ const OpDef& gather_op() {
                         .takes_epilogue = true,
                         .infer = infer,
                         .reference = reference,
-                        .candidates = {{.name = "gather", .prepare = prepare}},
+                        .kernels = {{.name = "gather", .prepare = prepare}},
                         .rows_read = rows_read};
   return op;
 }

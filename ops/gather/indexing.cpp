@@ -88,11 +88,11 @@ DeviceTensor Indexing::index_view(const NodeView& node) const {
   return node.input(1).device.picked(index_axes).broadcast_to(shape);
 }
 
-Dims Indexing::parameters(const NodeView& node, const Layout& data) const {
-  Dims values{has_tuples ? node.input(1).device.layout.pitches.back() : 0};
-  for (const int axis : addressed) values.push_back(data.shape[axis]);
-  for (const int axis : addressed) values.push_back(data.pitches[axis]);
-  return values;
+IndexedAxes Indexing::parameters(const NodeView& node, const Layout& data) const {
+  IndexedAxes axes{has_tuples ? node.input(1).device.layout.pitches.back() : 0};
+  std::ranges::transform(addressed, axes.size, [&](int axis) { return data.shape[axis]; });
+  std::ranges::transform(addressed, axes.pitch, [&](int axis) { return data.pitches[axis]; });
+  return axes;
 }
 
 std::vector<bool> Indexing::varying_axes() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/core/job.hpp"
+#include "ops/gather/gather_args.clh"
 
 namespace clarinet::ops {
 
@@ -26,7 +27,7 @@ struct Indexing {
   /// A tensor of the data's shape, and the indices, as indexed.clh wants them.
   DeviceTensor data_view(const DeviceTensor& data) const;
   DeviceTensor index_view(const NodeView& node) const;
-  Dims parameters(const NodeView& node, const Layout& data) const;
+  IndexedAxes parameters(const NodeView& node, const Layout& data) const;
   /// For each axis of the shape, whether the indices vary along it.
   std::vector<bool> varying_axes() const;
 };

@@ -55,7 +55,7 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
 }
 
 /// The axes along which updates that combine may meet.
-std::int64_t axes_in_turn(const NodeView& node, const Indexing& indexing) {
+std::int64_t serial_axes(const NodeView& node, const Indexing& indexing) {
   std::int64_t mask = 0;
   for (std::size_t axis = 0; update_of(node) != Update::Replace && axis < indexing.shape.size(); ++axis) {
     mask |= indexing.data_axes[axis] == Layout::unit_axis ? 1 << axis : 0;
@@ -70,12 +70,12 @@ Job updating_job(const NodeView& node) {
   const DeviceTensor& whole = node.output().device;
   Job job{.inputs = {{"UPDATES", node.input(2).device}, {"INDICES", indexing.index_view(node)}},
           .flat_inputs = {whole},
-          .target = {indexing.data_view(whole)},
+          .epilogue = {indexing.data_view(whole)},
           .parameters = indexing.parameters(node, whole.layout),
           .domain = indexing.shape};
-  const std::int64_t in_turn = axes_in_turn(node, indexing);
+  const std::int64_t serial = serial_axes(node, indexing);
   for (std::size_t axis = 0; axis < job.domain.size(); ++axis) {
-    if ((in_turn >> axis & 1) != 0) job.domain[axis] = 1;
+    if ((serial >> axis & 1) != 0) job.domain[axis] = 1;
   }
   return job;
 }
@@ -84,7 +84,7 @@ Kernel prepare(const NodeView& node, Setup& setup) {
   const Indexing indexing = indexing_of(node);
   Program program = job_program(kernels::scatter, setup)
                         .define("COMPONENTS", std::ssize(indexing.addressed))
-                        .define("IN_TURN", axes_in_turn(node, indexing));
+                        .define("SERIAL_AXES", serial_axes(node, indexing));
   if (update_of(node) != Update::Replace)
     program.define("COMBINE", "apply_" + snake_case(schema::EnumNameUpdate(update_of(node))));
   return [copy = JobKernel{job_program(kernels::copy, setup), copying_job(node),
@@ -103,7 +103,7 @@ const OpDef& scatter_elements_op() {
                         .most_inputs = 3,
                         .infer = infer,
                         .reference = reference,
-                        .candidates = {{.name = "scatter", .prepare = prepare}}};
+                        .kernels = {{.name = "scatter", .prepare = prepare}}};
   return op;
 }
 

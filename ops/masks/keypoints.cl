@@ -1,9 +1,9 @@
-// A team stretches one heat map over its box, and finds the peak. Each member walks down whole columns, so
-// that it blends a row of the map only when the walk reaches a new one. DST is [row, 4, keypoint, 1].
+// A partition stretches one heat map over its box, and finds the peak. Each member walks down whole columns,
+// so that it blends a row of the map only when the walk reaches a new one. DST is [row, 4, keypoint, 1].
 #include "boxes.clh"
 #include "epilogue.clh"
+#include "group_reduce.clh"
 #include "keys.clh"
-#include "team.clh"
 
 // The weights of the four pixels around a place that lies `past` the second.
 INLINE float4 cubic_weights(float past) {
@@ -20,16 +20,16 @@ INLINE float blended_row(INPUT(MAPS), const Coord at, int y, int left, float4 we
   return weights.x * PIXEL(-1) + weights.y * PIXEL(0) + weights.z * PIXEL(1) + weights.w * PIXEL(2);
 }
 
-KERNEL keypoints(INPUT(MAPS), INPUT(BOXES), const Domain domain, const Team team, TARGET_PARAMS) {
-  TEAM_MEMORY(ulong);
-  const Coord at = place_in(domain, place_of(team));
-  const bool exists = place_of(team) < domain.places && !IS_DEAD(at);
+KERNEL keypoints(INPUT(MAPS), INPUT(BOXES), const Domain domain, const Partition partition, EPILOGUE_PARAMS) {
+  REDUCTION_MEMORY(ulong);
+  const Coord at = place_in(domain, place_of(partition));
+  const bool exists = place_of(partition) < domain.places && !IS_DEAD(at);
   const float4 box = exists ? GET_BOX(BOXES, 0, 0, at.on[0]) : (float4)NAN;
   const float2 sides = sides_of(box, 0) < 1 ? (float2)1 : sides_of(box, 0);
   const int2 pixels = all(sides <= LONGEST_SIDE) ? convert_int2(ceil(sides)) : (int2)0;
   const float2 steps = (float2)(MAPS.size[3], MAPS.size[2]) / ceil(sides);
   ulong best = 0;
-  for (int x = member_of(team); x < pixels.x; x += team.size) {
+  for (int x = rank_in(partition); x < pixels.x; x += partition.size) {
     const float across = fma(steps.x, x + 0.5f, -0.5f);
     const float4 weights = cubic_weights(across - floor(across));
     float4 window = 0;
@@ -42,8 +42,8 @@ KERNEL keypoints(INPUT(MAPS), INPUT(BOXES), const Domain domain, const Team team
       best = max(best, key_of(terms.x + terms.y + terms.z + terms.w, y * pixels.x + x));
     }
   }
-  COMBINE_IN_TEAM(team, best, max);
-  if (exists && member_of(team) == 0) {
+  ALL_REDUCE(partition, best, max);
+  if (exists && rank_in(partition) == 0) {
     const int place = place_in_key(best), width = max(pixels.x, 1);
     const float2 peak = TIMES((float2)(place % width, place / width) + 0.5f, sides / ceil(sides)) + box.xy;
     const float4 result = best == 0 ? (float4)NAN : (float4)(peak, 1, score_in_key(best));

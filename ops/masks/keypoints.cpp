@@ -63,10 +63,10 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
 Job job(const NodeView& node) {
   const Dims& shape = node.output().shape;
   return {.inputs = {{"MAPS", node.input(0).device}, {"BOXES", at_rank_4(node.input(1).device)}},
-          .target = Target::of(node).picked({0, 1, 2, Layout::unit_axis}),
+          .epilogue = Epilogue::of(node).picked({0, 1, 2, Layout::unit_axis}),
           .domain = {shape[0], 1, shape[2], 1},
-          .team_work = longest_side,
-          .team_work_adjacent = true};
+          .partition_work = longest_side,
+          .partition_work_adjacent = true};
 }
 
 Kernel prepare(const NodeView& node, Setup& setup, Program& program) {
@@ -83,7 +83,7 @@ const OpDef& keypoints_op() {
       .infer = infer,
       .reference = reference,
       .work = work_by_data,
-      .candidates = team_candidates(prepare, kernels::keypoints),
+      .kernels = reduction_kernels(prepare, kernels::keypoints),
       .rows_read = [](const NodeView& /*node*/, int /*input*/, ValueId rows) { return rows; }};
   return op;
 }

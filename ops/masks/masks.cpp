@@ -32,7 +32,7 @@ void select_reference(const NodeView& node, std::span<Tensor> outputs) {
 
 Job select_job(const NodeView& node) {
   return {.inputs = {{"MASKS", node.input(0).device}, {"LABELS", as_list(node.input(1).device)}},
-          .target = Target::of(node)};
+          .epilogue = Epilogue::of(node)};
 }
 
 Kernel prepare_select(const NodeView& node, Setup& setup) {
@@ -63,10 +63,10 @@ Job project_job(const NodeView& node) {
                      {"LABELS", as_list(node.input(1).device)},
                      {"FILTERS", node.input(2).device},
                      {"BIAS", node.input(3).device.picked({0, unit, unit, unit})}},
-          .target = Target::of(node),
-          .team_work = node.input(0).shape[1],
-          .team_work_adjacent = true,
-          .team_size = 8};
+          .epilogue = Epilogue::of(node),
+          .partition_work = node.input(0).shape[1],
+          .partition_work_adjacent = true,
+          .partition_size = 8};
 }
 
 Kernel prepare_project(const NodeView& node, Setup& setup, Program& program) {
@@ -118,14 +118,16 @@ void paste_reference(const NodeView& node, std::span<Tensor> outputs) {
 
 Job paste_job(const NodeView& node) {
   return {.inputs = {{"MASKS", node.input(0).device}, {"BOXES", at_rank_4(node.input(1).device)}},
-          .target = Target::of(node)};
+          .epilogue = Epilogue::of(node)};
 }
 
 Kernel prepare_paste(const NodeView& node, Setup& setup) {
   return single_job(node, setup, box_program(kernels::paste_masks, setup), {{3, 2, 1, 0}, 4}, paste_job);
 }
 
-Wishes row_major_output(const NodeView& /*node*/) { return {.output = Arrangement::of(Format::Bfyx, 4)}; }
+LayoutRequest row_major_output(const NodeView& /*node*/) {
+  return {.output = Arrangement::of(Format::Bfyx, 4)};
+}
 
 }  // namespace
 
@@ -136,7 +138,7 @@ const OpDef& select_masks_op() {
       .takes_epilogue = true,
       .infer = infer_select,
       .reference = select_reference,
-      .candidates = {{.name = "select_masks", .wishes = row_major_output, .prepare = prepare_select}},
+      .kernels = {{.name = "select_masks", .layouts = row_major_output, .prepare = prepare_select}},
       .rows_read = rows_read};
   return op;
 }
@@ -151,11 +153,11 @@ const OpDef& project_masks_op() {
                      .infer = infer_project,
                      .reference = project_reference,
                      .work = work_by_data,
-                     .candidates = team_candidates(prepare_project, kernels::project_masks),
+                     .kernels = reduction_kernels(prepare_project, kernels::project_masks),
                      .rows_read = rows_read};
-    for (Candidate& candidate : projecting.candidates) {
-      candidate.wishes = [](const NodeView& /*node*/) {
-        return Wishes{{channels_last(0)}, Arrangement::of(Format::Bfyx, 4)};
+    for (KernelFamily& family : projecting.kernels) {
+      family.layouts = [](const NodeView& /*node*/) {
+        return LayoutRequest{{channels_last(0)}, Arrangement::of(Format::Bfyx, 4)};
       };
     }
     return projecting;
@@ -171,7 +173,7 @@ const OpDef& paste_masks_op() {
       .takes_epilogue = true,
       .infer = infer_paste,
       .reference = paste_reference,
-      .candidates = {{.name = "paste_masks", .wishes = row_major_output, .prepare = prepare_paste}},
+      .kernels = {{.name = "paste_masks", .layouts = row_major_output, .prepare = prepare_paste}},
       .rows_read = rows_read};
   return op;
 }

@@ -17,7 +17,7 @@ INLINE float bordered(INPUT(MASKS), int row, int y, int x) {
              : 0;
 }
 
-KERNEL paste_masks(INPUT(MASKS), INPUT(BOXES), const Domain domain, TARGET_PARAMS) {
+KERNEL paste_masks(INPUT(MASKS), INPUT(BOXES), const Domain domain, EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   const int row = at.on[0];
   const float4 box = GET_BOX(BOXES, 0, 0, row);

@@ -1,7 +1,7 @@
 #include "epilogue.clh"
 #include "walk.clh"
 
-KERNEL select_masks(INPUT(MASKS), INPUT(LABELS), const Domain domain, TARGET_PARAMS) {
+KERNEL select_masks(INPUT(MASKS), INPUT(LABELS), const Domain domain, EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   const long label = *ADDRESS(LABELS, coord(0, 0, 0, at.on[0]));
   const bool exists = label >= 0 && label < MASKS.size[1];

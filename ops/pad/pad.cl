@@ -15,7 +15,7 @@ KERNEL pad(INPUT(SRC),
 #if HAS_FILL
            INPUT(FILL),
 #endif
-           const Coord before, const Domain domain, TARGET_PARAMS) {
+           const Coord before, const Domain domain, EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   Coord from;
   bool inside = true;

@@ -64,12 +64,11 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
 }
 
 Job job(const NodeView& node) {
-  Job job{.inputs = {{"SRC", node.input(0).device}},
-          .target = Target::of(node),
-          .parameters = node.input(1).sizes()};
-  job.parameters.resize(node.input(0).shape.size());
+  Job job{.inputs = {{"SRC", node.input(0).device}}, .epilogue = Epilogue::of(node)};
+  for (int axis = 0; axis < node.input(0).rank(); ++axis)
+    job.parameters.append(Int{node.input(1).sizes()[axis]});
   if (node.has_input(2))
-    job.inputs.emplace_back("FILL", node.input(2).device.picked({}).broadcast_to(job.target.shape()));
+    job.inputs.emplace_back("FILL", node.input(2).device.picked({}).broadcast_to(job.epilogue.shape()));
   return job;
 }
 
@@ -97,7 +96,7 @@ const OpDef& pad_op() {
                         .takes_epilogue = true,
                         .infer = infer,
                         .reference = reference,
-                        .candidates = {{.name = "pad", .prepare = prepare}}};
+                        .kernels = {{.name = "pad", .prepare = prepare}}};
   return op;
 }
 

@@ -1,15 +1,12 @@
 // Defines: SUM; AVERAGE, to divide it; INDEX, to give the place of the maximum; COUNT_PADDING; TAPS, STRIDES
 // and DILATIONS, one value per spatial axis; WINDOW, all the taps.
 #include "epilogue.clh"
+#include "pool_args.clh"
 #include "walk.clh"
 
 #define SPATIAL (RANK - 2)
 
-typedef struct {
-  int start[SPATIAL], end[SPATIAL];
-} Pads;
-
-KERNEL pool(INPUT(SRC), const Pads pads, const Domain domain, TARGET_PARAMS) {
+KERNEL pool(INPUT(SRC), const Pads pads, const Domain domain, EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   const int taps[] = {TAPS}, strides[] = {STRIDES}, dilations[] = {DILATIONS};
   Vector result = SUM ? 0.0f : -INFINITY;

@@ -4,6 +4,7 @@
 #include "ops/core/job.hpp"
 #include "ops/core/reference.hpp"
 #include "ops/core/window.hpp"
+#include "ops/pool/pool_args.clh"
 
 namespace clarinet::ops {
 namespace {
@@ -70,10 +71,10 @@ double work(const NodeView& node) {
 
 Job job(const NodeView& node) {
   const Window window = pool_window(node);
-  Job job{.inputs = {{"SRC", node.input(0).device}}, .target = Target::of(node)};
-  for (const WindowAxis& axis : window) job.parameters.push_back(axis.pad_start);
-  for (const WindowAxis& axis : window) job.parameters.push_back(axis.pad_end);
-  return job;
+  Pads pads;
+  std::ranges::transform(window, pads.start, &WindowAxis::pad_start);
+  std::ranges::transform(window, pads.end, &WindowAxis::pad_end);
+  return {.inputs = {{"SRC", node.input(0).device}}, .epilogue = Epilogue::of(node), .parameters = pads};
 }
 
 Kernel prepare(const NodeView& node, Setup& setup) {
@@ -107,7 +108,7 @@ const OpDef& pool_op() {
                         .infer = infer,
                         .reference = reference,
                         .work = work,
-                        .candidates = {{.name = "pool", .prepare = prepare}},
+                        .kernels = {{.name = "pool", .prepare = prepare}},
                         .rows_read = rows_of_first_input};
   return op;
 }

@@ -30,16 +30,16 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
   });
 }
 
-Job job(const NodeView& node, int team_size) {
+Job job(const NodeView& node, int partition_size) {
   const DeviceTensor& input = node.input(0).device;
   const int axis = axis_of(node);
   Job job{.inputs = {{"SRC", input}},
-          .target = Target::of(node),
-          .parameters = {float_bits(node.attributes<NormalizeDef>().epsilon)},
+          .epilogue = Epilogue::of(node),
+          .parameters = node.attributes<NormalizeDef>().epsilon,
           .domain = input.shape(),
-          .team_work = ceil_div(input.shape()[axis], 4),
-          .team_work_adjacent = input.layout.pitches[axis] == 1,
-          .team_size = team_size};
+          .partition_work = ceil_div(input.shape()[axis], 4),
+          .partition_work_adjacent = input.layout.pitches[axis] == 1,
+          .partition_size = partition_size};
   job.domain[axis] = 1;
   return job;
 }
@@ -50,17 +50,18 @@ Kernel prepare(const NodeView& node, Setup& setup, Program& program) {
   Walk walk{{order.rbegin(), order.rend()}, widest_lanes(setup.device(), DType::F16)};
   const Dim& length = input.shape[axis_of(node)];
   while (!length.multiple_of(walk.lanes)) walk.lanes /= 2;
-  // The smallest team whose registers hold a row reads it only once.
+  // The smallest partition whose registers hold a row reads it only once.
   constexpr std::int64_t most_held = 4;
   const bool is_held = program.group_size() > 1 && input.device.layout.pitches[axis_of(node)] == 1 &&
                        length != 0 && below(length, most_held * walk.lanes * program.group_size() + 1);
   const std::int64_t vectors = is_held ? length.value() / walk.lanes : 0;
-  const int team = is_held ? static_cast<int>(std::bit_ceil<std::uint64_t>(pieces(vectors, most_held))) : 0;
-  program.define("HELD", is_held ? pieces(vectors, team) : 0)
-      .define("HOLDERS", team)
+  const int partition =
+      is_held ? static_cast<int>(std::bit_ceil<std::uint64_t>(ceil_div(vectors, most_held))) : 0;
+  program.define("HELD", is_held ? ceil_div(vectors, partition) : 0)
+      .define("HOLDERS", partition)
       .define("RMS", node.attributes<NormalizeDef>().rms);
   return single_job(node, setup, program, walk,
-                    [team](const NodeView& planned) { return job(planned, team); });
+                    [partition](const NodeView& planned) { return job(planned, partition); });
 }
 
 }  // namespace
@@ -69,7 +70,7 @@ const OpDef& normalize_op() {
   static const OpDef op{.takes_epilogue = true,
                         .infer = infer,
                         .reference = reference,
-                        .candidates = team_candidates(prepare, kernels::normalize_rows)};
+                        .kernels = reduction_kernels(prepare, kernels::normalize_rows)};
   return op;
 }
 

@@ -1,8 +1,8 @@
-// A team takes one row along LANE_AXIS, in whole vectors. The variance is summed about the mean, so a large
-// mean costs no accuracy. Defines: HELD, the vectors that a member keeps, or 0 to read them for each pass;
-// HOLDERS, the size of a team that keeps them; RMS, to take the mean for 0.
+// A partition takes one row along LANE_AXIS, in whole vectors. The variance is summed about the mean, so a
+// large mean costs no accuracy. Defines: HELD, the vectors that a member keeps, or 0 to read them for each
+// pass; HOLDERS, the size of a partition that keeps them; RMS, to take the mean for 0.
 #include "epilogue.clh"
-#include "team.clh"
+#include "group_reduce.clh"
 
 #if HELD
 #define FOR_MY_VECTORS UNROLL for (int i = 0; i < HELD; ++i)
@@ -11,7 +11,7 @@
 #define FOR_MY_VECTORS for (int i = 0; EXISTS; ++i)
 #define VALUE LOAD(SRC, PLACE)
 #endif
-#define INDEX ((member_of(team) + i * team.size) * LANES)
+#define INDEX ((rank_in(partition) + i * partition.size) * LANES)
 #define EXISTS (INDEX < length)
 #define PLACE along_row(at, EXISTS ? INDEX : 0)
 
@@ -20,12 +20,13 @@ INLINE Coord along_row(Coord at, int index) {
   return at;
 }
 
-KERNEL normalize_rows(INPUT(SRC), const float epsilon, const Domain domain, const Team given, TARGET_PARAMS) {
-  TEAM_MEMORY(float);
-  // With a known team there is no branch, and the operands of the steps are read early.
-  const Team team = {HELD ? HOLDERS : given.size, HELD ? 1 : given.spacing};
-  const Coord at = place_in(domain, min(place_of(team), domain.places - 1));
-  const int length = place_of(team) < domain.places ? SRC.size[LANE_AXIS] : 0;
+KERNEL normalize_rows(INPUT(SRC), const float epsilon, const Domain domain, const Partition given,
+                      EPILOGUE_PARAMS) {
+  REDUCTION_MEMORY(float);
+  // With a known partition there is no branch, and the operands of the steps are read early.
+  const Partition partition = {HELD ? HOLDERS : given.size, HELD ? 1 : given.spacing};
+  const Coord at = place_in(domain, min(place_of(partition), domain.places - 1));
+  const int length = place_of(partition) < domain.places ? SRC.size[LANE_AXIS] : 0;
 #if HELD
   Vector held[HELD];
   FOR_MY_VECTORS held[i] = LOAD_IF(EXISTS, SRC, PLACE);
@@ -36,17 +37,17 @@ KERNEL normalize_rows(INPUT(SRC), const float epsilon, const Domain domain, cons
 #else
   FOR_MY_VECTORS sums += VALUE;
   float mean = sum_of_lanes(sums) / length;
-  SUM_IN_TEAM(team, mean);
+  ALL_REDUCE_SUM(partition, mean);
 #endif
   FOR_MY_VECTORS {
     const Vector apart = VALUE - mean;
     if (EXISTS) squares += apart * apart;
   }
   float variance = sum_of_lanes(squares) / length;
-  SUM_IN_TEAM(team, variance);
+  ALL_REDUCE_SUM(partition, variance);
   const float scale = rsqrt(variance + epsilon);
   bool overflows = false;
   FOR_MY_VECTORS overflows |=
-      store_result(EXISTS, apply_steps((VALUE - mean) * scale, PLACE, TARGET), PLACE, TARGET);
+      store_result(EXISTS, apply_steps((VALUE - mean) * scale, PLACE, EPILOGUE), PLACE, EPILOGUE);
   if (overflows) REPORT(FAULT_HALF_OVERFLOW);
 }

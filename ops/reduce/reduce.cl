@@ -1,22 +1,20 @@
 // SRC and DST have one rank, and DST has size 1 on the reduced axes.
 // Defines: COMBINE and START, the operation and its neutral value; MEAN; REDUCED, a mask of axes.
 #include "epilogue.clh"
-#include "team.clh"
+#include "group_reduce.clh"
+#include "reduce_args.clh"
 
-typedef struct {
-  int count, axes;
-} Reduction;
-
-KERNEL reduce(INPUT(SRC), const Reduction reduction, const Domain domain, const Team team, TARGET_PARAMS) {
-  TEAM_MEMORY(Vector);
-  const bool live = place_of(team) < domain.places;
-  const Coord at = place_in(domain, live ? place_of(team) : 0);
+KERNEL reduce(INPUT(SRC), const Reduction reduction, const Domain domain, const Partition partition,
+              EPILOGUE_PARAMS) {
+  REDUCTION_MEMORY(Vector);
+  const bool live = place_of(partition) < domain.places;
+  const Coord at = place_in(domain, live ? place_of(partition) : 0);
   Vector result = START;
   // Two levels of sums keep a long reduction accurate even when one item does all of it.
-  for (uint block = member_of(team); block < reduction.count; block += 1024 * team.size) {
-    const uint end = min(block + 1024 * team.size, (uint)reduction.count);
+  for (uint block = rank_in(partition); block < reduction.count; block += 1024 * partition.size) {
+    const uint end = min(block + 1024 * partition.size, (uint)reduction.count);
     Vector part = START;
-    for (uint i = block; i < end; i += team.size) {
+    for (uint i = block; i < end; i += partition.size) {
       Coord from = at;
       uint rest = i;
       UNROLL for (int axis = RANK - 1; axis >= 0; --axis) {
@@ -29,6 +27,6 @@ KERNEL reduce(INPUT(SRC), const Reduction reduction, const Domain domain, const 
     }
     result = COMBINE(result, part);
   }
-  COMBINE_IN_TEAM(team, result, COMBINE);
-  if (live && member_of(team) == 0) FINISH(at, MEAN ? apply_div(result, (Vector)reduction.count) : result);
+  ALL_REDUCE(partition, result, COMBINE);
+  if (live && rank_in(partition) == 0) FINISH(at, MEAN ? apply_div(result, (Vector)reduction.count) : result);
 }

@@ -4,6 +4,7 @@
 
 #include "ops/core/job.hpp"
 #include "ops/core/reference.hpp"
+#include "ops/reduce/reduce_args.clh"
 
 namespace clarinet::ops {
 namespace {
@@ -121,17 +122,17 @@ Job job(const NodeView& node) {
   const DeviceTensor& input = node.input(0).device;
   if (!given_axes(node)) {
     const auto unknown = [&](const Layout& /*layout*/) { return Layout::unknown(input.shape().size()); };
-    return {.inputs = {{"SRC", input}}, .target = Target::of(node).viewed(unknown)};
+    return {.inputs = {{"SRC", input}}, .epilogue = Epilogue::of(node).viewed(unknown)};
   }
   const Dim count = product(with_ones(node, false));
   const std::vector<bool> reduced = reduced_axes(node);
   const auto last = std::find(reduced.rbegin(), reduced.rend(), true);
-  return {
-      .inputs = {{"SRC", input}},
-      .target = Target::of(node).picked(output_axes(node)),
-      .parameters = {count, reduced_mask(node)},
-      .team_work = count,
-      .team_work_adjacent = last != reduced.rend() && input.layout.pitches[reduced.rend() - last - 1] == 1};
+  return {.inputs = {{"SRC", input}},
+          .epilogue = Epilogue::of(node).picked(output_axes(node)),
+          .parameters = Reduction{count, reduced_mask(node)},
+          .partition_work = count,
+          .partition_work_adjacent =
+              last != reduced.rend() && input.layout.pitches[reduced.rend() - last - 1] == 1};
 }
 
 /// Vectors lie along a kept axis that is contiguous in the input, if there is one.
@@ -175,7 +176,7 @@ const OpDef& reduce_op() {
                         .takes_epilogue = true,
                         .infer = infer,
                         .reference = reference,
-                        .candidates = team_candidates(prepare, kernels::reduce)};
+                        .kernels = reduction_kernels(prepare, kernels::reduce)};
   return op;
 }
 

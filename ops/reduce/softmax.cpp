@@ -42,10 +42,10 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
 Job job(const NodeView& node) {
   const DeviceTensor& input = node.input(0).device;
   return {.inputs = {{"SRC", input}},
-          .target = Target::of(node),
+          .epilogue = Epilogue::of(node),
           .domain = rows_of(node),
-          .team_work = input.shape()[axis_of(node)],
-          .team_work_adjacent = input.layout.pitches[axis_of(node)] == 1};
+          .partition_work = input.shape()[axis_of(node)],
+          .partition_work_adjacent = input.layout.pitches[axis_of(node)] == 1};
 }
 
 Kernel prepare(const NodeView& node, Setup& setup, Program& program) {
@@ -64,7 +64,7 @@ const OpDef& softmax_op() {
   static const OpDef op{.takes_epilogue = true,
                         .infer = infer,
                         .reference = reference,
-                        .candidates = team_candidates(prepare, kernels::softmax),
+                        .kernels = reduction_kernels(prepare, kernels::softmax),
                         .rows_read = rows_read};
   return op;
 }

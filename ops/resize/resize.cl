@@ -2,15 +2,11 @@
 // Defines: RESIZED, a mask of axes; TAPS, of each of them, or 0 if the count is an argument; ALL_TAPS, of a
 // result; EXTRAPOLATES.
 #include "epilogue.clh"
+#include "resize_args.clh"
 #include "walk.clh"
 
-typedef struct {
-  int start[RANK], count[RANK];
-  float extrapolation;
-} Lists;
-
-KERNEL resize(INPUT(SRC), global const int2* restrict table, long table_offset, const Lists lists,
-              const Domain domain, TARGET_PARAMS) {
+KERNEL resize(INPUT(SRC), global const int2* restrict table, long table_offset, const TapLists lists,
+              const Domain domain, EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   table += table_offset / 2;
   Vector result = 0;

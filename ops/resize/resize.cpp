@@ -4,6 +4,7 @@
 
 #include "ops/core/job.hpp"
 #include "ops/core/reference.hpp"
+#include "ops/resize/resize_args.clh"
 #include "ops/resize/taps.hpp"
 
 namespace clarinet::ops {
@@ -45,7 +46,7 @@ void set_scale(ResizedAxis& axis, double scale, bool rounds) {
     axis.output = std::llround(rounds ? size * scale
                                       : std::floor(static_cast<float>(size) * static_cast<float>(scale)));
   } else {
-    axis.output = Dim::opaque("scaled", {axis.input, float_bits(static_cast<float>(scale))});
+    axis.output = Dim::opaque("scaled", {axis.input, std::bit_cast<std::int32_t>(static_cast<float>(scale))});
   }
 }
 
@@ -182,9 +183,9 @@ double work(const NodeView& node) {
 }
 
 Job job_without_lists(const NodeView& node, const Resizing& resizing) {
-  const Target target = Target::of(node);
+  const Epilogue epilogue = Epilogue::of(node);
   return {.inputs = {{"SRC", node.input(0).device}},
-          .target = resizing.activation ? target.after(*resizing.activation, {}) : target};
+          .epilogue = resizing.activation ? epilogue.after(*resizing.activation, {}) : epilogue};
 }
 
 Kernel prepare(const NodeView& node, Setup& setup) {
@@ -213,17 +214,17 @@ Kernel prepare(const NodeView& node, Setup& setup) {
     if (product(planned.output().shape) == 0) return;
     const Resizing sized = resizing_of(planned);
     Job job = job_without_lists(planned, sized);
-    job.parameters.resize(2 * resized.size(), 1);
+    TapLists lists{.count = {1, 1, 1, 1, 1, 1, 1, 1}, .extrapolation = sized.op.extrapolation};
     std::vector<std::int32_t> table;
     for (const ResizedAxis& axis : sized.axes) {
       if (!resized[axis.axis]) continue;
       const Taps list{sized.op, axis};
-      job.parameters[axis.axis] = std::ssize(table) / 2;
-      job.parameters[resized.size() + axis.axis] = list.count;
+      lists.start[axis.axis] = std::ssize(table) / 2;
+      lists.count[axis.axis] = list.count;
       for (const auto& [index, weight] : list.taps)
         table.insert(table.end(), {index, std::bit_cast<std::int32_t>(weight)});
     }
-    job.parameters.push_back(float_bits(sized.op.extrapolation));
+    job.parameters = lists;
     job.flat_inputs = {recorder.table(Tensor::of({std::ssize(table)}, table))};
     kernel.record(job, recorder);
   };
@@ -234,7 +235,7 @@ ValueId rows_read(const NodeView& node, int input, ValueId output_rows) {
   return input == 0 && std::ranges::none_of(resizing_of(node).axes, mixes_rows) ? output_rows : no_value;
 }
 
-int doublings(const NodeView& node) {
+int upsample_log2(const NodeView& node) {
   using schema::Coordinates;
   using schema::Rounding;
   const auto [op, axes, activation] = resizing_of(node);
@@ -268,8 +269,8 @@ OpDef resizing_op(int fewest_inputs, int most_inputs) {
           .infer = infer,
           .reference = reference,
           .work = work,
-          .candidates = {{.name = "resize", .prepare = prepare}},
-          .doublings = doublings,
+          .kernels = {{.name = "resize", .prepare = prepare}},
+          .upsample_log2 = upsample_log2,
           .rows_read = rows_read};
 }
 

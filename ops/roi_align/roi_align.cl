@@ -3,13 +3,8 @@
 // along each axis, or 0 for one per pixel; MOST_SAMPLES; MAXIMUM; HAS_IMAGES; HAS_META; VECTORS.
 #include "boxes.clh"
 #include "epilogue.clh"
+#include "roi_align_args.clh"
 #include "walk.clh"
-
-typedef struct {
-  float image_height, image_width;
-  float scales[LEVELS];
-  float least_areas[LEVELS];  // of a box on each level, in pixels
-} Pyramid;
 
 // The samples of one bin along one axis: number `first` to `end` of `count`.
 typedef struct {
@@ -78,7 +73,7 @@ KERNEL roi_align(MAPS(MAP_PARAM) INPUT(BOXES),
 #if HAS_META
                  INPUT(META),
 #endif
-                 const Pyramid pyramid, const Domain domain, TARGET_PARAMS) {
+                 const Pyramid pyramid, const Domain domain, EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   float4 box = GET_BOX(BOXES, 0, 0, at.on[0]);
   if (YXYX) box = box.yxwz;

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ops/boxes/boxes.hpp"
+#include "ops/roi_align/roi_align_args.clh"
 
 namespace clarinet::ops {
 namespace {
@@ -13,7 +14,6 @@ constexpr int images_input = 1;
 constexpr int meta_input = 2;
 constexpr int first_map = 3;
 /// As many as OpenCL's least room for arguments holds. Each level halves the one before.
-constexpr int most_levels = 12;
 /// A bin that would take more along one axis lies all but wholly outside its map, and gives 0.
 constexpr int most_samples = 1 << 16;
 
@@ -196,19 +196,19 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
 
 Job job(const NodeView& node, int vectors) {
   const Rules rules{node};
-  Job job{.target = Target::of(node),
-          .parameters = {float_bits(rules.op.image_height), float_bits(rules.op.image_width)}};
+  Job job{.epilogue = Epilogue::of(node)};
+  Pyramid pyramid{rules.op.image_height, rules.op.image_width};
   for (int level = 0; level < rules.levels; ++level) {
     job.inputs.emplace_back(fmt::format("MAP{}", level), node.input(first_map + level).device);
-    job.parameters.push_back(float_bits(rules.scale_of(level)));
+    pyramid.scales[level] = rules.scale_of(level);
+    pyramid.least_areas[level] = rules.least_area(level);
   }
-  for (int level = 0; level < rules.levels; ++level)
-    job.parameters.push_back(float_bits(rules.least_area(level)));
+  job.parameters = pyramid;
   job.inputs.emplace_back("BOXES", as_matrix(node.input(boxes_input).device));
   if (node.has_input(images_input))
     job.inputs.emplace_back("IMAGES", as_list(node.input(images_input).device));
   if (node.has_input(meta_input)) job.inputs.emplace_back("META", as_matrix(node.input(meta_input).device));
-  job.domain = job.target.shape();
+  job.domain = job.epilogue.shape();
   job.domain[1] = floor_div(job.domain[1], vectors);
   return job;
 }
@@ -242,8 +242,8 @@ Kernel prepare(const NodeView& node, Setup& setup) {
                     [vectors](const NodeView& planned) { return job(planned, vectors); });
 }
 
-Wishes wishes(const NodeView& node) {
-  Wishes result{.output = Arrangement::of(Format::Byxf, 4)};
+LayoutRequest layouts(const NodeView& node) {
+  LayoutRequest result{.output = Arrangement::of(Format::Byxf, 4)};
   for (int input = first_map; input < node.input_count(); ++input)
     result.inputs.push_back(channels_last(input));
   return result;
@@ -256,14 +256,14 @@ ValueId rows_read(const NodeView& node, int input, ValueId output_rows) {
 }  // namespace
 
 const OpDef& pyramid_roi_align_op() {
-  static const OpDef op{.most_inputs = first_map + most_levels,
+  static const OpDef op{.most_inputs = first_map + MAX_LEVELS,
                         .data_inputs = {~0U << first_map},
                         .flow = Flow::Averages,
                         .takes_epilogue = true,
                         .infer = infer,
                         .reference = reference,
                         .work = work_by_data,
-                        .candidates = {{.name = "roi_align", .wishes = wishes, .prepare = prepare}},
+                        .kernels = {{.name = "roi_align", .layouts = layouts, .prepare = prepare}},
                         .rows_read = rows_read};
   return op;
 }

@@ -8,7 +8,7 @@ INLINE int2 bin_of(int bin, int bins, float first, float last, int size) {
   return convert_int2_sat(fmin(fmax((float2)(floor(bin * step), ceil((bin + 1) * step)) + first, 0), size));
 }
 
-KERNEL roi_pool(INPUT(SRC), INPUT(REGIONS), const float scale, const Domain domain, TARGET_PARAMS) {
+KERNEL roi_pool(INPUT(SRC), INPUT(REGIONS), const float scale, const Domain domain, EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   float box[4];
   UNROLL for (int i = 0; i < 4; ++i) box[i] = round(GET(REGIONS, coord(at.on[0], 0, 0, 1 + i)) * scale);

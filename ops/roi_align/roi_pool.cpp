@@ -48,8 +48,8 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
 Job job(const NodeView& node) {
   return {.inputs = {{"SRC", node.input(0).device},
                      {"REGIONS", node.input(1).device.picked({0, Layout::unit_axis, Layout::unit_axis, 1})}},
-          .target = Target::of(node),
-          .parameters = {float_bits(node.attributes<RoiPoolDef>().scale)}};
+          .epilogue = Epilogue::of(node),
+          .parameters = node.attributes<RoiPoolDef>().scale};
 }
 
 Kernel prepare(const NodeView& node, Setup& setup) {
@@ -68,7 +68,7 @@ const OpDef& roi_pool_op() {
                         .infer = infer,
                         .reference = reference,
                         .work = work_by_data,
-                        .candidates = {{.name = "roi_pool", .prepare = prepare}}};
+                        .kernels = {{.name = "roi_pool", .prepare = prepare}}};
   return op;
 }
 

@@ -22,7 +22,8 @@ INLINE float weight_at(float distance) {
                        : ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a;
 }
 
-KERNEL grid_sample(INPUT(SRC), INPUT(GRID), const int coordinate_pitch, const Domain domain, TARGET_PARAMS) {
+KERNEL grid_sample(INPUT(SRC), INPUT(GRID), const int coordinate_pitch, const Domain domain,
+                   EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   float source[SPATIAL];
   UNROLL for (int axis = 0; axis < SPATIAL; ++axis) {

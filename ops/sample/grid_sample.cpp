@@ -76,8 +76,8 @@ Job job(const NodeView& node) {
   axes.insert(axes.begin() + 1, Layout::unit_axis);
   return {.inputs = {{"SRC", node.input(0).device},
                      {"GRID", grid.picked(axes).broadcast_to(node.output().shape)}},
-          .target = Target::of(node),
-          .parameters = {grid.layout.pitches.back()}};
+          .epilogue = Epilogue::of(node),
+          .parameters = Int{grid.layout.pitches.back()}};
 }
 
 Kernel prepare(const NodeView& node, Setup& setup) {
@@ -104,7 +104,7 @@ const OpDef& grid_sample_op() {
                         .takes_epilogue = true,
                         .infer = infer,
                         .reference = reference,
-                        .candidates = {{.name = "grid_sample", .prepare = prepare}}};
+                        .kernels = {{.name = "grid_sample", .prepare = prepare}}};
   return op;
 }
 

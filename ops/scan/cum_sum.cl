@@ -9,7 +9,7 @@ KERNEL cum_sum(INPUT(SRC),
 #if !TOTALS
                INPUT(SUMS),
 #endif
-               const int length, const Domain domain, TARGET_PARAMS) {
+               const int length, const Domain domain, EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   const int piece = at.on[LAST], end = min(piece * length + length, SRC.size[LAST]);
   Coord from = at;

@@ -1,7 +1,7 @@
 #include "epilogue.clh"
 #include "walk.clh"
 
-KERNEL iota(const Domain domain, TARGET_PARAMS) {
+KERNEL iota(const Domain domain, EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   *ADDRESS(DST, at) = at.on[0];
 }

@@ -4,6 +4,7 @@
 
 #include "ops/core/job.hpp"
 #include "ops/core/reference.hpp"
+#include "ops/scan/scan_args.clh"
 
 namespace clarinet::ops {
 namespace {
@@ -52,9 +53,9 @@ Kernel prepare_cum_sum(const NodeView& node, Setup& setup) {
                          .define("EXCLUSIVE", node.attributes<CumSumDef>().exclusive),
                      example, Walk::in_logical_order(rank), setup};
   };
-  return [first = kernel(true, {.inputs = {{"SRC", input}}, .target = {totals}}),
+  return [first = kernel(true, {.inputs = {{"SRC", input}}, .epilogue = {totals}}),
           second = kernel(false, {.inputs = {{"SRC", input}, {"SUMS", totals}},
-                                  .target = {node.output().device.viewed(input.layout)}}),
+                                  .epilogue = {node.output().device.viewed(input.layout)}}),
           dtype = totals.dtype, rank](const NodeView& planned, PlanRecorder& recorder) {
     const int axis = summed_axis(planned);
     const std::int64_t size = planned.input(0).shape[axis].value();
@@ -69,10 +70,10 @@ Kernel prepare_cum_sum(const NodeView& node, Setup& setup) {
     pieces.back() = ceil_div(size, length);
     const DeviceTensor sums = recorder.scratch(dtype, pieces);
     if (size > length)
-      first.record({.inputs = {{"SRC", source}}, .target = {sums}, .parameters = {length}}, recorder);
+      first.record({.inputs = {{"SRC", source}}, .epilogue = {sums}, .parameters = Int{length}}, recorder);
     second.record({.inputs = {{"SRC", source}, {"SUMS", sums}},
-                   .target = {along_last(planned.output().device)},
-                   .parameters = {length},
+                   .epilogue = {along_last(planned.output().device)},
+                   .parameters = Int{length},
                    .domain = pieces},
                   recorder);
   };
@@ -90,7 +91,7 @@ void iota_reference(const NodeView& /*node*/, std::span<Tensor> outputs) {
 
 Kernel prepare_iota(const NodeView& node, Setup& setup) {
   return single_job(node, setup, job_program(kernels::iota, setup), {{0}},
-                    [](const NodeView& planned) { return Job{.target = Target::of(planned)}; });
+                    [](const NodeView& planned) { return Job{.epilogue = Epilogue::of(planned)}; });
 }
 
 std::vector<TensorType> infer_search(const NodeView& node) {
@@ -111,8 +112,8 @@ Job search_job(const NodeView& node) {
   const DeviceTensor& rising = node.input(0).device;
   return {.inputs = {{"VALUES", node.input(1).device}},
           .flat_inputs = {rising},
-          .target = Target::of(node),
-          .parameters = {rising.shape()[0], rising.layout.pitches[0]}};
+          .epilogue = Epilogue::of(node),
+          .parameters = SortedList{rising.shape()[0], rising.layout.pitches[0]}};
 }
 
 Kernel prepare_search(const NodeView& node, Setup& setup) {
@@ -128,7 +129,7 @@ const OpDef& cum_sum_op() {
                         .host_inputs = {0b10},
                         .infer = infer_cum_sum,
                         .reference = cum_sum_reference,
-                        .candidates = {{.name = "cum_sum", .prepare = prepare_cum_sum}}};
+                        .kernels = {{.name = "cum_sum", .prepare = prepare_cum_sum}}};
   return op;
 }
 
@@ -136,7 +137,7 @@ const OpDef& iota_op() {
   static const OpDef op{.host_inputs = {0b1},
                         .infer = infer_iota,
                         .reference = iota_reference,
-                        .candidates = {{.name = "iota", .prepare = prepare_iota}}};
+                        .kernels = {{.name = "iota", .prepare = prepare_iota}}};
   return op;
 }
 
@@ -145,7 +146,7 @@ const OpDef& search_op() {
                         .most_inputs = 2,
                         .infer = infer_search,
                         .reference = search_reference,
-                        .candidates = {{.name = "search", .prepare = prepare_search}}};
+                        .kernels = {{.name = "search", .prepare = prepare_search}}};
   return op;
 }
 

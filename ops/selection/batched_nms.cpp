@@ -107,7 +107,7 @@ ValueId rows_read(const NodeView& node, int input, ValueId /*output_rows*/) {
   return input < images_input && node.has_input(count_input) ? node.node().inputs[count_input] : no_value;
 }
 
-void adjust(schema::OpUnion& attributes, const DetectionOptions& options) {
+void set_thresholds(schema::OpUnion& attributes, const DetectionOptions& options) {
   BatchedNmsDef& op = *attributes.AsBatchedNms();
   op.score_threshold = options.score_threshold.value_or(op.score_threshold);
   op.iou_threshold = options.iou_threshold.value_or(op.iou_threshold);
@@ -123,9 +123,9 @@ const OpDef& batched_nms_op() {
                         .infer = infer,
                         .reference = reference,
                         .work = work_by_data,
-                        .candidates = selecting_candidates(prepare),
+                        .kernels = selection_kernels(prepare),
                         .rows_read = rows_read,
-                        .adjust = adjust};
+                        .set_thresholds = set_thresholds};
   return op;
 }
 

@@ -79,7 +79,8 @@ const OpDef& class_nms_op() {
                         .infer = infer,
                         .reference = reference,
                         .work = work_by_data,
-                        .candidates = selecting_candidates(prepare)};
+                        .kernels = selection_kernels(prepare),
+                        .suppresses = true};
   return op;
 }
 

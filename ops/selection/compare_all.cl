@@ -4,7 +4,7 @@
 #include "candidates.clh"
 
 KERNEL compare_all(INPUT(BOXES), INPUT(SCORES), global ulong* keys, long keys_offset, global uint* masks,
-                   long masks_offset, const Rules rules) {
+                   long masks_offset, const NmsArgs rules) {
   local ulong other_keys[32];
   local float4 other_boxes[32];
   const int rows = SCORES.size[1], words = (rows + 31) / 32, blocks = (rows + GROUP - 1) / GROUP;

@@ -2,17 +2,14 @@
 // Defines: INFO_SIZE; SWAP_XY; INITIAL_CLIP.
 #include "boxes.clh"
 #include "epilogue.clh"
+#include "selection_args.clh"
 #include "walk.clh"
-
-typedef struct {
-  float stride, offset, coordinate_scale, size_scale, min_size;
-} Coding;
 
 #define INFO_VALUE(index) GET(INFO, coord(0, 0, 0, index))
 #define DELTA(index) GET(DELTAS, coord(0, 4 * anchor + index, y, x))
 
 KERNEL decode_anchors(INPUT(SCORES), INPUT(DELTAS), INPUT(INFO), global const float* cell, long cell_offset,
-                      const Coding coding, const Domain domain, TARGET_PARAMS) {
+                      const AnchorCoding coding, const Domain domain, EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   const int y = at.on[0], x = at.on[1], anchor = at.on[2];
   const float2 image =

@@ -2,14 +2,11 @@
 // 4]. Defines: CENTER_SIZE or CORNER_SIZE, or neither; USES_VARIANCE; CLIPS.
 #include "boxes.clh"
 #include "epilogue.clh"
+#include "selection_args.clh"
 #include "walk.clh"
 
-typedef struct {
-  float width, height, max_log_size;
-} Coding;
-
-KERNEL decode_priors(INPUT(LOCATION), INPUT(PRIORS), const Coding coding, const Domain domain,
-                     TARGET_PARAMS) {
+KERNEL decode_priors(INPUT(LOCATION), INPUT(PRIORS), const PriorCoding coding, const Domain domain,
+                     EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   const float4 prior =
       GET_BOX(PRIORS, 0, 0, at.on[1]) / (float4)(coding.width, coding.height, coding.width, coding.height);

@@ -118,9 +118,8 @@ Job decoding_job(const NodeView& node) {
   return {.inputs = {{"LOCATION", location},
                      {"PRIORS", priors.viewed(priors.layout.split(2, op.prior_info_size)
                                                   .sliced(3, op.prior_coordinates_offset, 4))}},
-          .target = {{.layout = Layout::row_major(shape)}},
-          .parameters = {float_bits(prior_units(op)[0]), float_bits(prior_units(op)[1]),
-                         float_bits(op.max_log_size)},
+          .epilogue = {{.layout = Layout::row_major(shape)}},
+          .parameters = PriorCoding{prior_units(op)[0], prior_units(op)[1], op.max_log_size},
           .domain = {shape[0], shape[1], shape[2], 1}};
 }
 
@@ -140,16 +139,16 @@ Kernel prepare(const NodeView& node, Setup& setup, const Selector& selector) {
                               .define("CLIPS", op.clip);
   const Job example = decoding_job(node);
   return [decode = JobKernel{program, example, plain_walk(), setup},
-          suppression = Suppression{tensors_of(node, example.target.output), rules_of(op), selector, setup}](
-             const NodeView& planned, PlanRecorder& recorder) {
+          suppression = Suppression{tensors_of(node, example.epilogue.output), rules_of(op), selector,
+                                    setup}](const NodeView& planned, PlanRecorder& recorder) {
     Job job = decoding_job(planned);
-    job.target.output = recorder.scratch(DType::F32, job.target.shape());
+    job.epilogue.output = recorder.scratch(DType::F32, job.epilogue.shape());
     decode.record(job, recorder);
-    suppression.record(tensors_of(planned, job.target.output), rules_of(op_of(planned)), recorder);
+    suppression.record(tensors_of(planned, job.epilogue.output), rules_of(op_of(planned)), recorder);
   };
 }
 
-void adjust(schema::OpUnion& attributes, const DetectionOptions& options) {
+void set_thresholds(schema::OpUnion& attributes, const DetectionOptions& options) {
   DetectionOutputDef& op = *attributes.AsDetectionOutput();
   op.confidence_threshold = options.score_threshold.value_or(op.confidence_threshold);
   op.nms_threshold = options.iou_threshold.value_or(op.nms_threshold);
@@ -164,8 +163,8 @@ const OpDef& detection_output_op() {
                         .infer = infer,
                         .reference = reference,
                         .work = work_by_data,
-                        .candidates = selecting_candidates(prepare),
-                        .adjust = adjust};
+                        .kernels = selection_kernels(prepare),
+                        .set_thresholds = set_thresholds};
   return op;
 }
 

@@ -14,7 +14,7 @@
   }
 
 KERNEL gather_anchors(MAPS(MAP_PARAMS) global const ulong* restrict best, long best_offset, OUTPUT(DELTAS),
-                      OUTPUT(NUMBERS), const Domain domain, TARGET_PARAMS) {
+                      OUTPUT(NUMBERS), const Domain domain, EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   const ulong key = best[best_offset + (at.on[0] * LEVELS + at.on[2]) * DST.size[1] + at.on[1]];
   const int anchor = place_in_key(key);

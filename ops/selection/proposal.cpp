@@ -104,10 +104,9 @@ Job decoding_job(const NodeView& node) {
   return {.inputs = {{"SCORES", node.input(0).device},
                      {"DELTAS", node.input(1).device},
                      {"INFO", as_list(node.input(2).device)}},
-          .target = {{.layout = Layout::row_major({map[2], map[3], cell_size(op), columns})}},
-          .parameters = {float_bits(static_cast<float>(op.feature_stride)), float_bits(op.coordinates_offset),
-                         float_bits(op.box_coordinate_scale), float_bits(op.box_size_scale),
-                         float_bits(op.min_bbox_size)},
+          .epilogue = {{.layout = Layout::row_major({map[2], map[3], cell_size(op), columns})}},
+          .parameters = AnchorCoding{static_cast<float>(op.feature_stride), op.coordinates_offset,
+                                     op.box_coordinate_scale, op.box_size_scale, op.min_bbox_size},
           .domain = {map[2], map[3], cell_size(op), 1}};
 }
 
@@ -127,13 +126,13 @@ Kernel prepare(const NodeView& node, Setup& setup, const Selector& selector) {
                               .define("INITIAL_CLIP", op.initial_clip);
   const Job example = decoding_job(node);
   return [decode = JobKernel{program, example, plain_walk(), setup}, cell = setup.constant(cell_anchors(op)),
-          suppression = Suppression{tensors_of(node, example.target.output), rules_of(op), selector, setup}](
-             const NodeView& planned, PlanRecorder& recorder) {
+          suppression = Suppression{tensors_of(node, example.epilogue.output), rules_of(op), selector,
+                                    setup}](const NodeView& planned, PlanRecorder& recorder) {
     Job job = decoding_job(planned);
     job.flat_inputs = {cell};
-    job.target.output = recorder.scratch(DType::F32, job.target.shape());
+    job.epilogue.output = recorder.scratch(DType::F32, job.epilogue.shape());
     decode.record(job, recorder);
-    suppression.record(tensors_of(planned, job.target.output), rules_of(op_of(planned)), recorder);
+    suppression.record(tensors_of(planned, job.epilogue.output), rules_of(op_of(planned)), recorder);
   };
 }
 
@@ -145,7 +144,7 @@ const OpDef& proposal_op() {
                         .infer = infer,
                         .reference = reference,
                         .work = work_by_data,
-                        .candidates = selecting_candidates(prepare)};
+                        .kernels = selection_kernels(prepare)};
   return op;
 }
 

@@ -7,18 +7,17 @@ Job merging_job(const DeviceTensor& keys, const DeviceTensor& best) {
   // Among few runs, neighbouring work-items had better search for neighbouring keys.
   const bool has_many = !below(keys.shape()[1], 17);
   return {.inputs = {{"KEYS", keys}},
-          .target = {best.picked({0, Layout::unit_axis, 1})},
+          .epilogue = {best.picked({0, Layout::unit_axis, 1})},
           .domain = keys.shape(),
-          .team_work = keys.shape()[1],
-          .team_work_adjacent = has_many,
-          .team_size = has_many ? 32 : 8};
+          .partition_work = keys.shape()[1],
+          .partition_work_adjacent = has_many,
+          .partition_size = has_many ? 32 : 8};
 }
 
 }  // namespace
 
 Selector::Selector(Setup& setup, bool together)
-    // Other drivers may allow a kernel of this many registers fewer items than the device's limit.
-    : group_size_{together ? group_size_for(setup.device(), setup.device().nvidia_sm > 0 ? 1024 : 128) : 1},
+    : group_size_{together ? group_size_for(setup.device(), setup.device().can.fill_groups ? 1024 : 128) : 1},
       batch_{setup.device().local_bytes >= std::size_t{32} << 10 ? 2048 : 512},
       best_keys_{program(kernels::best_keys).add_to(setup)} {
   if (!together) return;
@@ -35,7 +34,7 @@ Program Selector::program(const ocl::KernelSource& source) const {
 DeviceTensor Selector::best_of(const DeviceTensor& keys, const Dim& wanted, Recorder& recorder) const {
   DeviceTensor best = recorder.scratch(DType::I64, {keys.shape()[0], wanted});
   Launch launch{best_keys_, keys.shape()[0].value()};
-  launch.read_flat(keys).write_flat(best).integers({keys.shape()[1], wanted});
+  launch.read_flat(keys).write_flat(best).pass(KeyLists{.length = keys.shape()[1], .wanted = wanted});
   recorder.launch(std::move(launch));
   return best;
 }
@@ -51,13 +50,13 @@ DeviceTensor Selector::merged(const DeviceTensor& keys, const Dim& wanted, Recor
   return best;
 }
 
-std::vector<Candidate> selecting_candidates(Kernel (*prepare)(const NodeView&, Setup&, const Selector&)) {
+std::vector<KernelFamily> selection_kernels(Kernel (*prepare)(const NodeView&, Setup&, const Selector&)) {
   const auto with = [prepare](bool together) {
     return [prepare, together](const NodeView& node, Setup& setup) {
       return prepare(node, setup, Selector{setup, together});
     };
   };
-  return {{.name = "teams", .tier = Tier::Gpu, .prepare = with(true)},
+  return {{.name = "cooperative", .tuned_for = Processor::Gpu, .prepare = with(true)},
           {.name = "serial", .prepare = with(false)}};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/core/job.hpp"
+#include "ops/selection/selection_args.clh"
 
 namespace clarinet::ops {
 
@@ -27,7 +28,7 @@ class Selector {
   std::optional<JobKernel> merge_keys_;
 };
 
-/// The two candidates of an operator that selects: "teams" for GPUs, and the general "serial".
-std::vector<Candidate> selecting_candidates(Kernel (*prepare)(const NodeView&, Setup&, const Selector&));
+/// The two candidates of an operator that selects: "cooperative" for GPUs, and the general "serial".
+std::vector<KernelFamily> selection_kernels(Kernel (*prepare)(const NodeView&, Setup&, const Selector&));
 
 }  // namespace clarinet::ops

@@ -34,7 +34,7 @@ KERNEL suppress(INPUT(BOXES), INPUT(SCORES),
                 INPUT(IMAGES), global const int* row_count, long row_count_offset,
 #endif
                 global ulong* kept_keys, long keys_offset, global float4* kept_boxes, long boxes_offset,
-                const Rules rules, STATUS_PARAMS) {
+                const NmsArgs rules, STATUS_PARAMS) {
   local Selection selection;
   local Chunk chunk;
   const int image = GROUP_NUMBER / SCORES.size[2], group = GROUP_NUMBER % SCORES.size[2];

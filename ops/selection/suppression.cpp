@@ -14,7 +14,7 @@ std::optional<ProgramId> settling_program(const SuppressionTensors& tensors, con
   if (!selector.works_together() || tensors.images || rules.eta < 1 || !below(shape[1], most_rows + 1) ||
       shape[1] == 0 || !below(shape[2], most_groups + 1))
     return std::nullopt;
-  return selector.program(kernels::settle).define("ROWS", shape[1].value()).add_to(setup);
+  return selector.program(kernels::nms_resolve).define("ROWS", shape[1].value()).add_to(setup);
 }
 
 ProgramId suppressing_program(const SuppressionTensors& tensors, const SuppressionRules& rules,
@@ -42,8 +42,8 @@ Job writing_job(const SuppressionTensors& tensors, const SuppressionRules& rules
   // With no image, one work-item still writes the count.
   Job job{
       .inputs = {{"BOXES", tensors.boxes}, {"SCORES", tensors.scores}},
-      .target = {tensors.rows},
-      .parameters = {rules.most_kept},
+      .epilogue = {tensors.rows},
+      .parameters = Int{rules.most_kept},
       .domain = {1, 1, max(shape[0] * (rules.per_group ? shape[2] : 1), 1), std::max(rules.most_kept, 1)}};
   constexpr std::array names{"COUNT", "KEPT_SCORES", "LABELS", "KEPT_IMAGES"};
   for (std::size_t i = 0; i < tensors.other_outputs.size(); ++i)
@@ -98,10 +98,10 @@ std::vector<Detection> suppress(std::vector<Detection> candidates, const Suppres
 Suppression::Suppression(const SuppressionTensors& example, const SuppressionRules& rules,
                          const Selector& selector, Setup& setup)
     : selector_{selector},
-      settle_{settling_program(example, rules, selector, setup)},
+      resolve_{settling_program(example, rules, selector, setup)},
       suppress_{suppressing_program(
           example, rules,
-          settle_ ? job_program(kernels::compare_all, setup) : selector.program(kernels::suppress), setup)},
+          resolve_ ? job_program(kernels::compare_all, setup) : selector.program(kernels::suppress), setup)},
       write_{writing_program(example, rules, setup), writing_job(example, rules), plain_walk(), setup} {}
 
 void Suppression::record(const SuppressionTensors& tensors, const SuppressionRules& rules,
@@ -121,26 +121,21 @@ void Suppression::record(const SuppressionTensors& tensors, const SuppressionRul
         .read_flat(tensors.row_count ? *tensors.row_count
                                      : recorder.table(Tensor::of<std::int32_t>({1}, {all_rows})));
   }
-  const Dims rule_words{float_bits(rules.score_threshold),
-                        float_bits(rules.iou_threshold),
-                        float_bits(rules.min_size),
-                        float_bits(rules.eta),
-                        float_bits(rules.offset),
-                        top_k,
-                        most_kept,
-                        rules.background};
-  if (settle_) {
+  const NmsArgs arguments{
+      rules.score_threshold, rules.iou_threshold, rules.min_size, rules.eta, rules.offset, top_k, most_kept,
+      rules.background};
+  if (resolve_) {
     const std::int64_t words = ceil_div(shape[1], 32).value();
     const DeviceTensor all_keys = recorder.scratch(DType::I64, {launch.groups, shape[1]});
     const DeviceTensor masks = recorder.scratch(DType::I32, {launch.groups, 2, words, shape[1]});
-    Launch settle{*settle_, launch.groups};
+    Launch resolve{*resolve_, launch.groups};
     launch.groups *= words * ceil_div(shape[1], suppress_.group_size).value();
-    recorder.launch(launch.write_flat(all_keys).write_flat(masks).integers(rule_words));
+    recorder.launch(launch.write_flat(all_keys).write_flat(masks).pass(arguments));
     recorder.launch(
-        settle.read_flat(all_keys).read_flat(masks).write_flat(keys).integers({top_k, most_kept}));
+        resolve.read_flat(all_keys).read_flat(masks).write_flat(keys).pass(NmsLimits{top_k, most_kept}));
   } else {
     launch.write_flat(keys).write_flat(recorder.scratch(DType::F32, {shape[0], shape[2], most_kept, 4}));
-    launch.integers(rule_words).arguments.emplace_back(Launch::Status{});
+    launch.pass(arguments).arguments.emplace_back(Launch::Status{});
     recorder.launch(std::move(launch));
   }
 

@@ -65,7 +65,7 @@ class Suppression {
  private:
   Selector selector_;
   /// If set, suppress_ compares all pairs, and this finishes the work.
-  std::optional<ProgramId> settle_;
+  std::optional<ProgramId> resolve_;
   ProgramId suppress_;
   JobKernel write_;
 };

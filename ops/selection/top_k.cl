@@ -20,7 +20,7 @@ KERNEL top_k(INPUT(SRC),
 #if STAGE == 1
              INPUT(KEYS),
 #endif
-             OUTPUT(PLACES), const Domain domain, TARGET_PARAMS) {
+             OUTPUT(PLACES), const Domain domain, EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   Coord from = at;
 #if STAGE == 0

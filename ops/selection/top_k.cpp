@@ -55,8 +55,8 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
 Job job_for(const NodeView& node, Stage stage, const DeviceTensor& keys = {}) {
   const std::vector<int> order = Arrangement::with_inner(axis_of(node), node.input(0).shape.size()).order;
   const DeviceTensor source = node.input(0).device.picked(order);
-  Job job{.inputs = {{"SRC", source}}, .target = {node.output().device.picked(order)}};
-  job.domain = stage == ReadKeys ? job.target.shape() : source.shape();
+  Job job{.inputs = {{"SRC", source}}, .epilogue = {node.output().device.picked(order)}};
+  job.domain = stage == ReadKeys ? job.epilogue.shape() : source.shape();
   const DeviceTensor shaped_keys{keys.memory, DType::I64, Layout::row_major(job.domain)};
   job.other_outputs = {{"PLACES", stage == WriteKeys ? shaped_keys : node.output(1).device.picked(order)}};
   if (stage == ReadKeys) job.inputs.emplace_back("KEYS", shaped_keys);
@@ -90,9 +90,9 @@ Kernel prepare_counting(const NodeView& node, Setup& setup) {
   };
 }
 
-std::vector<Candidate> candidates() {
-  std::vector<Candidate> ranked = selecting_candidates(prepare_selecting);
-  for (Candidate& candidate : ranked) {
+std::vector<KernelFamily> candidates() {
+  std::vector<KernelFamily> ranked = selection_kernels(prepare_selecting);
+  for (KernelFamily& candidate : ranked) {
     // A key has no room for an i64, and short rows are quicker to count.
     candidate.fits = [](const NodeView& node, const ocl::DeviceInfo& /*device*/) {
       return node.input(0).dtype != DType::I64 && !below(node.input(0).shape[axis_of(node)], 256);
@@ -110,7 +110,7 @@ const OpDef& top_k_op() {
                         .host_inputs = {0b10},
                         .infer = infer,
                         .reference = reference,
-                        .candidates = candidates()};
+                        .kernels = candidates()};
   return op;
 }
 

@@ -72,7 +72,7 @@ Job gathering_job(const NodeView& node) {
   const std::vector<int> as_rank_4{0, 1, 2, Layout::unit_axis};
   Job job{.other_outputs = {{"DELTAS", node.output(1).device},
                             {"NUMBERS", node.output(2).device.picked(as_rank_4)}},
-          .target = {node.output(0).device.picked(as_rank_4)}};
+          .epilogue = {node.output(0).device.picked(as_rank_4)}};
   for (int level = 0; level < level_count(node); ++level) {
     job.inputs.emplace_back(fmt::format("SCORES{}", level), node.input(level).device);
     job.inputs.emplace_back(fmt::format("DELTAS{}", level), node.input(level_count(node) + level).device);
@@ -121,9 +121,10 @@ Kernel prepare(const NodeView& node, Setup& setup, const Selector& selector) {
                                1);
     const Dim lists = planned.output().shape[0] * levels;
     const DeviceTensor keys = recorder.scratch(DType::I64, {lists, slices, k});
-    const std::int64_t parts = slices > 1 && k <= selector.batch()
-                                   ? std::min(most_maxima, pieces(std::int64_t{2} * selector.batch(), slices))
-                                   : 0;
+    const std::int64_t parts =
+        slices > 1 && k <= selector.batch()
+            ? std::min(most_maxima, ceil_div(std::int64_t{2} * selector.batch(), slices))
+            : 0;
     const DeviceTensor maxima = recorder.scratch(DType::I64, {lists, slices, parts});
     const auto over_levels = [&](const ProgramId& program) {
       Launch launch{program, (lists * slices).value()};
@@ -131,9 +132,9 @@ Kernel prepare(const NodeView& node, Setup& setup, const Selector& selector) {
       return launch;
     };
     if (parts > 0)
-      recorder.launch(over_levels(anchor_maxima).write_flat(maxima).integers({slices, parts, k}));
+      recorder.launch(over_levels(anchor_maxima).write_flat(maxima).pass(Slicing{slices, parts, k}));
     recorder.launch(
-        over_levels(best_anchors).read_flat(maxima).write_flat(keys).integers({slices, parts, k}));
+        over_levels(best_anchors).read_flat(maxima).write_flat(keys).pass(Slicing{slices, parts, k}));
     Job job = gathering_job(planned);
     job.flat_inputs = {slices > 1 ? selector.merged(keys, k, recorder) : keys};
     gather.record(job, recorder);
@@ -147,7 +148,7 @@ const OpDef& top_k_per_level_op() {
                         .most_inputs = 2 * most_levels,
                         .infer = infer,
                         .reference = reference,
-                        .candidates = selecting_candidates(prepare)};
+                        .kernels = selection_kernels(prepare)};
   return op;
 }
 

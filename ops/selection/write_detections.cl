@@ -27,7 +27,7 @@ KERNEL write_detections(INPUT(BOXES), INPUT(SCORES), global const ulong* restric
 #if COLUMNS == 4
                         OUTPUT(KEPT_SCORES), OUTPUT(LABELS), OUTPUT(KEPT_IMAGES),
 #endif
-                        const int most, const Domain domain, TARGET_PARAMS) {
+                        const int most, const Domain domain, EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   const int per_image = COLUMNS == 3 ? SCORES.size[2] : 1, lists = SCORES.size[0] * per_image;
   const int list = at.on[2], rank = at.on[3];

@@ -100,7 +100,7 @@ Job job(const NodeView& node) {
   const DeviceTensor& input = node.input(0).device;
   const Layout source =
       has_fixed_form(node) ? sliced(node, input.layout) : Layout::unknown(input.shape().size());
-  return copy_job(input.viewed(source), Target::of(node));
+  return copy_job(input.viewed(source), Epilogue::of(node));
 }
 
 ValueId rows_read(const NodeView& node, int input, ValueId output_rows) {
@@ -119,7 +119,7 @@ const OpDef& slice_op() {
                         .flow = Flow::Copies,
                         .infer = infer,
                         .reference = reference,
-                        .candidates = {copy_candidate(job)},
+                        .kernels = {copy_kernel(job)},
                         .view = view,
                         .rows_read = rows_read};
   return op;

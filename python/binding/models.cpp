@@ -50,7 +50,7 @@ void bind_models(nb::module_& module) {
   nb::class_<Preprocessing>(module, "Preprocessing", "How a photo becomes a model's input.")
       .def(nb::new_([](int height, int width, float crop_fraction, std::vector<float> mean,
                        std::vector<float> deviation) {
-             return Preprocessing{{}, height, width, crop_fraction, std::move(mean), std::move(deviation)};
+             return Preprocessing{height, width, crop_fraction, std::move(mean), std::move(deviation)};
            }),
            "height"_a = 0, "width"_a = 0, "crop_fraction"_a = 1.0F, "mean"_a = nb::tuple(),
            "deviation"_a = nb::tuple());

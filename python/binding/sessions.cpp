@@ -22,7 +22,7 @@ class GuardedSession {
     if (is_busy_.test_and_set())
       throw Error{ErrorKind::Input,
                   "found a second thread in this session, expected a session for each thread"};
-    const std::unique_ptr<std::atomic_flag, void (*)(std::atomic_flag*)> turn{
+    const std::unique_ptr<std::atomic_flag, void (*)(std::atomic_flag*)> in_use{
         &is_busy_, [](std::atomic_flag* flag) { flag->clear(); }};
     return without_gil([&] { return (session_.*method)(arguments...); });
   }

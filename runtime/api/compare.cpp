@@ -4,8 +4,9 @@
 #include <cmath>
 
 #include "runtime/exec/executor.hpp"
+#include "runtime/format/contents.hpp"
 #include "runtime/graph/host_run.hpp"
-#include "runtime/model/contents.hpp"
+#include "runtime/passes/passes.hpp"
 
 namespace clarinet {
 namespace {
@@ -21,20 +22,6 @@ Tensor read_value(Executor& executor, ValueId id) {
                                             bytes.data.get());
   return {stored.dtype, ops::to_shape(stored.shape()), ops::to_shape(stored.layout.pitches),
           stored.layout.offset.value(), bytes.data};
-}
-
-double deviation_of(const Tensor& tensor) {
-  double count = 0;
-  double mean = 0;
-  double squares = 0;
-  for (std::int64_t i = 0; i < tensor.size(); ++i) {
-    const double value = tensor.real(i);
-    if (!std::isfinite(value)) continue;
-    const double apart = value - mean;
-    mean += apart / ++count;
-    squares += apart * (value - mean);
-  }
-  return std::sqrt(squares / std::max(count, 1.0));
 }
 
 /// Empty if they agree.
@@ -62,9 +49,10 @@ std::string mismatch(const Tensor& found, const Tensor& expected, double toleran
 std::optional<Difference> compare(Executor& executor, const Graph& graph, const Values& on_host) {
   const auto is_half = [](const ops::Value& value) { return value.dtype == DType::F16; };
   const bool uses_halves =
-      std::ranges::any_of(on_host, is_half) || std::ranges::any_of(graph.nodes(), &Node::in_half);
+      std::ranges::any_of(on_host, is_half) ||
+      std::ranges::any_of(graph.nodes(), [](const Node& node) { return node.numerics != ops::Numerics{}; });
   for (const Node& node : graph.nodes()) {
-    if (node.candidate == nullptr && node.bodies.empty()) continue;
+    if (node.family == nullptr && node.bodies.empty()) continue;
     for (const ValueId id : node.outputs) {
       // The passes keep a value's meaning, and number their own after the model's.
       if (id >= std::ssize(on_host)) continue;
@@ -92,8 +80,9 @@ std::optional<Difference> first_difference(const Model& model, const Device& dev
     executor.upload(inputs);
     executor.enqueue();
     executor.download();
-    return compare(executor, compiled->prepared.graph,
-                   values_on_host(read_graph(model.internal().bytes, options.detection), inputs));
+    Graph plain = model.internal().graph;
+    set_thresholds(plain, options.detection);
+    return compare(executor, compiled->prepared.graph, values_on_host(plain, inputs));
   });
 }
 

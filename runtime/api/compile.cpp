@@ -3,8 +3,8 @@
 #include <cstdlib>
 
 #include "runtime/exec/compiled.hpp"
+#include "runtime/format/reflection.hpp"
 #include "runtime/graph/subgraphs.hpp"
-#include "runtime/model/reflection.hpp"
 
 namespace clarinet {
 namespace {
@@ -33,20 +33,23 @@ TensorDescription describe_value(const ops::Value& value) {
 std::vector<NodeDescription> describe_graph(const runtime::Compiled& compiled) {
   const runtime::Graph& graph = compiled.prepared.graph;
   std::vector<NodeDescription> nodes;
-  for (const runtime::Node& node : graph.nodes()) {
-    const char* launchless = node.is_view ? "view" : node.is_inlined ? "fused" : "host";
-    NodeDescription& described = nodes.emplace_back(
-        NodeDescription{.name = node.name,
-                        .op = schema::EnumNameOp(node.op.type),
-                        .attributes = runtime::attributes_to_json(node.op),
-                        .kernel = node.candidate != nullptr ? node.candidate->name : launchless,
-                        .fused = node.fused});
+  const auto add = [&](const runtime::Node& node, const char* kernel) {
+    NodeDescription& described =
+        nodes.emplace_back(NodeDescription{.name = node.name,
+                                           .op = schema::EnumNameOp(node.op.type),
+                                           .attributes = runtime::attributes_to_json(node.op),
+                                           .kernel = kernel,
+                                           .fused = node.fused});
     described.waits = makes_host_wait(graph, node);
     for (std::size_t i = 0; i < node.bodies.size(); ++i)
       described.bodies.push_back(describe_graph(compiled.body(node, i)));
     for (const runtime::ValueId id : node.reads()) described.inputs.push_back(graph.value(id).name);
     for (const runtime::ValueId id : node.outputs)
       described.outputs.push_back(describe_value(graph.value(id)));
+  };
+  for (const runtime::Node& node : graph.nodes()) {
+    const char* kernel = node.family != nullptr ? node.family->name.c_str() : node.is_view ? "view" : "host";
+    for (const runtime::Node* stage : node.stages()) add(*stage, stage == &node ? kernel : "fused");
   }
   return nodes;
 }

@@ -62,7 +62,7 @@ Device Device::in_context(cl_context context, cl_device_id device) {
 
 const std::string& Device::name() const { return device_->info().name; }
 const std::string& Device::platform() const { return device_->info().platform; }
-bool Device::is_gpu() const { return device_->info().is_gpu; }
+bool Device::is_gpu() const { return device_->info().can.simt; }
 std::size_t Device::memory_bytes() const { return device_->info().global_bytes; }
 cl_device_id Device::id() const { return device_->handle()(); }
 

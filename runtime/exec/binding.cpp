@@ -8,8 +8,8 @@
 namespace clarinet::runtime {
 namespace {
 
-ops::Launch::Words after_long(cl_long first, const ops::Launch::Words& others) {
-  ops::Launch::Words words(2);
+std::vector<std::int32_t> after_long(cl_long first, const std::vector<std::int32_t>& others) {
+  std::vector<std::int32_t> words(2);
   std::memcpy(words.data(), &first, sizeof(first));
   words.insert(words.end(), others.begin(), others.end());
   return words;
@@ -59,7 +59,7 @@ BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Compiled& model, c
   using ops::Launch;
   const Launch& launch = node_launch.launch;
   cl_uint next = 0;
-  const auto set_words = [&](const Launch::Words& words) {
+  const auto set_words = [&](const std::vector<std::int32_t>& words) {
     kernel_.setArg(next++, sizeof(words[0]) * words.size(), words.data());
   };
   // What the last buffer's offsets start from.
@@ -80,7 +80,7 @@ BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Compiled& model, c
       } else if (const auto* following = std::get_if<Launch::NextWeights>(&argument)) {
         const auto [start, length] = model.weights.after(node_launch.node, locate(following->memory).buffer);
         set_words(after_long(base + static_cast<cl_long>(start), {static_cast<std::int32_t>(length), 0}));
-      } else if (const auto* words = std::get_if<Launch::Words>(&argument)) {
+      } else if (const auto* words = std::get_if<ops::Words>(&argument)) {
         set_words(*words);
       } else {
         set_buffer(status);

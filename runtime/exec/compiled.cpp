@@ -4,8 +4,9 @@
 #include <deque>
 #include <future>
 
+#include "runtime/format/contents.hpp"
 #include "runtime/graph/inference.hpp"
-#include "runtime/model/contents.hpp"
+#include "runtime/passes/passes.hpp"
 
 namespace clarinet::runtime {
 namespace {
@@ -18,7 +19,8 @@ bool has_node(const Graph& graph, const std::string& name) {
 }
 
 Graph graph_for(const Model& model, const CompileOptions& options) {
-  Graph graph = read_graph(model.internal().bytes, options.detection);
+  Graph graph = model.internal().graph;
+  set_thresholds(graph, options.detection);
   for (const std::string& name : options.f32_nodes)
     require(has_node(graph, name), "found no node '{}', expected one to keep in f32", name);
   for (const auto& [name, format] : options.formats) graph.set_format(name, format);
@@ -66,8 +68,7 @@ const Node& Compiled::node_numbered(int number) const {
 }
 
 void Compiled::build_programs(const CompileOptions& options) {
-  // NVIDIA's compiler gains from a few threads, and PoCL's from none.
-  const std::size_t at_once = device->info().nvidia_sm > 0 ? 8 : 1;
+  const std::size_t at_once = device->info().can.build_in_parallel ? 8 : 1;
   const auto build = [&](const Prepared::Program& program) {
     return with_node_context(*prepared.nodes[program.node].node,
                              [&] { return device->programs().get(program.spec, options.cache_dir); });

@@ -8,22 +8,22 @@
 namespace clarinet::runtime {
 namespace {
 
-/// A Loop's values of all turns, one after another.
+/// A Loop's values of all iterations, one after another.
 class Stack {
  public:
   explicit Stack(const ops::TensorType& type) : whole_{type.dtype, empty_stack_shape(type)} {}
 
-  void push(const Located& turn, ocl::Device& device, Queues& queues) {
-    if (whole_.shape[0] == 0) std::ranges::copy(turn.shape, whole_.shape.begin() + 1);
-    require_same_turn_shape(turn.shape, {whole_.shape.begin() + 1, whole_.shape.end()});
-    if (const std::size_t needed = whole_.bytes() + turn.bytes(); needed > capacity_) {
+  void push(const Located& iteration, ocl::Device& device, Queues& queues) {
+    if (whole_.shape[0] == 0) std::ranges::copy(iteration.shape, whole_.shape.begin() + 1);
+    require_same_iteration_shape(iteration.shape, {whole_.shape.begin() + 1, whole_.shape.end()});
+    if (const std::size_t needed = whole_.bytes() + iteration.bytes(); needed > capacity_) {
       capacity_ = 2 * needed;
       const Address larger{device.allocate(capacity_, queues.main())};
       queues.fence();
       queues.copy(whole_, larger);
       whole_.device = larger;
     }
-    queues.copy(turn, {whole_.device.buffer, whole_.bytes()});
+    queues.copy(iteration, {whole_.device.buffer, whole_.bytes()});
     ++whole_.shape[0];
   }
 
@@ -96,10 +96,11 @@ std::vector<Located> GraphRunner::run_loop(const Node& node, const Tensor& most_
   std::vector<Stack> stacks{node.results.begin() + loop.carried, node.results.end()};
 
   bool goes_on = condition.size() == 0 || condition.integer(0) != 0;
-  for (std::int64_t turn = 0; goes_on && (most_turns.size() == 0 || turn < most_turns.integer(0)); ++turn) {
-    require_turn_within(turn, options_.most_turns);
-    arguments[0] = Located::on_host(Tensor::of<std::int64_t>({}, {turn}));
-    body.set_inputs(arguments, turn == 0 ? arguments.size() : 1 + loop.carried);
+  for (std::int64_t iteration = 0; goes_on && (most_turns.size() == 0 || iteration < most_turns.integer(0));
+       ++iteration) {
+    require_iteration_within(iteration, options_.most_turns);
+    arguments[0] = Located::on_host(Tensor::of<std::int64_t>({}, {iteration}));
+    body.set_inputs(arguments, iteration == 0 ? arguments.size() : 1 + loop.carried);
     body.run();
     auto output = body.prepared_.graph.outputs().begin();
     if (loop.body_decides) {

@@ -5,6 +5,41 @@
 
 namespace clarinet::runtime {
 
+void FaultTracker::before_inputs() {
+  if (read_() != nullptr && is_complete(read_)) {
+    with_context("an earlier run", [&] { finish_check(); });
+    // That read may have come before the latest run.
+    state_ = State::OwesCheck;
+  }
+  if (state_ != State::Dirty) return;
+  queues_.status().clear(queues_.main());
+  queues_.fence();
+  state_ = State::Clear;
+}
+
+cl::Event FaultTracker::defer_check() {
+  state_ = State::OwesCheck;
+  if (read_() != nullptr) return queues_.mark();
+  queues_.start_check();
+  return read_ = queues_.mark();
+}
+
+void FaultTracker::start_check() {
+  queues_.start_check();
+  read_ = {};
+}
+
+void FaultTracker::finish_check() {
+  forget_deferred();
+  queues_.finish_check();
+  state_ = State::Clear;
+}
+
+void FaultTracker::forget_deferred() {
+  state_ = State::Dirty;
+  read_ = {};
+}
+
 Executor::Executor(std::shared_ptr<const Compiled> model, const SessionOptions& options)
     : model_{std::move(model)}, queues_{*model_, options}, runner_{*model_, queues_, options} {}
 
@@ -12,16 +47,7 @@ void Executor::drop_inputs() {
   stage_ = Stage::NoInputs;
   if (done_() != nullptr && is_complete(done_)) queues_.finish_transfers();
   done_ = {};
-  if (status_read_() != nullptr && is_complete(status_read_)) {
-    status_read_ = {};
-    owes_check_ = false;
-    with_context("an earlier run", [&] { queues_.finish_check(); });
-    // That read may have come before the latest run.
-    owes_check_ = true;
-  }
-  if (owes_check_ || !std::exchange(status_may_be_set_, false)) return;
-  queues_.status().clear(queues_.main());
-  queues_.fence();
+  faults_.before_inputs();
 }
 
 void Executor::upload(const TensorMap& inputs) {
@@ -65,14 +91,13 @@ void Executor::enqueue() {
   queues_.start_run();
   stage_ = Stage::NoInputs;
   done_ = {};
-  status_may_be_set_ = true;
+  faults_.run_started();
   try {
     runner_.run();
     queues_.main().flush();
   } catch (...) {
     queues_.drain();
-    owes_check_ = false;
-    status_read_ = {};
+    faults_.forget_deferred();
     throw;
   }
   last_run_ = queues_.counts();
@@ -101,8 +126,7 @@ void Executor::start_reading() {
     if (output.count != no_value && !counts_.contains(output.count))
       counts_[output.count] = queues_.start_reading(runner_.locate(output.count));
   }
-  queues_.start_check();
-  status_read_ = {};
+  faults_.start_check();
   stage_ = Stage::Downloading;
 }
 
@@ -116,9 +140,7 @@ TensorMap Executor::download() {
   stage_ = Stage::Enqueued;
   TensorMap outputs = std::exchange(outputs_, {});
   queues_.wait();
-  owes_check_ = false;
-  queues_.finish_check();
-  status_may_be_set_ = false;
+  faults_.finish_check();
   for (const Output& output : model_->prepared.graph.outputs()) {
     if (output.count == no_value) continue;
     Located rows = runner_.locate(output.value);
@@ -169,19 +191,15 @@ cl::Event Executor::write_to(const BufferMap& outputs, std::span<const cl_event>
     // Outputs may share the buffer of their count, and the next inputs may take their place.
     queues_.fence();
   }
-  owes_check_ = true;
-  if (status_read_() == nullptr) queues_.start_check();
-  done_ = queues_.mark();
-  if (status_read_() == nullptr) status_read_ = done_;
-  return done_;
+  return done_ = faults_.defer_check();
 }
 
 bool Executor::is_ready() const { return done_() == nullptr || is_complete(done_); }
 
 void Executor::check() {
-  owes_check_ = false;
-  status_read_ = {};
-  queues_.wait_and_check();
+  faults_.start_check();
+  queues_.wait();
+  faults_.finish_check();
 }
 
 RunStatistics Executor::statistics() const {

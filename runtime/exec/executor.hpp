@@ -4,6 +4,30 @@
 
 namespace clarinet::runtime {
 
+/// When the status word must be cleared, and when it must first be looked at.
+class FaultTracker {
+ public:
+  explicit FaultTracker(Queues& queues) : queues_{queues} {}
+
+  /// Throws an earlier run's fault if that has arrived, and clears the word unless a look is owed.
+  void before_inputs();
+  void run_started() { state_ = state_ == State::Clear ? State::Dirty : state_; }
+  /// Results go to buffers with no wait. Gives an event for all that is enqueued.
+  cl::Event defer_check();
+  /// A check that the caller waits for takes the place of any that was deferred.
+  void start_check();
+  void finish_check();
+  void forget_deferred();
+
+ private:
+  enum class State : std::uint8_t { Clear, Dirty, OwesCheck };
+
+  Queues& queues_;
+  State state_ = State::Clear;
+  /// The end of a deferred check's read.
+  cl::Event read_;
+};
+
 /// What a Session is: a model's runner, with the transfers before and after a run.
 class Executor {
  public:
@@ -42,11 +66,7 @@ class Executor {
   std::map<ValueId, Tensor> counts_;
   /// The end of what start_download() or write_to() enqueued, until more follows.
   cl::Event done_;
-  bool status_may_be_set_ = false;
-  /// Whether results went to buffers with no look at the status word since. It is not cleared meanwhile.
-  bool owes_check_ = false;
-  /// The read of the status word that is under way for that.
-  cl::Event status_read_;
+  FaultTracker faults_{queues_};
   RunStatistics last_run_;
 };
 

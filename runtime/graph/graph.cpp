@@ -1,6 +1,7 @@
 #include "runtime/graph/graph.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "runtime/graph/inference.hpp"
 #include "runtime/graph/subgraphs.hpp"
@@ -31,8 +32,8 @@ void check_preprocessing(const Preprocessing& steps, const TensorInfo& input) {
 bool holds_logits(const Graph& graph, ValueId id) {
   const Node* node = graph.producer(id);
   for (; node != nullptr && node->def->flow != ops::Flow::Dense; node = graph.producer(id)) {
-    const schema::ElementwiseDef* op = node->op.AsElementwise();
-    const bool adds = op != nullptr && op->function == schema::Function::Add;
+    const bool adds = node->def->as_step != nullptr &&
+                      node->def->as_step(graph.view(*node), 0).function == schema::Function::Add;
     if (!adds && node->def->view == nullptr) return false;
     id = node->inputs[adds && graph.value(node->inputs[0]).is_constant ? 1 : 0];
   }
@@ -42,20 +43,35 @@ bool holds_logits(const Graph& graph, ValueId id) {
 }  // namespace
 
 std::vector<ValueId> Node::reads() const {
-  std::vector<ValueId> ids = inputs;
+  std::vector<ValueId> ids = prologue ? static_cast<const Node&>(*prologue).reads() : std::vector<ValueId>{};
+  ids.insert(ids.end(), inputs.begin() + (prologue ? 1 : 0), inputs.end());
   for (const ops::Step& step : epilogue) ids.push_back(step.operand);
   std::erase(ids, no_value);
   return ids;
 }
 
-Node make_node(std::string name, schema::OpUnion op, std::vector<ValueId> inputs,
-               std::vector<ValueId> outputs) {
-  Node node;
-  node.name = std::move(name);
-  node.op = std::move(op);
-  node.inputs = std::move(inputs);
-  node.outputs = std::move(outputs);
-  return node;
+std::vector<const Node*> Node::stages() const {
+  std::vector<const Node*> nodes;
+  for (const ops::Node* each = this; each != nullptr; each = each->prologue.get())
+    nodes.insert(nodes.begin(), static_cast<const Node*>(each));
+  return nodes;
+}
+
+std::vector<const Node*> live_nodes(const Graph& graph,
+                                    const std::function<bool(const Node&)>& reads_inputs) {
+  std::vector<const Node*> live;
+  std::vector<bool> is_read(graph.values().size());
+  for (const Node& node : std::views::reverse(graph.nodes())) {
+    if (std::ranges::none_of(node.outputs, [&](ValueId id) { return is_read[id] || graph.is_returned(id); }))
+      continue;
+    live.push_back(&node);
+    for (const ValueId id : reads_inputs(node) ? node.reads() : std::vector<ValueId>{}) is_read[id] = true;
+  }
+  return {live.rbegin(), live.rend()};
+}
+
+const Node* sole_producer(const Graph& graph, ValueId id) {
+  return graph.use_count(id) == 1 && graph.origin(id) == Origin::Device ? graph.producer(id) : nullptr;
 }
 
 std::vector<Axis> to_axes(const ops::Dims& dims) {
@@ -76,10 +92,37 @@ std::vector<TensorInfo> output_infos(const Graph& graph) {
   return infos;
 }
 
-ValueId Graph::add_value(std::string name) {
-  values_.emplace_back().name = std::move(name);
+Graph::Graph(const Graph& other)
+    : fold_budget{other.fold_budget},
+      nodes_{other.nodes_},
+      values_{other.values_},
+      links_{other.links_},
+      inputs_{other.inputs_},
+      outputs_{other.outputs_},
+      ids_{other.ids_} {
+  for (Links& links : links_) links.readers.clear();
+  for (auto node = nodes_.begin(); node != nodes_.end(); ++node) {
+    link(node);
+    for (std::shared_ptr<Graph>& body : node->bodies) body = std::make_shared<Graph>(*body);
+  }
+}
+
+ValueId Graph::find(const std::string& name) const {
+  const auto found = ids_.find(name);
+  return found == ids_.end() ? no_value : found->second;
+}
+
+std::string Graph::unused_name(const std::string& wanted) const {
+  std::string name = wanted;
+  for (std::size_t number = ids_.size(); ids_.contains(name); ++number)
+    name = fmt::format("{}_{}", wanted, number);
+  return name;
+}
+
+ValueId Graph::add_value(const std::string& name) {
+  values_.emplace_back().name = unused_name(name);
   links_.emplace_back();
-  return static_cast<ValueId>(values_.size()) - 1;
+  return ids_[values_.back().name] = static_cast<ValueId>(values_.size()) - 1;
 }
 
 ValueId Graph::add_input(const TensorInfo& info) {
@@ -99,8 +142,8 @@ ValueId Graph::add_input(const TensorInfo& info) {
   });
 }
 
-ValueId Graph::add_constant(std::string name, const Tensor& contents) {
-  const ValueId id = add_value(std::move(name));
+ValueId Graph::add_constant(const std::string& name, const Tensor& contents) {
+  const ValueId id = add_value(name);
   make_constant(id, contents);
   // Weights pass through several folds on their way into a layer.
   constexpr double folds = 16;
@@ -135,6 +178,16 @@ void Graph::add_output(const Output& output) {
   outputs_.push_back(output);
 }
 
+std::vector<Input> Graph::take_inputs() {
+  for (const Input& input : inputs_) ids_.erase(input.info.name);
+  return std::exchange(inputs_, {});
+}
+
+std::vector<Output> Graph::take_outputs() {
+  for (Links& links : links_) links.times_returned = 0;
+  return std::exchange(outputs_, {});
+}
+
 void Graph::set_format(const std::string& name, Format format) {
   const auto input = std::ranges::find(inputs_, name, [](const Input& each) { return each.info.name; });
   const auto output = std::ranges::find(outputs_, name, &Output::name);
@@ -152,24 +205,59 @@ void Graph::set_format(const std::string& name, Format format) {
   });
 }
 
+std::vector<ValueId> Graph::add(Node node, const std::vector<std::string>& output_names) {
+  node.outputs.clear();
+  const std::size_t count = with_node_context(node, [&] {
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      if (node.inputs[i] != no_value && ops::definition_of(node.op.type).host_inputs.has(i))
+        node.inputs[i] = on_host(node.inputs[i]);
+    }
+    node.results = results_of(node, values_);
+    return output_types(node, values_).size();
+  });
+  for (std::size_t i = 0; i < count; ++i)
+    node.outputs.push_back(
+        add_value(i < output_names.size() && !output_names[i].empty() ? output_names[i] : node.name));
+  return insert(cursor.value_or(nodes_.end()), std::move(node))->outputs;
+}
+
+ValueId Graph::on_host(ValueId id) {
+  if (origin(id) == Origin::Constant || origin(id) == Origin::Host) return id;
+  if (!readbacks_.contains(id) || producer(readbacks_[id]) == nullptr)
+    readbacks_[id] = add(make_node(values_[id].name + ":host", schema::ReadbackDef{}, {id}))[0];
+  return readbacks_[id];
+}
+
 Graph::Position Graph::insert(Position before, Node node) {
+  infer(node);
+  for (const ValueId id : node.reads()) {
+    if (const Node* earlier = producer(id)) node.depth = std::max(node.depth, earlier->depth + 1);
+  }
+  const auto position = nodes_.insert(before, std::move(node));
+  link(position);
+  return position;
+}
+
+void Graph::link(Position node) {
+  for (const ValueId id : node->reads()) links_[id].readers.push_back(&*node);
+  for (const ValueId id : node->outputs) links_[id].producer = node;
+}
+
+void Graph::infer(Node& node) {
+  for (const ValueId id : node.outputs) {
+    values_[id].data.reset();
+    values_[id].elements.reset();
+  }
   const Origin origin = with_node_context(node, [&] {
     node.def = &ops::definition_of(node.op.type);
     node.results = results_of(node, values_);
     infer_types(node, values_);
     return resolve_on_host(node);
   });
-  const auto position = nodes_.insert(before, std::move(node));
-  for (const ValueId id : position->reads()) {
-    links_[id].readers.push_back(&*position);
-    if (const Node* earlier = producer(id)) position->depth = std::max(position->depth, earlier->depth + 1);
-  }
-  for (const ValueId id : position->outputs) {
-    links_[id].producer = position;
+  for (const ValueId id : node.outputs) {
     links_[id].origin = origin;
     values_[id].is_constant = origin == Origin::Constant;
   }
-  return position;
 }
 
 /// Small results of constants and shapes are worked out at once, since later shapes may depend on them.
@@ -194,11 +282,47 @@ Origin Graph::resolve_on_host(const Node& node) {
   return infer_elements(node, values_) ? Origin::Constant : Origin::Host;
 }
 
-Graph::Position Graph::erase(const Node& node) {
-  const Position position = links_[node.outputs[0]].producer.value_or(nodes_.end());
-  for (const ValueId id : node.reads()) remove_one(links_[id].readers, &node);
-  for (const ValueId id : node.outputs) links_[id].producer.reset();
-  return nodes_.erase(position);
+void Graph::erase_if_unused(ValueId id) {
+  const auto is_unused = [&](ValueId each) { return use_count(each) == 0; };
+  for (std::vector pending{id}; !pending.empty();) {
+    id = pending.back();
+    pending.pop_back();
+    // Weights that were folded into others would otherwise stay in memory.
+    if (is_unused(id)) values_[id].data.reset();
+    const std::optional<Position> node = links_[id].producer;
+    if (!node || !std::ranges::all_of((*node)->outputs, is_unused)) continue;
+    for (const ValueId read : (*node)->reads()) {
+      remove_one(links_[read].readers, &**node);
+      pending.push_back(read);
+    }
+    for (const ValueId output : (*node)->outputs) links_[output].producer.reset();
+    if (cursor == node) ++*cursor;
+    nodes_.erase(*node);
+  }
+}
+
+void Graph::redirect(ValueId from, ValueId to) {
+  for (const Node* reader : std::exchange(links_[from].readers, {})) {
+    Node& node = **links_[reader->outputs[0]].producer;
+    std::ranges::replace(node.inputs, from, to);
+    for (ops::Step& step : node.epilogue) step.operand = step.operand == from ? to : step.operand;
+    links_[to].readers.push_back(reader);
+  }
+  for (std::size_t i = 0; is_returned(from); ++i) redirect_output(i, from, to);
+}
+
+void Graph::swap_producers(ValueId first, ValueId second) {
+  ops::Value& a = values_[first];
+  ops::Value& b = values_[second];
+  const auto inferred = [&](ops::Value& value, Links& links) {
+    return std::tie(value.dtype, value.shape, value.data, value.is_constant, value.elements, links.origin,
+                    links.producer);
+  };
+  auto other = inferred(b, links_[second]);
+  inferred(a, links_[first]).swap(other);
+  for (const auto& [now, before] : {std::pair{first, second}, std::pair{second, first}}) {
+    if (links_[now].producer) std::ranges::replace((*links_[now].producer)->outputs, before, now);
+  }
 }
 
 void Graph::move_to_device(const Node& node) {

@@ -29,17 +29,17 @@ struct Node : ops::Node {
   std::vector<std::string> fused;
   /// The longest chain of nodes that leads here.
   int depth = 0;
-  /// Once kernels are chosen, a node is a view, is part of its reader's kernel, has a candidate, or else is
-  /// left to the host.
+  /// Once kernels are chosen, a node is a view, has a kernel family, or else is left to the host.
   bool is_view = false;
-  bool is_inlined = false;
-  const ops::Candidate* candidate = nullptr;
-  ops::Wishes wishes;
+  const ops::KernelFamily* family = nullptr;
+  ops::LayoutRequest layouts;
   /// How many waits for the host lie between the start of a run and this node.
   int segment = 0;
 
-  /// The inputs that are present, then the epilogue's operands.
+  /// The inputs that are present, then the epilogue's operands. Its prologue's stand for input 0.
   std::vector<ValueId> reads() const;
+  /// Its prologue's nodes from the first, then itself.
+  std::vector<const Node*> stages() const;
 };
 
 struct Input {
@@ -65,23 +65,44 @@ class Graph {
   /// The host_work() that folding constants may still take. What does not fit is left to the device.
   double fold_budget = 1 << 24;
 
+  /// add() puts nodes before this one, or else last. Erasing it moves the cursor to the next.
+  std::optional<Position> cursor;
+
   Graph() = default;
+  /// Constants share their memory with the original's.
+  Graph(const Graph& other);
   Graph(Graph&&) = default;
   Graph& operator=(Graph&&) = default;
   ~Graph() = default;
 
+  /// no_value if no value has the name.
+  ValueId find(const std::string& name) const;
+  std::string unused_name(const std::string& wanted) const;
+  /// A value for some node to produce. Its name is made unique.
+  ValueId add_value(const std::string& name);
   ValueId add_input(const TensorInfo& info);
-  ValueId add_constant(std::string name, const Tensor& contents);
-  /// A value for some node to produce.
-  ValueId add_value(std::string name);
+  ValueId add_constant(const std::string& name, const Tensor& contents);
   void add_output(const Output& output);
+  /// Their names become free, and something must replace their values.
+  std::vector<Input> take_inputs();
+  std::vector<Output> take_outputs();
   /// Of each input and output of this name.
   void set_format(const std::string& name, Format format);
 
+  /// Adds a node with new outputs. An input that decides sizes goes through on_host().
+  std::vector<ValueId> add(Node node, const std::vector<std::string>& output_names = {});
+  /// The value itself if the host knows it, or else a Readback of it.
+  ValueId on_host(ValueId id);
+  /// Adds a node whose outputs exist already.
   Position insert(Position before, Node node);
-  Position append(Node node) { return insert(nodes_.end(), std::move(node)); }
-  /// Its outputs keep their readers, so they must be produced again or become constants.
-  Position erase(const Node& node);
+  /// Validates a node and infers its outputs, as is due again once its inputs have changed.
+  void infer(Node& node);
+  /// Erases a value's node unless something uses its outputs, and so on up the graph.
+  void erase_if_unused(ValueId id);
+  /// Whatever used one value uses the other.
+  void redirect(ValueId from, ValueId to);
+  /// Each value gets the other's producer, type and contents, and keeps its name and its readers.
+  void swap_producers(ValueId first, ValueId second);
   void make_constant(ValueId id, const Tensor& contents);
   /// Has a kernel produce outputs that the host could have.
   void move_to_device(const Node& node);
@@ -118,16 +139,32 @@ class Graph {
   };
 
   Origin resolve_on_host(const Node& node);
+  void link(Position node);
 
   std::list<Node> nodes_;
   Values values_;
   std::vector<Links> links_;
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;
+  std::unordered_map<std::string, ValueId> ids_;
+  std::unordered_map<ValueId, ValueId> readbacks_;
 };
 
-Node make_node(std::string name, schema::OpUnion op, std::vector<ValueId> inputs,
-               std::vector<ValueId> outputs);
+template <class Op>
+Node make_node(std::string name, Op op, std::vector<ValueId> inputs = {}, std::vector<ValueId> outputs = {}) {
+  Node node{{.name = std::move(name), .inputs = std::move(inputs), .outputs = std::move(outputs)}};
+  if constexpr (std::is_same_v<Op, schema::OpUnion>)
+    node.op = std::move(op);
+  else
+    node.op.Set(std::move(op));
+  return node;
+}
+
+/// The nodes that the outputs need, in order. A node needs its inputs only if `reads_inputs` says so.
+std::vector<const Node*> live_nodes(const Graph& graph, const std::function<bool(const Node&)>& reads_inputs);
+
+/// The producer of a value on the device that nothing else uses, or null.
+const Node* sole_producer(const Graph& graph, ValueId id);
 
 std::vector<Axis> to_axes(const ops::Dims& dims);
 

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "runtime/graph/inference.hpp"
 #include "runtime/graph/subgraphs.hpp"
@@ -13,15 +14,15 @@ namespace {
 
 std::vector<Tensor> run_in_order(const Graph& graph, const std::vector<Tensor>& inputs);
 
-/// The values of all turns, one after another.
-Tensor stacked(const std::vector<Tensor>& turns, const ops::TensorType& type) {
-  Shape shape = turns.empty() ? empty_stack_shape(type) : turns[0].shape();
-  if (!turns.empty()) shape.insert(shape.begin(), std::ssize(turns));
+/// The values of all iterations, one after another.
+Tensor stacked(const std::vector<Tensor>& iterations, const ops::TensorType& type) {
+  Shape shape = iterations.empty() ? empty_stack_shape(type) : iterations[0].shape();
+  if (!iterations.empty()) shape.insert(shape.begin(), std::ssize(iterations));
   Tensor stack{type.dtype, shape};
-  for (std::size_t turn = 0; turn < turns.size(); ++turn) {
-    require_same_turn_shape(turns[turn].shape(), turns[0].shape());
-    std::copy_n(turns[turn].in_format(Format::Bfyx).data(), turns[0].byte_size(),
-                stack.data() + turn * turns[0].byte_size());
+  for (std::size_t iteration = 0; iteration < iterations.size(); ++iteration) {
+    require_same_iteration_shape(iterations[iteration].shape(), iterations[0].shape());
+    std::copy_n(iterations[iteration].in_format(Format::Bfyx).data(), iterations[0].byte_size(),
+                stack.data() + iteration * iterations[0].byte_size());
   }
   return stack;
 }
@@ -40,9 +41,10 @@ std::vector<Tensor> run_control(const Node& node, const Values& values) {
   std::vector<Tensor> arguments{inputs.begin() + 1, inputs.end()};
   std::vector<std::vector<Tensor>> stacks(node.outputs.size() - loop->carried);
   bool goes_on = inputs[1].size() == 0 || inputs[1].integer(0) != 0;
-  for (std::int64_t turn = 0; goes_on && (inputs[0].size() == 0 || turn < inputs[0].integer(0)); ++turn) {
-    require_turn_within(turn, SessionOptions{}.most_turns);
-    arguments[0] = Tensor::of<std::int64_t>({}, {turn});
+  for (std::int64_t iteration = 0; goes_on && (inputs[0].size() == 0 || iteration < inputs[0].integer(0));
+       ++iteration) {
+    require_iteration_within(iteration, SessionOptions{}.most_turns);
+    arguments[0] = Tensor::of<std::int64_t>({}, {iteration});
     const std::vector<Tensor> results = run_in_order(*node.bodies[0], arguments);
     auto next = results.begin();
     if (loop->body_decides) goes_on = next++->integer(0) != 0;
@@ -137,6 +139,20 @@ TensorMap run_on_host(const Graph& graph, const TensorMap& inputs) {
   TensorMap outputs;
   for (std::size_t i = 0; i < results.size(); ++i) outputs[graph.outputs()[i].name] = results[i];
   return outputs;
+}
+
+double deviation_of(const Tensor& tensor) {
+  double count = 0;
+  double mean = 0;
+  double squares = 0;
+  for (std::int64_t i = 0; i < tensor.size(); ++i) {
+    const double value = tensor.real(i);
+    if (!std::isfinite(value)) continue;
+    const double apart = value - mean;
+    mean += apart / ++count;
+    squares += apart * (value - mean);
+  }
+  return count > 1 ? std::sqrt(squares / count) : std::abs(mean);
 }
 
 }  // namespace clarinet::runtime

@@ -22,4 +22,7 @@ std::int64_t rows_in_use(std::int64_t rows, const Tensor& count);
 /// The rows of `tensor` that are in use.
 Tensor trimmed(const Tensor& tensor, const Tensor& count);
 
+/// The standard deviation of the finite elements, in which differences from a reference are measured.
+double deviation_of(const Tensor& tensor);
+
 }  // namespace clarinet::runtime

@@ -64,14 +64,15 @@ std::vector<TensorType> loop_results(const Node& node, const Values& values) {
   const schema::LoopDef& loop = *node.op.AsLoop();
   const Graph& body = *node.bodies[0];
   const int first_result = loop.body_decides ? 1 : 0;
-  require(node.inputs.size() == body.inputs().size() + 1 && loop.carried >= 0 &&
-              loop.carried < std::ssize(body.inputs()) &&
-              first_result + loop.carried <= std::ssize(body.outputs()),
-          "found {} inputs and {} carried, expected a body that takes the turn and all but the first two",
-          node.inputs.size(), loop.carried);
-  const TensorInfo& turn = body.inputs()[0].info;
-  require(turn.dtype == DType::I64 && turn.shape.empty(),
-          "the body's first input is '{}', expected an i64 scalar", turn.name);
+  require(
+      node.inputs.size() == body.inputs().size() + 1 && loop.carried >= 0 &&
+          loop.carried < std::ssize(body.inputs()) &&
+          first_result + loop.carried <= std::ssize(body.outputs()),
+      "found {} inputs and {} carried, expected a body that takes the iteration and all but the first two",
+      node.inputs.size(), loop.carried);
+  const TensorInfo& iteration = body.inputs()[0].info;
+  require(iteration.dtype == DType::I64 && iteration.shape.empty(),
+          "the body's first input is '{}', expected an i64 scalar", iteration.name);
   require(!loop.body_decides ||
               (returned(body, 0).dtype == DType::Bool && ops::product(returned(body, 0).shape) == 1),
           "the body's first output is no single bool, expected the condition");
@@ -84,7 +85,7 @@ std::vector<TensorType> loop_results(const Node& node, const Values& values) {
       types.push_back(either(values[node.inputs[2 + i]], result));
     } else {
       ops::Dims& shape = types.emplace_back(result).shape;
-      shape.insert(shape.begin(), ops::Dim::named("turns"));
+      shape.insert(shape.begin(), ops::Dim::named("iterations"));
     }
   }
   return types;
@@ -126,15 +127,15 @@ Shape empty_stack_shape(const TensorType& stack) {
   return shape;
 }
 
-void require_same_turn_shape(const Shape& shape, const Shape& first) {
+void require_same_iteration_shape(const Shape& shape, const Shape& first) {
   if (shape != first)
-    fail(ErrorKind::Input, "a turn gave the shape {}, expected the first turn's {}", to_string(shape),
-         to_string(first));
+    fail(ErrorKind::Input, "an iteration gave the shape {}, expected the first iteration's {}",
+         to_string(shape), to_string(first));
 }
 
-void require_turn_within(std::int64_t turn, std::int64_t most_turns) {
-  if (turn >= most_turns)
-    fail(ErrorKind::Input, "the loop is still going after {} turns, expected it to end", most_turns);
+void require_iteration_within(std::int64_t iteration, std::int64_t most_turns) {
+  if (iteration >= most_turns)
+    fail(ErrorKind::Input, "the loop is still going after {} iterations, expected it to end", most_turns);
 }
 
 }  // namespace clarinet::runtime

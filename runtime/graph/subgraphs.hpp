@@ -18,9 +18,9 @@ int first_input_of(const Node& node, std::size_t branch);
 /// Whether the host must read a count or a condition from the device to run this node.
 bool makes_host_wait(const Graph& graph, const Node& node);
 
-/// The shape of a stacked output after no turn.
+/// The shape of a stacked output after no iteration.
 Shape empty_stack_shape(const ops::TensorType& stack);
-void require_same_turn_shape(const Shape& shape, const Shape& first);
-void require_turn_within(std::int64_t turn, std::int64_t most_turns);
+void require_same_iteration_shape(const Shape& shape, const Shape& first);
+void require_iteration_within(std::int64_t iteration, std::int64_t most_turns);
 
 }  // namespace clarinet::runtime

@@ -1,142 +1,118 @@
 #include <algorithm>
 
-#include "runtime/passes/passes.hpp"
+#include "runtime/passes/rules.hpp"
 
-namespace clarinet::runtime {
+namespace clarinet::rules {
 namespace {
 
-bool is_slice(const Node* node) { return node != nullptr && node->op.AsSlice() != nullptr; }
+using namespace schema;
 
 /// Where a Slice starts, if it takes neighbours on this axis and all of the others.
-std::optional<ops::Dim> start_of(const Graph& graph, const Node& slice, int axis) {
-  const ops::Layout whole = ops::Layout::row_major(graph.value(slice.inputs[0]).shape);
-  const std::optional<ops::Layout> place = slice.def->view(graph.view(slice), whole);
+std::optional<Dim> start_of(const Use& slice, int axis) {
+  const ops::Layout whole = ops::Layout::row_major(slice.input(0).shape());
+  const std::optional<ops::Layout> place = slice.node()->def->view(slice.graph->view(*slice.node()), whole);
   if (!place || whole.pitches[axis] == 0) return std::nullopt;
-  const ops::Dim start = floor_div(place->offset, whole.pitches[axis]);
+  const Dim start = floor_div(place->offset, whole.pitches[axis]);
   const ops::Layout wanted = whole.sliced(axis, start, place->shape[axis]);
   return place->shape == wanted.shape && place->same_places(wanted) ? std::optional{start} : std::nullopt;
 }
 
-/// How far a Concat rolls the tensor that both its inputs are slices of, if that is all it does.
-std::optional<std::int64_t> roll_of(const Graph& graph, const Node& concat, int axis) {
-  const Node* tail = graph.producer(concat.inputs[0]);
-  const Node* head = graph.producer(concat.inputs[1]);
-  if (!is_slice(tail) || !is_slice(head) || tail->inputs[0] != head->inputs[0]) return std::nullopt;
-  const ops::Dim& moved = graph.value(concat.inputs[0]).shape[axis];
-  const ops::Dim& rest = graph.value(concat.inputs[1]).shape[axis];
-  if (!moved.fixed() || moved + rest != graph.value(tail->inputs[0]).shape[axis] ||
-      start_of(graph, *tail, axis) != rest || start_of(graph, *head, axis) != ops::Dim{0})
-    return std::nullopt;
-  return moved.value();
-}
-
 }  // namespace
 
-std::optional<Edit> flatten_channels_last(const Graph& graph, const Node& node) {
-  const schema::MatMulDef* product = node.op.AsMatMul();
-  const Node* flatten = product == nullptr ? nullptr : sole_producer(graph, node.inputs[0]);
-  if (flatten == nullptr || (flatten->op.AsFlatten() == nullptr && flatten->op.AsReshape() == nullptr))
-    return std::nullopt;
-  const ops::Value& map = graph.value(flatten->inputs[0]);
-  const ops::Value& weights = graph.value(node.inputs[1]);
-  const Node* source = graph.producer(flatten->inputs[0]);
-  if (source == nullptr || source->def->view != nullptr || map.rank() != 4 || !weights.is_constant ||
-      weights.rank() != 2) {
-    return std::nullopt;
-  }
-  const ops::Dim pixels = map.shape[2] * map.shape[3];
-  const ops::Dim& channels = map.shape[1];
-  if (!pixels.fixed() || !channels.fixed() || pixels.value() < 2 || channels.value() < 2 ||
-      graph.value(node.inputs[0]).shape != ops::Dims{map.shape[0], channels * pixels}) {
-    return std::nullopt;
-  }
-
-  Edit edit{graph, node};
-  Node permuted = node;
-  const ValueId last = edit.compute(schema::TransposeDef{.order = {0, 2, 3, 1}}, {flatten->inputs[0]});
-  permuted.inputs[0] = edit.compute(schema::FlattenDef{}, {last});
-  const Shape split = product->transpose_b ? Shape{-1, channels.value(), pixels.value()}
-                                           : Shape{channels.value(), pixels.value(), -1};
-  const schema::TransposeDef swap{.order =
-                                      product->transpose_b ? std::vector{0, 2, 1} : std::vector{1, 0, 2}};
-  permuted.inputs[1] =
-      edit.reshape(edit.compute(swap, {edit.reshape(node.inputs[1], split)}), ops::to_shape(weights.shape));
-  return edit.remove(*flatten).add(std::move(permuted));
+Edit flatten_channels_last(Rewriter& out, const Use& root) {
+  Slot map;
+  Slot weights;
+  if (!made_by({Op::MatMul}, {made_by({Op::Flatten, Op::Reshape}, {map}).used_once(), constant(weights)})
+           .matches(root) ||
+      map.node() == nullptr || map.node()->def->view != nullptr || map.value().rank() != 4 ||
+      weights.value().rank() != 2)
+    return {};
+  const Dims shape = map.shape();
+  if (!ops::all_fixed({shape[1], shape[2] * shape[3]})) return {};
+  const std::int64_t channels = shape[1].value();
+  const std::int64_t pixels = (shape[2] * shape[3]).value();
+  if (pixels < 2 || channels < 2 || root.input(0).shape() != Dims{shape[0], channels * pixels}) return {};
+  const Use flat = out.add(FlattenDef{}, {out.add(TransposeDef{.order = {0, 2, 3, 1}}, {map})});
+  const Use swapped =
+      root.attributes<MatMulDef>().transpose_b
+          ? out.add(TransposeDef{.order = {0, 2, 1}}, {out.reshape(weights, {-1, channels, pixels})})
+          : out.add(TransposeDef{.order = {1, 0, 2}}, {out.reshape(weights, {channels, pixels, -1})});
+  return out.add_like(*root.node(), {flat, out.reshape(swapped, ops::to_shape(weights.shape()))});
 }
 
-std::optional<Edit> drop_expand(const Graph& graph, const Node& node) {
-  if (node.def->as_step == nullptr || node.inputs.size() != 2) return std::nullopt;
+Edit drop_expand(Rewriter& out, const Use& root) {
+  if (root.node()->def->as_step == nullptr || root.node()->inputs.size() != 2) return {};
   for (const int side : {0, 1}) {
-    const Node* expand = graph.producer(node.inputs[side]);
-    if (expand == nullptr || expand->op.AsExpand() == nullptr ||
-        graph.value(node.inputs[1 - side]).shape != graph.value(node.outputs[0]).shape) {
-      continue;
-    }
-    Node direct = node;
-    direct.inputs[side] = expand->inputs[0];
-    return Edit{graph, node}.add(std::move(direct));
+    std::vector inputs{root.input(0), root.input(1)};
+    if (!made_by({Op::Expand}).matches(inputs[side]) || inputs[1 - side].shape() != root.shape()) continue;
+    inputs[side] = inputs[side].input(0);
+    return out.add_like(*root.node(), inputs);
   }
-  return std::nullopt;
+  return {};
 }
 
-std::optional<Edit> extend_earlier_concat(const Graph& graph, const Node& node) {
-  const schema::ConcatDef* op = node.op.AsConcat();
-  if (op == nullptr || graph.origin(node.outputs[0]) != Origin::Device) return std::nullopt;
-  for (const Node* other : graph.readers(node.inputs[0])) {
+Edit extend_earlier_concat(Rewriter& out, const Use& root) {
+  const Pattern concat = made_by({Op::Concat});
+  if (!concat.matches(root) || out.graph.origin(root.id) != Origin::Device) return {};
+  Node node = *root.node();
+  for (const Node* other : out.graph.readers(node.inputs[0])) {
+    const Use earlier = out.use(other->outputs[0]);
     const auto shared = std::ssize(other->inputs);
-    if (other->op.AsConcat() == nullptr || other->op.AsConcat()->axis != op->axis || shared < 2 ||
+    if (!concat.matches(earlier) ||
+        earlier.attributes<ConcatDef>().axis != root.attributes<ConcatDef>().axis || shared < 2 ||
         shared >= std::ssize(node.inputs) ||
         !std::equal(other->inputs.begin(), other->inputs.end(), node.inputs.begin()) ||
-        !graph.comes_before(*other, node))
+        !out.graph.comes_before(*other, *root.node()))
       continue;
-    Node extended = node;
-    extended.inputs.erase(extended.inputs.begin() + 1, extended.inputs.begin() + shared);
-    extended.inputs[0] = other->outputs[0];
-    return Edit{graph, node}.add(std::move(extended));
+    node.inputs.erase(node.inputs.begin() + 1, node.inputs.begin() + shared);
+    node.inputs[0] = earlier.id;
+    return out.add_all(node)[0];
   }
-  return std::nullopt;
+  return {};
 }
 
-std::optional<Edit> gather_only_slice(const Graph& graph, const Node& node) {
-  const Node* gather = is_slice(&node) ? graph.producer(node.inputs[0]) : nullptr;
-  if (gather == nullptr || gather->op.AsGather() == nullptr ||
-      graph.origin(node.inputs[0]) != Origin::Device || graph.is_returned(node.inputs[0]) ||
-      !std::ranges::all_of(graph.readers(node.inputs[0]), is_slice))
-    return std::nullopt;
-  const ops::Value& indices = graph.value(gather->inputs[1]);
-  if (!indices.is_constant || !indices.data || indices.rank() != 1) return std::nullopt;
-  const ops::Dims& shape = graph.value(node.outputs[0]).shape;
-  const int axis = ops::checked_axis(gather->op.AsGather()->axis, shape.size());
-  const std::optional<ops::Dim> start = start_of(graph, node, axis);
-  if (!start || !start->fixed() || !shape[axis].fixed() || shape[axis] == 0) return std::nullopt;
-  Edit edit{graph, node};
-  const ValueId own = edit.constant(indices.data->cropped(0, start->value(), shape[axis].value()).clone());
-  return edit.add(make_node(node.name, gather->op, {gather->inputs[0], own}, node.outputs));
+Edit gather_only_slice(Rewriter& out, const Use& root) {
+  Slot indices;
+  Slot gathered;
+  const auto is_slice = [&](const Node* reader) {
+    return made_by({Op::Slice}).matches(out.use(reader->outputs[0]));
+  };
+  if (!made_by({Op::Slice}, {made_by({Op::Gather}, {anything(), constant(indices)}).into(gathered)})
+           .matches(root) ||
+      out.graph.origin(gathered.id) != Origin::Device || out.graph.is_returned(gathered.id) ||
+      !std::ranges::all_of(out.graph.readers(gathered.id), is_slice) || indices.value().rank() != 1)
+    return {};
+  const int axis = ops::checked_axis(gathered.attributes<GatherDef>().axis, root.shape().size());
+  const Dim count = root.shape()[axis];
+  const std::optional<Dim> start = start_of(root, axis);
+  if (!start || !start->fixed() || !count.fixed() || count == 0) return {};
+  const Tensor own = indices.value().data->cropped(0, start->value(), count.value()).clone();
+  return out.add(gathered.node()->op, {gathered.input(0), out.constant(own)});
 }
 
-std::optional<Edit> join_roll(const Graph& graph, const Node& node) {
-  const schema::ConcatDef* op = node.op.AsConcat();
-  if (op == nullptr || node.inputs.size() != 2 || graph.origin(node.outputs[0]) != Origin::Device)
-    return std::nullopt;
-  const ops::Dims& shape = graph.value(node.outputs[0]).shape;
-  const int axis = ops::checked_axis(op->axis, shape.size());
-  const std::optional<std::int64_t> shift = roll_of(graph, node, axis);
-  if (!shift) return std::nullopt;
-  ValueId source = graph.producer(node.inputs[0])->inputs[0];
-  Shape pads(2 * shape.size());
-  const Node* earlier = graph.producer(source);
-  if (earlier != nullptr && earlier->op.AsPad() != nullptr &&
-      earlier->op.AsPad()->mode == schema::PadMode::Wrap && graph.value(earlier->inputs[0]).shape == shape &&
-      graph.value(earlier->inputs[1]).is_constant) {
-    pads = ops::to_shape(graph.value(earlier->inputs[1]).sizes());
-    source = earlier->inputs[0];
+Edit join_roll(Rewriter& out, const Use& root) {
+  Slot tail;
+  Slot head;
+  if (!made_by({Op::Concat}, {made_by({Op::Slice}).into(tail), made_by({Op::Slice}).into(head)})
+           .matches(root) ||
+      root.node()->inputs.size() != 2 || out.graph.origin(root.id) != Origin::Device)
+    return {};
+  const int axis = ops::checked_axis(root.attributes<ConcatDef>().axis, root.shape().size());
+  Use source = tail.input(0);
+  const Dim shift = tail.shape()[axis];
+  if (source.id != head.input(0).id || !shift.fixed() || root.shape()[axis] != source.shape()[axis] ||
+      start_of(tail, axis) != head.shape()[axis] || start_of(head, axis) != Dim{0})
+    return {};
+  Shape pads(2 * root.shape().size());
+  Slot earlier_pads;
+  if (made_by({Op::Pad}, {anything(), constant(earlier_pads)}).matches(source) &&
+      source.attributes<PadDef>().mode == PadMode::Wrap && source.input(0).shape() == root.shape()) {
+    pads = ops::to_shape(earlier_pads.value().sizes());
+    source = source.input(0);
   }
-  pads[axis] += *shift;
-  pads[shape.size() + axis] -= *shift;
-  Edit edit{graph, node};
-  const ValueId amounts = edit.integers(pads);
-  return edit.add(make_node(node.name, Builder::to_union(schema::PadDef{.mode = schema::PadMode::Wrap}),
-                            {source, amounts}, node.outputs));
+  pads[axis] += shift.value();
+  pads[root.shape().size() + axis] -= shift.value();
+  return out.add(PadDef{.mode = PadMode::Wrap}, {source, out.integers(pads)});
 }
 
-}  // namespace clarinet::runtime
+}  // namespace clarinet::rules

@@ -1,56 +1,33 @@
 #include <algorithm>
-#include <ranges>
-#include <unordered_map>
+#include <unordered_set>
 
 #include "runtime/passes/passes.hpp"
+#include "runtime/passes/rules.hpp"
 
 namespace clarinet::runtime {
 namespace {
 
-using ops::Tier;
-
-bool can_run(Tier tier, const ocl::DeviceInfo& device) {
-  return tier == Tier::Hopper ? device.nvidia_sm == 90 : tier != Tier::Ampere || device.nvidia_sm >= 80;
-}
-
-bool is_tuned_for(Tier tier, const ocl::DeviceInfo& device) {
-  return tier != (device.is_gpu ? Tier::Cpu : Tier::Gpu);
-}
-
-const ops::Candidate& best_candidate(const Node& node, const ops::NodeView& view,
-                                     const ocl::DeviceInfo& device, const std::string& forced) {
-  const auto fits = [&](const ops::Candidate& candidate) {
-    return can_run(candidate.tier, device) && (!candidate.fits || candidate.fits(view, device));
-  };
-  for (const ops::Candidate& candidate : node.def->candidates) {
-    if (candidate.name == forced && fits(candidate)) return candidate;
-  }
-  for (const ops::Candidate& candidate : node.def->candidates) {
-    if (is_tuned_for(candidate.tier, device) && fits(candidate)) return candidate;
+const ops::KernelFamily& best_family(const Node& node, const ops::NodeView& view,
+                                     const ocl::DeviceInfo& device, const std::string& preferred) {
+  const auto other = device.can.simt ? ops::Processor::Cpu : ops::Processor::Gpu;
+  for (const bool by_name : {true, false}) {
+    for (const ops::KernelFamily& family : node.def->kernels) {
+      if ((by_name ? family.name == preferred : family.tuned_for != other) && device.has(family.needs) &&
+          (!family.fits || family.fits(view, device)))
+        return family;
+    }
   }
   fail(ErrorKind::Device, "found no kernel for {}, expected a general one", device.name);
 }
 
-/// For each value, whether a run needs more of it than its shape.
-std::vector<bool> values_read(const Graph& graph) {
-  std::vector<bool> is_read(graph.values().size());
-  for (const Node& node : std::views::reverse(graph.nodes())) {
-    const auto is_needed = [&](ValueId id) { return is_read[id] || graph.is_returned(id); };
-    if (std::ranges::none_of(node.outputs, is_needed) && !node.def->ends_segment) continue;
-    is_read[node.outputs[0]] = true;
-    if (node.def->reads_shapes_only) continue;
-    for (const ValueId id : node.reads()) is_read[id] = true;
-  }
-  return is_read;
-}
-
 }  // namespace
 
-void choose_kernels(Graph& graph, const ocl::DeviceInfo& device, const std::string& forced) {
-  const std::vector<bool> is_read = values_read(graph);
+void choose_kernels(Graph& graph, const ocl::DeviceInfo& device, const std::string& preferred) {
+  const std::vector<const Node*> live =
+      live_nodes(graph, [](const Node& node) { return !node.def->reads_shapes_only; });
+  const std::unordered_set<const Node*> is_read{live.begin(), live.end()};
   for (Node& node : graph.nodes()) {
-    if (graph.origin(node.outputs[0]) != Origin::Device || node.def->ends_segment ||
-        !is_read[node.outputs[0]])
+    if (graph.origin(node.outputs[0]) != Origin::Device || node.def->ends_segment || !is_read.contains(&node))
       continue;
     with_node_context(node, [&] {
       const ops::NodeView view = graph.view(node);
@@ -62,30 +39,32 @@ void choose_kernels(Graph& graph, const ocl::DeviceInfo& device, const std::stri
         output.narrowed = input.narrowed;
         return;
       }
-      node.candidate = &best_candidate(node, view, device, forced);
-      if (node.candidate->wishes) node.wishes = node.candidate->wishes(view);
+      node.family = &best_family(node, view, device, preferred);
+      if (node.family->layouts) node.layouts = node.family->layouts(view);
     });
   }
 }
 
-void inline_producers(Graph& graph) {
-  std::unordered_map<const Node*, Node*> takers;
-  for (Node& node : std::views::reverse(graph.nodes())) {
-    Node& taker = *takers.try_emplace(&node, &node).first->second;
-    if (&taker != &node) {
-      node.candidate = nullptr;
-      node.is_inlined = true;
-    }
-    const Node* producer = taker.candidate != nullptr && taker.candidate->takes_producer
-                               ? sole_producer(graph, node.inputs[0])
-                               : nullptr;
-    if (producer != nullptr && producer->candidate != nullptr && producer->segment == node.segment &&
-        taker.candidate->takes_producer(graph.view(taker), graph.view(*producer))) {
-      node.inlined = producer;
-      takers[producer] = &taker;
-      taker.fused.push_back(producer->name);
-    }
+}  // namespace clarinet::runtime
+
+namespace clarinet::rules {
+
+Edit fuse_prologue(Rewriter& out, const Use& root) {
+  Node taker = *root.node();
+  if (taker.family == nullptr || !taker.family->takes_producer) return {};
+  const std::vector<const Node*> stages = taker.stages();
+  const Node* producer = sole_producer(out.graph, stages[0]->inputs[0]);
+  if (producer == nullptr || producer->family == nullptr || producer->segment != taker.segment ||
+      !taker.family->takes_producer(out.graph.view(taker), out.graph.view(*producer)))
+    return {};
+  auto fused = std::make_shared<Node>(*producer);
+  for (const Node* stage : stages) {
+    Node later = *stage;
+    later.prologue = fused;
+    fused = std::make_shared<Node>(later);
   }
+  fused->fused.push_back(producer->name);
+  return out.add_all(*fused)[0];
 }
 
-}  // namespace clarinet::runtime
+}  // namespace clarinet::rules

@@ -14,7 +14,7 @@ using ops::Layout;
 /// In the units of one kernel that reads a layout which it does not prefer.
 constexpr int reorder_cost = 1000;
 
-bool satisfies(const Layout& layout, const ops::Need& need) {
+bool satisfies(const Layout& layout, const ops::InputLayout& need) {
   return layout.has_rows_along(need.inner_axis, need.alignment);
 }
 
@@ -49,7 +49,7 @@ int cost_of(const Graph& graph, ValueId root, const Layout& root_layout) {
   const int impossible_views = for_each_view(graph, root, root_layout, [&](ValueId id, const Layout& layout) {
     for (const Node* reader : graph.readers(id)) {
       if (reader->def->ends_segment && !is_returnable(layout, Format::Bfyx)) cost += reorder_cost;
-      for (const ops::Need& need : reader->wishes.inputs) {
+      for (const ops::InputLayout& need : reader->layouts.inputs) {
         if (reader->inputs[need.input] == id && !satisfies(layout, need))
           cost += need.required ? reorder_cost : 1;
       }
@@ -74,8 +74,8 @@ Arrangement like(const Layout& layout) {
 
 /// A kernel with no preference follows its largest input, so that a layout carries on through the graph.
 Arrangement preferred(const Graph& graph, const Node& node, const ops::Value& output) {
-  if (node.wishes.output && node.wishes.output->order.size() == output.shape.size())
-    return *node.wishes.output;
+  if (node.layouts.output && node.layouts.output->order.size() == output.shape.size())
+    return *node.layouts.output;
   const ops::Value* followed = nullptr;
   for (const ValueId id : node.reads()) {
     const ops::Value& input = graph.value(id);
@@ -94,7 +94,7 @@ Arrangement cheapest(const Graph& graph, ValueId id, const Arrangement& first_ch
   if (lowest == 0) return best;
   int alignment = 1;
   for (const Node& node : graph.nodes()) {
-    for (const ops::Need& need : node.wishes.inputs) alignment = std::max(alignment, need.alignment);
+    for (const ops::InputLayout& need : node.layouts.inputs) alignment = std::max(alignment, need.alignment);
   }
   std::vector<std::vector<int>> orders{first_choice.order, axis_order(Format::Bfyx, shape.size())};
   for (int axis = 0; axis < std::ssize(shape); ++axis)
@@ -122,7 +122,7 @@ class Assigner {
     for (const Input& input : graph_.inputs()) arrange(input.value, graph_.value(input.value).arrangement);
     for (auto position = graph_.nodes().begin(); position != graph_.nodes().end(); ++position) {
       if (position->is_view) assign_view(position);
-      if (position->candidate != nullptr) assign_kernel(position);
+      if (position->family != nullptr) assign_kernel(position);
       if (position->def->ends_segment) make_inputs_plain(position);
     }
     for (std::size_t i = 0; i < graph_.outputs().size(); ++i) {
@@ -151,7 +151,7 @@ class Assigner {
   }
 
   void assign_kernel(Graph::Position node) {
-    for (const ops::Need& need : node->wishes.inputs) {
+    for (const ops::InputLayout& need : node->layouts.inputs) {
       const ops::DeviceTensor& input = graph_.value(node->inputs[need.input]).device;
       const DType dtype = need.dtype.value_or(input.dtype);
       if (!need.required || (dtype == input.dtype && satisfies(input.layout, need))) continue;
@@ -197,10 +197,9 @@ class Assigner {
     const ValueId copy = graph_.add_value(graph_.value(source).name + ":reorder");
     // It is part of its reader's work, so an overflow names the node that --keep-f32 must be given.
     const std::string name = before == graph_.nodes().end() ? graph_.value(copy).name : before->name;
-    const auto node =
-        graph_.insert(before, make_node(name, Builder::to_union(schema::ReorderDef{}), {source}, {copy}));
+    const auto node = graph_.insert(before, make_node(name, schema::ReorderDef{}, {source}, {copy}));
     graph_.move_to_device(*node);
-    node->candidate = &node->def->candidates.back();
+    node->family = &node->def->kernels.back();
     ops::Value& value = graph_.values()[copy];
     value.device = {
         {ops::MemoryId::Kind::Value, copy}, dtype, {}, dtype == DType::F16 && value.dtype == DType::F32};
@@ -261,14 +260,14 @@ void assign_layouts(Graph& graph) { Assigner{graph}.run(); }
 void concatenate_in_place(Graph& graph) {
   // Backwards, so that a concatenation has its own place before its inputs are given theirs.
   for (const Node& node : std::views::reverse(graph.nodes())) {
-    if (node.candidate == nullptr || node.def->place_input == nullptr) continue;
+    if (node.family == nullptr || node.def->place_input == nullptr) continue;
     const ops::Value& whole = graph.value(node.outputs[0]);
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       const ValueId viewed = node.inputs[i];
       const ValueId id = behind_views(graph, viewed);
       ops::Value& part = graph.values()[id];
       const Node* producer = graph.producer(id);
-      if (producer == nullptr || producer->candidate == nullptr || producer->segment != node.segment ||
+      if (producer == nullptr || producer->family == nullptr || producer->segment != node.segment ||
           part.written_within != no_value || part.device.dtype != whole.device.dtype ||
           std::ranges::count(node.inputs, viewed) > 1) {
         continue;
@@ -290,7 +289,7 @@ void resolve_layouts(const Graph& graph, const Node& node, Values& values) {
   for (const ValueId id : node.outputs) {
     if (!node.is_view) {
       values[id].device.layout =
-          node.candidate != nullptr ? own_layout(graph, values, id) : Layout::row_major(values[id].shape);
+          node.family != nullptr ? own_layout(graph, values, id) : Layout::row_major(values[id].shape);
       continue;
     }
     std::optional<Layout> view = node.def->view({node, values}, values[node.inputs[0]].device.layout);

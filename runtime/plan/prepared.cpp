@@ -5,6 +5,7 @@
 #include "ops/core/program.hpp"
 #include "runtime/graph/inference.hpp"
 #include "runtime/passes/passes.hpp"
+#include "runtime/passes/rules.hpp"
 
 namespace clarinet::runtime {
 namespace {
@@ -14,17 +15,21 @@ using ops::MemoryId;
 
 class Preparer final : public ops::Setup, ops::Recorder {
  public:
-  Preparer(Prepared& prepared, const ocl::DeviceInfo& device, std::optional<int> forced_variant)
-      : prepared_{prepared}, device_{device}, forced_variant_{forced_variant} {}
+  Preparer(Prepared& prepared, const ocl::DeviceInfo& device, const Settings& settings)
+      : prepared_{prepared}, device_{device}, settings_{settings}, unmet_{settings.forced_variants} {}
+
+  void check_forced() const {
+    for (const auto& [node, variant] : unmet_)
+      fail(ErrorKind::Model, "the variant '{}' is forced on '{}', expected a node that has variants", variant,
+           node);
+  }
 
   void set_up(const Node& node) {
     const Graph& graph = prepared_.graph;
     read_at_load_.clear();
     prepared_.nodes.push_back({&node});
-    prepared_.nodes.back().kernel = node.candidate->prepare(graph.view(node), *this);
+    prepared_.nodes.back().kernel = node.family->prepare(graph.view(node), *this);
     std::vector<ValueId> read_in_runs = node.reads();
-    for (const ops::Node* each = &node; each->inlined != nullptr; each = each->inlined)
-      std::ranges::copy(graph.producer(each->inputs[0])->reads(), std::back_inserter(read_in_runs));
     const auto drop_one = [&](ValueId id) { read_in_runs.erase(std::ranges::find(read_in_runs, id)); };
     for (const ValueId id : read_at_load_) drop_one(id);
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
@@ -38,7 +43,14 @@ class Preparer final : public ops::Setup, ops::Recorder {
   }
 
   const ocl::DeviceInfo& device() const override { return device_; }
-  std::optional<int> forced_variant() const override { return forced_variant_; }
+  std::string forced_variant() const override {
+    const auto found = settings_.forced_variants.find(prepared_.nodes.back().node->name);
+    return found == settings_.forced_variants.end() ? "" : found->second;
+  }
+  void offer(const std::function<ops::Offer()>& make) override {
+    unmet_.erase(prepared_.nodes.back().node->name);
+    if (settings_.keeps_offers) prepared_.nodes.back().offers.push_back(make());
+  }
   Recorder& at_load() override { return *this; }
 
   int add_program(ocl::ProgramSpec spec) override {
@@ -76,7 +88,8 @@ class Preparer final : public ops::Setup, ops::Recorder {
 
   Prepared& prepared_;
   const ocl::DeviceInfo& device_;
-  std::optional<int> forced_variant_;
+  const Settings& settings_;
+  std::map<std::string, std::string> unmet_;
   std::map<ocl::ProgramSpec, int> program_indices_;
   std::set<ValueId> read_at_load_;
 };
@@ -98,7 +111,7 @@ void find_exports(Prepared& prepared, bool is_body, bool keeps_all) {
     for (const ValueId id : {output.value, output.count}) hand_on(id, has_boundary || is_body);
   }
   for (const Node& node : graph.nodes()) {
-    if (keeps_all && (node.candidate != nullptr || !node.bodies.empty())) {
+    if (keeps_all && (node.family != nullptr || !node.bodies.empty())) {
       for (const ValueId id : node.outputs) hand_on(id, true);
     }
     std::vector<ValueId> reads = node.reads();
@@ -126,37 +139,39 @@ std::size_t bytes_for(const DeviceTensor& tensor) {
 }
 
 Prepared prepare(Graph graph, ocl::DeviceInfo device, const Settings& settings, bool is_body) {
-  if (settings.options.portable) device.nvidia_sm = 0;
-  if (!settings.options.hopper) device.nvidia_sm = std::min(device.nvidia_sm, 80);
+  if (settings.options.portable) device.can = device.can.portable();
+  device.can.wgmma &= settings.options.hopper;
   if (settings.adjust_device) settings.adjust_device(device);
-  // A forced candidate is to meet the operator as it is.
-  simplify(graph, settings.optimise, device.is_gpu && settings.forced_candidate.empty());
+  // A preferred family is to meet the operator as it is.
+  simplify(graph, settings.optimise, device.can.simt && settings.preferred_family.empty());
   assign_storage_types(graph, settings.options);
-  choose_kernels(graph, device, settings.forced_candidate);
+  choose_kernels(graph, device, settings.preferred_family);
   assign_layouts(graph);
   assign_segments(graph);
   if (settings.optimise) {
     concatenate_in_place(graph);
     mark_live_rows(graph);
-    inline_producers(graph);
+    rules::Rewriter{graph}.run({rules::fuse_prologue}, rules::Sweep::Backward);
   }
 
   Prepared prepared{.graph = std::move(graph), .guard_bytes = settings.guard_bytes};
   for (ValueId id = 0; id < std::ssize(prepared.graph.values()); ++id)
     prepared.roots.push_back(root_of(prepared.graph, id));
-  Preparer preparer{prepared, device, settings.forced_variant};
+  Preparer preparer{prepared, device, settings};
   prepared.segments.resize(1);
   for (const Node& node : prepared.graph.nodes()) {
     const auto running = static_cast<int>(prepared.nodes.size());
     if (node.segment == std::ssize(prepared.segments))
       prepared.segments.push_back({.first_running = running, .end_running = running});
     Prepared::Segment& segment = prepared.segments.back();
-    (node.def->ends_segment ? segment.boundary : segment.nodes).push_back(&node);
-    if (node.candidate != nullptr) with_node_context(node, [&] { preparer.set_up(node); });
+    std::ranges::copy(node.stages(),
+                      std::back_inserter(node.def->ends_segment ? segment.boundary : segment.nodes));
+    if (node.family != nullptr) with_node_context(node, [&] { preparer.set_up(node); });
     segment.end_running = static_cast<int>(prepared.nodes.size());
   }
+  preparer.check_forced();
   // Where plans are made in mid-run, asking for addresses would cost more than it saves.
-  if (device.nvidia_sm > 0 && !is_body && prepared.segments.size() == 1 && !prepared.nodes.empty())
+  if (device.can.keep_addresses && !is_body && prepared.segments.size() == 1 && !prepared.nodes.empty())
     prepared.find_address = ops::Program{kernels::find_address, 1}.add_to(preparer).index;
   find_exports(prepared, is_body, settings.keeps_all_values);
   return prepared;

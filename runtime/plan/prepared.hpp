@@ -9,8 +9,11 @@ namespace clarinet::runtime {
 struct Settings {
   CompileOptions options;
   bool optimise = true;
-  std::string forced_candidate;
-  std::optional<int> forced_variant;
+  /// Taken wherever it fits.
+  std::string preferred_family;
+  /// By node. One that does not fit is an error.
+  std::map<std::string, std::string> forced_variants;
+  bool keeps_offers = false;
   /// Unused bytes after every block of a plan, in which an overrun shows.
   std::size_t guard_bytes = 0;
   /// Changes what kernels are told about the device.
@@ -30,6 +33,7 @@ struct Prepared {
   struct RunningNode {
     const Node* node = nullptr;
     ops::Kernel kernel;
+    std::vector<ops::Offer> offers;
   };
   struct Program {
     ocl::ProgramSpec spec;
@@ -72,7 +76,7 @@ struct Prepared {
   std::size_t guard_bytes = 0;
 };
 
-/// Runs the passes, then lets each node's candidate set itself up.
+/// Runs the passes, then lets each node's kernel set itself up.
 Prepared prepare(Graph graph, ocl::DeviceInfo device, const Settings& settings, bool is_body = false);
 
 /// The bytes that a tensor needs, padding included.

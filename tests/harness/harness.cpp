@@ -5,26 +5,12 @@
 #include <random>
 
 #include "runtime/exec/executor.hpp"
+#include "runtime/format/contents.hpp"
 #include "runtime/graph/host_run.hpp"
-#include "runtime/model/contents.hpp"
 #include "tests/harness/footprints.hpp"
 
 namespace clarinet::tests {
 namespace {
-
-double deviation_of(const std::vector<double>& numbers) {
-  double count = 0;
-  double sum = 0;
-  double squares = 0;
-  for (const double number : numbers) {
-    if (!std::isfinite(number)) continue;
-    count += 1;
-    sum += number;
-    squares += number * number;
-  }
-  if (count < 2) return std::abs(sum);
-  return std::sqrt(std::max(0.0, squares / count - sum * sum / count / count));
-}
 
 void check_one_run(runtime::Executor& executor, const runtime::Compiled& compiled, const Model& model,
                    const TensorMap& inputs, const Trial& trial) {
@@ -59,8 +45,8 @@ const Device& device() {
   return *chosen;
 }
 
-bool has_hopper() { return device().internal()->info().nvidia_sm == 90; }
-bool has_mma() { return device().internal()->info().nvidia_sm >= 80; }
+bool has_hopper() { return device().internal()->info().can.wgmma; }
+bool has_mma() { return device().internal()->info().can.mma_sync; }
 
 void report_skip(const std::string& reason) { fmt::print("SKIPPED: {}\n", reason); }
 
@@ -97,7 +83,7 @@ void check_close(const Tensor& actual, const Tensor& expected, double tolerance)
   REQUIRE(to_string(actual.dtype()) == to_string(expected.dtype()));
   REQUIRE(to_string(actual.shape()) == to_string(expected.shape()));
   const std::vector<double> wanted = numbers_of(expected);
-  const double deviation = deviation_of(wanted);
+  const double deviation = runtime::deviation_of(expected);
   if (expected.size() > 8 && is_float(expected.dtype()))
     CHECK_MESSAGE(deviation > 0, "a constant output proves nothing");
   const double rounding = expected.dtype() == DType::F16 ? 2e-3 : 1e-6;
@@ -136,12 +122,30 @@ void check_mentions(const std::string& text, std::initializer_list<std::string> 
 }
 
 TensorMap reference_outputs(const Model& model, const TensorMap& inputs) {
-  return runtime::run_on_host(runtime::read_graph(model.internal().bytes), inputs);
+  return runtime::run_on_host(model.internal().graph, inputs);
 }
 
 runtime::Prepared prepared(const Model& model, const runtime::Settings& settings,
                            const ocl::DeviceInfo& info) {
-  return runtime::prepare(runtime::read_graph(model.internal().bytes), info, settings);
+  return runtime::prepare(model.internal().graph, info, settings);
+}
+
+std::vector<std::string> variants_for(const Model& model, const std::string& node,
+                                      runtime::Settings settings) {
+  settings.keeps_offers = true;
+  std::vector<std::string> names;
+  for (const auto all = prepared(model, settings, device().internal()->info());
+       const auto& running : all.nodes) {
+    for (const ops::Offer& offer : running.offers) {
+      const auto misfits = [&](const ops::Offer& other) {
+        return other.variant == offer.variant && !other.fits;
+      };
+      if (running.node->name == node && std::ranges::none_of(running.offers, misfits) &&
+          std::ranges::count(names, offer.variant) == 0)
+        names.push_back(offer.variant);
+    }
+  }
+  return names;
 }
 
 runtime::Plan plan_for(const runtime::Prepared& prepared, const std::vector<Shape>& input_shapes) {

@@ -42,6 +42,9 @@ TensorMap reference_outputs(const Model& model, const TensorMap& inputs);
 /// The graph after all passes, with no device. The default is a CPU.
 runtime::Prepared prepared(const Model& model, const runtime::Settings& settings = {},
                            const ocl::DeviceInfo& info = {});
+/// Those that fit a node on the tests' device.
+std::vector<std::string> variants_for(const Model& model, const std::string& node,
+                                      runtime::Settings settings);
 runtime::Plan plan_for(const runtime::Prepared& prepared, const std::vector<Shape>& input_shapes);
 /// The operators of the nodes that launch kernels, in order.
 std::vector<std::string> kernel_ops(const runtime::Prepared& prepared);

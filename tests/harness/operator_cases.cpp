@@ -81,36 +81,60 @@ struct Fixture {
   }
 };
 
-void check_one(const std::string& candidate, int variant, const Case& node, DType dtype,
-               const Storage& storage) {
-  INFO(fmt::format("{}: variant {}, {}, {}{} to {}", node.why, variant, to_string(dtype),
-                   storage.cropped ? "cropped " : "", to_string(storage.input), to_string(storage.output)));
+struct Choice {
+  std::string family;
+  /// Of the variants' names.
+  std::string prefix;
+
+  explicit Choice(const std::string& kernel)
+      : family{kernel.substr(0, kernel.find('/'))},
+        prefix{kernel.substr(std::min(family.size() + 1, kernel.size()))} {}
+
+  std::vector<std::string> variants(const Model& model) const {
+    std::vector<std::string> names = variants_for(model, "tested", {.preferred_family = family});
+    std::erase_if(names, [&](const std::string& name) { return !name.starts_with(prefix); });
+    REQUIRE((prefix.empty() || !names.empty()));
+    return names;
+  }
+};
+
+/// Takes the variants that fit in rotation. Gives how many there are.
+std::size_t check_one(const Choice& choice, std::size_t variant, const Case& node, DType dtype,
+                      const Storage& storage) {
   const Fixture fixture{node, dtype, storage};
-  const Trial trial{.settings = {.forced_candidate = candidate, .forced_variant = variant},
-                    .tolerance = dtype == DType::F16 ? 4e-3 : 1e-4};
+  const Model model = fixture.builder.build();
+  const std::vector<std::string> variants = choice.variants(model);
+  Trial trial{.settings = {.preferred_family = choice.family},
+              .tolerance = dtype == DType::F16 ? 4e-3 : 1e-4};
+  const std::string name =
+      variants.empty() ? "" : trial.settings.forced_variants["tested"] = variants[variant % variants.size()];
+  INFO(fmt::format("{}: {} {}, {}{} to {}", node.why, name, to_string(dtype),
+                   storage.cropped ? "cropped " : "", to_string(storage.input), to_string(storage.output)));
   const std::vector<NodeDescription> nodes =
-      check_against_reference(fixture.builder.build(), {fixture.inputs}, trial).describe();
-  const auto tested = std::ranges::find(nodes, "tested", &NodeDescription::name);
-  REQUIRE(tested != nodes.end());
-  CHECK(tested->kernel == candidate);
+      check_against_reference(model, {fixture.inputs}, trial).describe();
+  // Any reorder before it has its name too.
+  const auto tested = std::ranges::find(nodes.rbegin(), nodes.rend(), "tested", &NodeDescription::name);
+  REQUIRE(tested != nodes.rend());
+  CHECK(tested->kernel == choice.family);
+  return variants.size();
 }
 
 }  // namespace
 
-void check_candidate(const std::string& candidate, const std::vector<DType>& types,
-                     const std::vector<Case>& cases) {
-  const std::vector<ops::Candidate>& ranked = ops::definition_of(cases.at(0).op.type).candidates;
-  const auto found = std::ranges::find(ranked, candidate, &ops::Candidate::name);
-  const int variants = found == ranked.end() ? 1 : found->variants;
+void check_kernel(const std::string& kernel, const std::vector<DType>& types,
+                  const std::vector<Case>& cases) {
+  const Choice choice{kernel};
   for (const DType dtype : types) {
-    for (const Storage& storage : storages) check_one(candidate, 0, cases[0], dtype, storage);
-    for (int variant = 1; variant < variants; ++variant)
-      check_one(candidate, variant, cases[0], dtype, storages[0]);
+    const std::size_t variants = check_one(choice, 0, cases[0], dtype, storages[0]);
+    for (const Storage& storage : std::span{storages}.subspan(1))
+      check_one(choice, 0, cases[0], dtype, storage);
+    for (std::size_t variant = 1; variant < variants; ++variant)
+      check_one(choice, variant, cases[0], dtype, storages[0]);
   }
   for (std::size_t i = 1; i < cases.size(); ++i) {
-    // Channels-last is what tuned kernels run on, so every case has it.
-    check_one(candidate, static_cast<int>(2 * i % variants), cases[i], types[i % types.size()], storages[0]);
-    check_one(candidate, static_cast<int>((2 * i + 1) % variants), cases[i], types[(i + 1) % types.size()],
+    // NHWC is what tuned kernels run on, so every case has it.
+    check_one(choice, 2 * i, cases[i], types[i % types.size()], storages[0]);
+    check_one(choice, 2 * i + 1, cases[i], types[(i + 1) % types.size()],
               storages[1 + i % (storages.size() - 1)]);
   }
 }

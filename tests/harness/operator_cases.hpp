@@ -46,12 +46,12 @@ inline const std::vector<DType> number_types{DType::F32, DType::F16, DType::I64,
 inline const std::vector<DType> all_types{DType::F32, DType::F16, DType::I64, DType::I32,
                                           DType::I8,  DType::U8,  DType::Bool};
 
-/// Checks one candidate against the reference, and fails if it never ran. Each variant runs the first case in
+/// Checks a kernel family against the reference, and fails if it never ran. "family/prefix" takes some of its
+/// variants. Each variant runs the first case in
 /// every type, and variant 0 runs it in every layout too: the four formats, and a crop with an offset and
 /// wider pitches. The other cases take types, layouts and variants in turn, since each combination costs a
 /// build.
-void check_candidate(const std::string& candidate, const std::vector<DType>& types,
-                     const std::vector<Case>& cases);
+void check_kernel(const std::string& kernel, const std::vector<DType>& types, const std::vector<Case>& cases);
 
 /// The reference's result for a node whose operands are all given.
 std::vector<double> reference_of(const Case& node);

@@ -36,21 +36,21 @@ TEST_CASE("attention weighs the values by the softmax of the scores") {
   const Operand keys{Tensor::of<float>({2, 1}, {0, std::log(3.0F)})};
   const Operand values{Tensor::of<float>({2, 1}, {4, 8})};
   CHECK(reference_of({"", AttentionDef{.scale = 0.5F}, {query, keys, values}}).at(0) == doctest::Approx(7));
-  check_candidate("general", float_types, cases());
+  check_kernel("general", float_types, cases());
 }
 
 TEST_CASE("attention at odd depths") {
-  check_candidate("general", float_types,
-                  {{"odd depths", AttentionDef{}, {fed({3, 5}), fed({11, 5}, 1), fed({11, 3}, 2)}},
-                   {"with a bias",
-                    AttentionDef{},
-                    {fed({2, 1, 3, 5}), fed({2, 1, 7, 5}, 1), fed({2, 1, 7, 3}, 2), fed({3, 7}, 3)},
-                    true}});
+  check_kernel("general", float_types,
+               {{"odd depths", AttentionDef{}, {fed({3, 5}), fed({11, 5}, 1), fed({11, 3}, 2)}},
+                {"with a bias",
+                 AttentionDef{},
+                 {fed({2, 1, 3, 5}), fed({2, 1, 7, 5}, 1), fed({2, 1, 7, 3}, 2), fed({3, 7}, 3)},
+                 true}});
 }
 
 TEST_CASE("attention on tensor cores matches the reference") {
   if (!has_mma()) return report_skip("the device is no NVIDIA GPU from sm_80");
-  check_candidate("mma", {DType::F16}, cases());
+  check_kernel("tensor_cores", {DType::F16}, cases());
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ TEST_CASE("anchors have torchvision's corners and strides") {
 
 TEST_CASE("anchors match the reference") {
   const Tensor numbers = Tensor::of<std::int32_t>({2, 2, 2}, {0, 5, 44, -1, 17, 2, 3, 11});
-  check_candidate(
+  check_kernel(
       "anchors", {DType::F32},
       {{"chosen", two_levels, {fed({2, 3, 24, 40}), as_given(numbers), fed({2, 3, 3, 5}), fed({2, 3, 2, 3})}},
        {"all", two_levels, {fed({2, 3, 24, 40}), left_out(), fed({2, 3, 3, 5}), fed({2, 3, 2, 3})}}});
@@ -63,15 +63,15 @@ TEST_CASE("boxes decode as the reference does") {
   CHECK(reference_of(
             {"", DecodeBoxesDef{.distances = true}, {box, {Tensor::of<float>({4}, {0.5F, 1, 2, 0})}}}) ==
         Numbers{10, 0, 60, 40});
-  check_candidate("decode_boxes", float_types,
-                  {{"shared by the batch",
-                    DecodeBoxesDef{},
-                    {{seeded_boxes({7, 3}, 100)}, fed({2, 7, 3, 4}), integers({80, 90})}},
-                   {"distances", DecodeBoxesDef{.distances = true}, {{seeded_boxes({9}, 100)}, fed({9, 4})}},
-                   {"by class, unclipped",
-                    DecodeBoxesDef{.weights = {10, 10, 5, 5}},
-                    {{seeded_boxes({9, 1}, 100)}, fed({9, 5, 4})},
-                    true}});
+  check_kernel("decode_boxes", float_types,
+               {{"shared by the batch",
+                 DecodeBoxesDef{},
+                 {{seeded_boxes({7, 3}, 100)}, fed({2, 7, 3, 4}), integers({80, 90})}},
+                {"distances", DecodeBoxesDef{.distances = true}, {{seeded_boxes({9}, 100)}, fed({9, 4})}},
+                {"by class, unclipped",
+                 DecodeBoxesDef{.weights = {10, 10, 5, 5}},
+                 {{seeded_boxes({9, 1}, 100)}, fed({9, 5, 4})},
+                 true}});
 }
 
 TEST_CASE("a keypoint is the peak of its map, stretched over the box") {
@@ -80,21 +80,21 @@ TEST_CASE("a keypoint is the peak of its map, stretched over the box") {
         Numbers{12.5, 21.5, 1, 7});
   const Operand boxes =
       as_given(Tensor::of<float>({4, 4}, {1, 2, 40.5F, 77.25F, 9, 9, 9.25F, 12, 0, 5, 300, 8, 0, 0, 1e6, 9}));
-  for (const char* candidate : {"teams", "serial"})
-    check_candidate(candidate, {DType::F32},
-                    {{"stretched, shrunk and too wide", KeypointsDef{}, {fed({4, 3, 9, 14}), boxes}}});
+  for (const char* family : {"cooperative", "serial"})
+    check_kernel(family, {DType::F32},
+                 {{"stretched, shrunk and too wide", KeypointsDef{}, {fed({4, 3, 9, 14}), boxes}}});
 }
 
 TEST_CASE("each box gets its class's mask") {
   const Operand labels = as_given(Tensor::of<std::int64_t>({3}, {4, 0, 2}));
-  check_candidate("select_masks", float_types,
-                  {{"ragged", SelectMasksDef{}, {fed({3, 5, 6, 7}), labels}, true}});
-  for (const char* candidate : {"teams", "serial"}) {
-    check_candidate(candidate, {DType::F16},
-                    {{"of a convolution",
-                      ProjectMasksDef{},
-                      {fed({3, 75, 6, 7}), labels, weights({5, 75, 1, 1}), weights({5})},
-                      true}});
+  check_kernel("select_masks", float_types,
+               {{"ragged", SelectMasksDef{}, {fed({3, 5, 6, 7}), labels}, true}});
+  for (const char* family : {"cooperative", "serial"}) {
+    check_kernel(family, {DType::F16},
+                 {{"of a convolution",
+                   ProjectMasksDef{},
+                   {fed({3, 75, 6, 7}), labels, weights({5, 75, 1, 1}), weights({5})},
+                   true}});
   }
   Builder b;
   b.output("y", b.add(SelectMasksDef{},
@@ -112,7 +112,7 @@ TEST_CASE("masks paste as the reference does") {
   CHECK(pasted == Numbers{0, 0, 1, 1, 0, 0});
   const Tensor awkward = Tensor::of<float>(
       {5, 4}, {9, 9, 2, 2, NAN, 0, 9, 9, -1e30F, -1e30F, 1e30F, 1e30F, 5, 5, 5, 5, 0, 0, INFINITY, 9});
-  check_candidate(
+  check_kernel(
       "paste_masks", float_types,
       {{"over the edges",
         PasteMasksDef{},

@@ -84,17 +84,26 @@ std::vector<Case> with(std::vector<Case> cases, const std::vector<Case>& more) {
 
 void check_on_hopper(const std::vector<Case>& cases) {
   if (!has_hopper()) return report_skip("the device is no Hopper GPU");
-  check_candidate("hopper", {DType::F16}, cases);
+  check_kernel("tensor_cores/wgmma", {DType::F16}, cases);
 }
 
 void check_on_mma(const std::vector<Case>& cases) {
   if (!has_mma()) return report_skip("the device is no NVIDIA GPU from sm_80");
-  check_candidate("mma", {DType::F16}, cases);
+  check_kernel("tensor_cores/mma", {DType::F16}, cases);
 }
 
-int variants_of(const std::string& candidate) {
-  return std::ranges::find(ops::definition_of(Op::Conv).candidates, candidate, &ops::Candidate::name)
-      ->variants;
+/// Runs each variant that fits the node "tested", or the family's one kernel. Gives the last run's nodes.
+std::vector<NodeDescription> check_each_variant(const Model& model, const Tensor& x,
+                                                runtime::Settings settings) {
+  const std::vector<std::string> variants = variants_for(model, "tested", settings);
+  std::vector<NodeDescription> nodes;
+  for (std::size_t i = 0; i < std::max<std::size_t>(variants.size(), 1); ++i) {
+    if (!variants.empty()) settings.forced_variants["tested"] = variants[i];
+    INFO("variant ", i);
+    nodes =
+        check_against_reference(model, {{{"x", x}}}, {.settings = settings, .tolerance = 4e-3}).describe();
+  }
+  return nodes;
 }
 
 TEST_CASE("the dense references give values worked by hand") {
@@ -111,87 +120,93 @@ TEST_CASE("the dense references give values worked by hand") {
 
 TEST_CASE("convolution: hopper") { check_on_hopper(with(convolutions(), {ragged_groups()})); }
 TEST_CASE("convolution: mma") { check_on_mma(with(convolutions(), {ragged_groups()})); }
-TEST_CASE("convolution: tiled") { check_candidate("tiled", float_types, convolutions()); }
+TEST_CASE("convolution: tiled") { check_kernel("tiled", float_types, convolutions()); }
 TEST_CASE("convolution: blocked") {
-  check_candidate("blocked", float_types, with(convolutions(), {ragged_groups()}));
+  check_kernel("blocked", float_types, with(convolutions(), {ragged_groups()}));
 }
 TEST_CASE("convolution: direct") {
-  check_candidate("direct", float_types, with(convolutions(), {ragged_groups()}));
+  check_kernel("direct", float_types, with(convolutions(), {ragged_groups()}));
 }
 
 TEST_CASE("convolution: depthwise") {
-  check_candidate("depthwise", float_types,
-                  {{"ragged, batched",
-                    ConvDef{.pads = {1, 1, 1, 1}, .groups = 67},
-                    {fed({2, 67, 7, 9}), weights({67, 1, 3, 3}), weights({67})},
-                    true},
-                   {"strided",
-                    ConvDef{.strides = {2, 2}, .pads = {2, 1, 1, 2}, .groups = 32},
-                    {fed({2, 32, 11, 14}), weights({32, 1, 5, 5})}},
-                   {"dilated",
-                    ConvDef{.dilations = {2, 3}, .pads = {2, 3, 2, 3}, .groups = 6},
-                    {fed({1, 6, 8, 8}), weights({6, 1, 3, 3})}},
-                   {"transposed",
-                    ConvTransposeDef{.strides = {2, 2}, .pads = {1, 1, 1, 1}, .groups = 8},
-                    {fed({1, 8, 5, 3}), weights({8, 1, 4, 4})}}});
+  check_kernel("depthwise", float_types,
+               {{"ragged, batched",
+                 ConvDef{.pads = {1, 1, 1, 1}, .groups = 67},
+                 {fed({2, 67, 7, 9}), weights({67, 1, 3, 3}), weights({67})},
+                 true},
+                {"strided",
+                 ConvDef{.strides = {2, 2}, .pads = {2, 1, 1, 2}, .groups = 32},
+                 {fed({2, 32, 11, 14}), weights({32, 1, 5, 5})}},
+                {"dilated",
+                 ConvDef{.dilations = {2, 3}, .pads = {2, 3, 2, 3}, .groups = 6},
+                 {fed({1, 6, 8, 8}), weights({6, 1, 3, 3})}},
+                {"transposed",
+                 ConvTransposeDef{.strides = {2, 2}, .pads = {1, 1, 1, 1}, .groups = 8},
+                 {fed({1, 8, 5, 3}), weights({8, 1, 4, 4})}}});
 }
 
 TEST_CASE("transposed convolution: hopper") { check_on_hopper(transposed_convolutions()); }
 TEST_CASE("transposed convolution: mma") { check_on_mma(transposed_convolutions()); }
-TEST_CASE("transposed convolution: tiled") {
-  check_candidate("tiled", float_types, transposed_convolutions());
-}
+TEST_CASE("transposed convolution: tiled") { check_kernel("tiled", float_types, transposed_convolutions()); }
 TEST_CASE("transposed convolution: blocked") {
-  check_candidate("blocked", float_types, transposed_convolutions());
+  check_kernel("blocked", float_types, transposed_convolutions());
 }
 TEST_CASE("transposed convolution: direct") {
-  check_candidate("direct", float_types, transposed_convolutions());
+  check_kernel("direct", float_types, transposed_convolutions());
 }
 
 TEST_CASE("matrix product: hopper") { check_on_hopper(products()); }
 TEST_CASE("matrix product: mma") { check_on_mma(products()); }
 TEST_CASE("matrix product: tiled") {
-  check_candidate("tiled", float_types, with(products(), {broadcast_left()}));
+  check_kernel("tiled", float_types, with(products(), {broadcast_left()}));
 }
 TEST_CASE("matrix product: blocked") {
-  check_candidate("blocked", float_types, with(products(), {broadcast_left()}));
+  check_kernel("blocked", float_types, with(products(), {broadcast_left()}));
 }
 TEST_CASE("matrix product: direct") {
-  check_candidate("direct", float_types, with(products(), {broadcast_left()}));
+  check_kernel("direct", float_types, with(products(), {broadcast_left()}));
 }
 
 TEST_CASE("matrix product: general") {
-  check_candidate("general", float_types,
-                  with(products(), {broadcast_left(),
-                                    {"rank 5", MatMulDef{}, {fed({2, 1, 3, 4, 5}), fed({2, 1, 5, 3}, 1)}},
-                                    {"a vector on the left", MatMulDef{}, {fed({7}), fed({2, 7, 5}, 1)}},
-                                    {"two vectors", MatMulDef{}, {fed({7}), fed({7}, 1)}}}));
+  check_kernel("general", float_types,
+               with(products(), {broadcast_left(),
+                                 {"rank 5", MatMulDef{}, {fed({2, 1, 3, 4, 5}), fed({2, 1, 5, 3}, 1)}},
+                                 {"a vector on the left", MatMulDef{}, {fed({7}), fed({2, 7, 5}, 1)}},
+                                 {"two vectors", MatMulDef{}, {fed({7}), fed({7}, 1)}}}));
 }
 
 TEST_CASE("convolution: hopper's work-groups walk over many tiles") {
   if (!has_hopper()) return report_skip("the device is no Hopper GPU");
   Builder builder;
   const Value x = builder.input("x", DType::F16, {"batch", 72, "height", "width"}, Format::Byxf);
-  builder.output(
-      "y",
-      builder.add(ConvDef{.pads = {1, 0, 1, 0}}, {x, builder.constant(seeded({264, 72, 3, 1}, DType::F16))}),
-      Format::Byxf);
-  const Model model = builder.build();
-  for (int variant = 0; variant < variants_of("hopper"); ++variant) {
-    INFO("variant ", variant);
-    const auto one_unit = [](ocl::DeviceInfo& info) { info.compute_units = 1; };
-    check_against_reference(
-        model, {{{"x", seeded({2, 72, 17, 23}, DType::F16)}}},
-        {.settings = {.forced_variant = variant, .adjust_device = one_unit}, .tolerance = 4e-3});
-  }
+  builder.output("y",
+                 builder.add(ConvDef{.pads = {1, 0, 1, 0}},
+                             {x, builder.constant(seeded({264, 72, 3, 1}, DType::F16))}, "tested"),
+                 Format::Byxf);
+  check_each_variant(builder.build(), seeded({2, 72, 17, 23}, DType::F16),
+                     {.adjust_device = [](ocl::DeviceInfo& info) { info.compute_units = 1; }});
+}
+
+TEST_CASE("forcing a variant that does not fit is an error") {
+  Builder b;
+  const Value x = b.input("x", DType::F16, {1, 64, 5, 5});
+  b.output("y", b.add(ConvDef{}, {x, b.constant(seeded({64, 64, 1, 1}, DType::F16))}, "tested"));
+  const ocl::DeviceInfo gpu{.can = {.simt = true, .mma_sync = true, .wgmma = true}, .max_group_size = 1024};
+  const auto refusal = [&](const std::string& node, const std::string& variant, const ocl::DeviceInfo& info) {
+    return error_of([&] { prepared(b.build(), {.forced_variants = {{node, variant}}}, info); });
+  };
+  CHECK(refusal("tested", "wgmma_128x64", gpu) == "");
+  check_mentions(refusal("tested", "wgmma_128x64_halo", gpu), {"'tested'", "'wgmma_128x64_halo'", "fits"});
+  check_mentions(refusal("other", "wgmma_128x64", gpu), {"'other'"});
+  check_mentions(refusal("tested", "wgmma_128x64", {}), {"'tested'", "has variants"});
 }
 
 TEST_CASE("convolution: a depthwise layer runs inside the pointwise one after it") {
-  for (int variant = 0; variant < (has_mma() ? variants_of("mma") : 5); ++variant) {
-    INFO("variant ", variant);
-    const int channels = variant % 3 == 0 ? 67 : 144;
-    const int stride = 1 + variant % 2;
-    const int taps = variant % 4 == 0 ? 5 : 3;
+  for (int number = 0; number < 5; ++number) {
+    INFO("layer ", number);
+    const int channels = number % 3 == 0 ? 67 : 144;
+    const int stride = 1 + number % 2;
+    const int taps = number % 4 == 0 ? 5 : 3;
     Builder b;
     const auto weights_of = [&](const Shape& shape) {
       return b.constant(seeded(shape, DType::F16, 1, 0.25));
@@ -202,14 +217,10 @@ TEST_CASE("convolution: a depthwise layer runs inside the pointwise one after it
     // Past the last channel, a vector's lanes divide 0 by 0.
     const Value divisors = b.add(Function::Exp, {weights_of({channels, 1, 1})});
     const Value divided = b.add(Function::Div, {b.add(Function::HardSwish, {inner}), divisors});
-    b.output("y", b.add(ConvDef{}, {divided, weights_of({72, channels, 1, 1}), weights_of({72})}),
+    b.output("y", b.add(ConvDef{}, {divided, weights_of({72, channels, 1, 1}), weights_of({72})}, "tested"),
              Format::Byxf);
-    const Trial trial{
-        .settings = {.forced_candidate = has_mma() ? "mma" : "blocked", .forced_variant = variant},
-        .tolerance = 4e-3};
-    const auto nodes =
-        check_against_reference(b.build(), {{{"x", seeded({2, channels, 9, 13}, DType::F16)}}}, trial)
-            .describe();
+    const auto nodes = check_each_variant(b.build(), seeded({2, channels, 9, 13}, DType::F16),
+                                          {.preferred_family = has_mma() ? "tensor_cores" : "blocked"});
     CHECK(std::ranges::find(nodes, "inner", &NodeDescription::name)->kernel == "fused");
   }
 }
@@ -226,29 +237,21 @@ TEST_CASE("convolution: on tensor cores, so does the narrow layer that expands i
                {"two steps", 56, 200, 1, true},
                {"ragged", 24, 67, 1, true},
                {"too wide", 72, 96, 1, false}};
-  // The last variants are those that take a depthwise layer.
-  for (int variant = variants_of("mma") - 3; variant < variants_of("mma"); ++variant) {
-    for (const auto& [why, channels, expanded, stride, is_fused] : cases) {
-      INFO(std::string{why}, ", variant ", variant);
-      Builder b;
-      const auto weights_of = [&](const Shape& shape) {
-        return b.constant(seeded(shape, DType::F16, 1, 0.25));
-      };
-      const Value x = b.input("x", DType::F16, {2, channels, 9, 13}, Format::Byxf);
-      Value y =
-          b.add(ConvDef{}, {x, weights_of({expanded, channels, 1, 1}), weights_of({expanded})}, "first");
-      // An operand with pixels of its own must not be read in the padding.
-      y = b.add(Function::Relu, {b.add(Function::Add, {y, weights_of({9, 13})})});
-      y = b.add(ConvDef{.strides = {stride, stride}, .pads = {1, 2, 1, 0}, .groups = expanded},
-                {y, weights_of({expanded, 1, 3, 3}), weights_of({expanded})});
-      b.output("y", b.add(ConvDef{}, {y, weights_of({40, expanded, 1, 1})}), Format::Byxf);
-      const auto nodes =
-          check_against_reference(
-              b.build(), {{{"x", seeded({2, channels, 9, 13}, DType::F16)}}},
-              {.settings = {.forced_candidate = "mma", .forced_variant = variant}, .tolerance = 4e-3})
-              .describe();
-      CHECK((std::ranges::find(nodes, "first", &NodeDescription::name)->kernel == "fused") == is_fused);
-    }
+  for (const auto& [why, channels, expanded, stride, is_fused] : cases) {
+    INFO(std::string{why});
+    Builder b;
+    const auto weights_of = [&](const Shape& shape) {
+      return b.constant(seeded(shape, DType::F16, 1, 0.25));
+    };
+    const Value x = b.input("x", DType::F16, {2, channels, 9, 13}, Format::Byxf);
+    Value y = b.add(ConvDef{}, {x, weights_of({expanded, channels, 1, 1}), weights_of({expanded})}, "first");
+    // An operand with pixels of its own must not be read in the padding.
+    y = b.add(Function::Relu, {b.add(Function::Add, {y, weights_of({9, 13})})});
+    y = b.add(ConvDef{.strides = {stride, stride}, .pads = {1, 2, 1, 0}, .groups = expanded},
+              {y, weights_of({expanded, 1, 3, 3}), weights_of({expanded})});
+    b.output("y", b.add(ConvDef{}, {y, weights_of({40, expanded, 1, 1})}, "tested"), Format::Byxf);
+    const auto nodes = check_each_variant(b.build(), seeded({2, channels, 9, 13}, DType::F16), {});
+    CHECK((std::ranges::find(nodes, "first", &NodeDescription::name)->kernel == "fused") == is_fused);
   }
 }
 

@@ -17,7 +17,7 @@ void check_functions(const std::vector<Function>& functions, const Tensor& x, co
     const bool is_binary = (function >= Add && function <= PRelu) || function >= Fmod;
     std::vector<Value> operands = is_binary ? std::vector{left, right} : std::vector{left};
     for (Value& operand : operands) {
-      if (function == Not || function >= And)
+      if (function == Not || (function >= And && function <= Xor))
         operand = builder.add(Less, {operand, builder.constant(Tensor{x.dtype(), {}})});
     }
     builder.output(EnumNameFunction(function), builder.add(op, operands));
@@ -45,8 +45,9 @@ TEST_CASE("every function matches the reference on floats") {
   Tensor x = seeded({83}, DType::F32, 0, 2);
   x.set_real(5, std::nan(""));
   x.set_real(6, 0);
-  check_functions({std::begin(EnumValuesFunction()), std::end(EnumValuesFunction())}, x,
-                  seeded({83}, DType::F32, 1));
+  std::vector functions(std::begin(EnumValuesFunction()), std::end(EnumValuesFunction()));
+  std::erase_if(functions, [](Function each) { return each >= BitwiseAnd && each <= BitwiseXor; });
+  check_functions(functions, x, seeded({83}, DType::F32, 1));
 }
 
 TEST_CASE("integer functions are exact and survive division by zero") {
@@ -56,19 +57,20 @@ TEST_CASE("integer functions are exact and survive division by zero") {
   y.set_integer(0, 0);
   x.set_integer(1, lowest);
   y.set_integer(1, -1);
-  check_functions({Relu, Neg, Abs,  Add,   Sub,  Mul,         Div, Mod, Min, Max, PRelu,
-                   Sign, Pow, Fmod, Equal, Less, LessOrEqual, Not, And, Or,  Xor},
-                  x, y);
+  check_functions(
+      {Relu, Neg,  Abs,   Add,  Sub,         Mul, Div, Mod, Min, Max,        PRelu,     Sign,
+       Pow,  Fmod, Equal, Less, LessOrEqual, Not, And, Or,  Xor, BitwiseAnd, BitwiseOr, BitwiseXor},
+      x, y);
 }
 
 TEST_CASE("arithmetic broadcasts in every type and layout") {
   const auto op = [](Function function) { return ElementwiseDef{.function = function}; };
-  check_candidate("copy", number_types,
-                  {{"by channel, ragged", op(Sub), {fed({2, 67, 3, 5}), fed({67, 1, 1}, 1)}, true},
-                   {"both sides", op(Mul), {fed({2, 1, 4, 1}), fed({1, 16, 1, 8}, 1)}},
-                   {"a scalar first", op(Sub), {fed({}), fed({3, 32}, 1)}},
-                   {"scalars", op(Add), {fed({}), fed({}, 1)}},
-                   {"rank 8", op(Max), {fed({2, 1, 2, 1, 2, 1, 2, 3}), fed({2, 1, 2, 1, 2, 1, 3}, 1)}}});
+  check_kernel("copy", number_types,
+               {{"by channel, ragged", op(Sub), {fed({2, 67, 3, 5}), fed({67, 1, 1}, 1)}, true},
+                {"both sides", op(Mul), {fed({2, 1, 4, 1}), fed({1, 16, 1, 8}, 1)}},
+                {"a scalar first", op(Sub), {fed({}), fed({3, 32}, 1)}},
+                {"scalars", op(Add), {fed({}), fed({}, 1)}},
+                {"rank 8", op(Max), {fed({2, 1, 2, 1, 2, 1, 2, 3}), fed({2, 1, 2, 1, 2, 1, 3}, 1)}}});
 }
 
 TEST_CASE("casts saturate reals and wrap integers") {

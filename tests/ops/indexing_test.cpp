@@ -20,22 +20,22 @@ TEST_CASE("the indexing references give values worked by hand") {
 
 TEST_CASE("where in every type and layout") {
   const Operand condition{seeded({2, 1, 3, 5}, DType::Bool), false, false};
-  check_candidate("where", all_types,
-                  {{"all three broadcast", WhereDef{}, {condition, fed({2, 19, 3, 5}), fed({19, 1, 1}, 1)}}});
+  check_kernel("where", all_types,
+               {{"all three broadcast", WhereDef{}, {condition, fed({2, 19, 3, 5}), fed({19, 1, 1}, 1)}}});
 }
 
 TEST_CASE("gathering by elements and by coordinates") {
-  check_candidate("gather", {DType::F16, DType::I64},
-                  {{"elements",
-                    GatherElementsDef{.axis = 1},
-                    {fed({2, 19, 3, 2}), indices({2, 1, 2, 1}, {18, -19, 3, 0})}},
-                   {"coordinates in a batch",
-                    GatherNdDef{.batch_axes = 1},
-                    {fed({2, 5, 3, 7}), indices({2, 1, 2}, {4, 0, -1, 2})}}});
+  check_kernel("gather", {DType::F16, DType::I64},
+               {{"elements",
+                 GatherElementsDef{.axis = 1},
+                 {fed({2, 19, 3, 2}), indices({2, 1, 2, 1}, {18, -19, 3, 0})}},
+                {"coordinates in a batch",
+                 GatherNdDef{.batch_axes = 1},
+                 {fed({2, 5, 3, 7}), indices({2, 1, 2}, {4, 0, -1, 2})}}});
 }
 
 TEST_CASE("scatter in every type and layout") {
-  check_candidate(
+  check_kernel(
       "scatter", number_types,
       {{"slices", ScatterNdDef{}, {fed({2, 19, 3, 5}), indices({2, 2}, {1, 18, 0, -2}), fed({2, 3, 5}, 1)}},
        {"one place twice",
@@ -44,14 +44,14 @@ TEST_CASE("scatter in every type and layout") {
 }
 
 TEST_CASE("running sums in every type and layout") {
-  check_candidate(
+  check_kernel(
       "cum_sum", {DType::F32, DType::F16, DType::I64, DType::I32},
       {{"channels", CumSumDef{}, {fed({2, 19, 3, 5}), integers({1})}},
        {"long, backwards", CumSumDef{.exclusive = true, .reverse = true}, {fed({2, 5003}), integers({-1})}}});
 }
 
 TEST_CASE("searching a rising vector") {
-  check_candidate(
+  check_kernel(
       "search", {DType::I64},
       {{"repeats and both ends", SearchDef{}, {indices({5}, {1, 1, 4, 4, 9}), indices({4}, {0, 4, 5, 10})}}});
 }
@@ -61,22 +61,22 @@ std::vector<Case> long_rankings() {
           {"smallest", TopKDef{.largest = false}, {fed({2, 5003}), integers({1200})}}};
 }
 
-TEST_CASE("top k: teams") { check_candidate("teams", {DType::F32, DType::F16, DType::I32}, long_rankings()); }
-TEST_CASE("top k: serial") {
-  check_candidate("serial", {DType::F32, DType::F16, DType::I32}, long_rankings());
+TEST_CASE("top k: cooperative") {
+  check_kernel("cooperative", {DType::F32, DType::F16, DType::I32}, long_rankings());
 }
+TEST_CASE("top k: serial") { check_kernel("serial", {DType::F32, DType::F16, DType::I32}, long_rankings()); }
 TEST_CASE("top k: counting") {
-  check_candidate("counting", number_types,
-                  {{"short rows", TopKDef{.axis = 1}, {fed({2, 19, 3, 5}), integers({7})}}});
+  check_kernel("counting", number_types,
+               {{"short rows", TopKDef{.axis = 1}, {fed({2, 19, 3, 5}), integers({7})}}});
 }
 
 TEST_CASE("grid sampling in every type and layout") {
   const Operand grid{seeded({2, 3, 7, 2}, DType::F32, 1), false, false};
-  check_candidate("grid_sample", float_types,
-                  {{"linear", GridSampleDef{}, {fed({2, 19, 4, 5}), grid}},
-                   {"cubic",
-                    GridSampleDef{.mode = Interpolation::Cubic, .border = SampleBorder::Reflect},
-                    {fed({2, 3, 4, 5}), grid}}});
+  check_kernel("grid_sample", float_types,
+               {{"linear", GridSampleDef{}, {fed({2, 19, 4, 5}), grid}},
+                {"cubic",
+                 GridSampleDef{.mode = Interpolation::Cubic, .border = SampleBorder::Reflect},
+                 {fed({2, 3, 4, 5}), grid}}});
 }
 
 std::vector<Case> norms() {
@@ -84,8 +84,8 @@ std::vector<Case> norms() {
           {"long rows", NormalizeDef{}, {fed({3, 1040})}}};
 }
 
-TEST_CASE("normalize: teams") { check_candidate("teams", float_types, norms()); }
-TEST_CASE("normalize: serial") { check_candidate("serial", float_types, norms()); }
+TEST_CASE("normalize: cooperative") { check_kernel("cooperative", float_types, norms()); }
+TEST_CASE("normalize: serial") { check_kernel("serial", float_types, norms()); }
 
 }  // namespace
 }  // namespace clarinet::tests

@@ -24,32 +24,32 @@ TEST_CASE("the references that move data give values worked by hand") {
 }
 
 TEST_CASE("reorder in every type and layout") {
-  check_candidate("copy", all_types, {{"ragged", ReorderDef{.format = Format::Byxf}, {fed({2, 67, 3, 5})}}});
+  check_kernel("copy", all_types, {{"ragged", ReorderDef{.format = Format::Byxf}, {fed({2, 67, 3, 5})}}});
 }
 
 TEST_CASE("a reorder turns squares of vectors") {
   for (const Format format : {Format::Byxf, Format::Bfyx}) {
-    check_candidate("copy", {DType::F16, DType::F32, DType::U8},
-                    {{"ragged", ReorderDef{.format = format}, {fed({2, 67, 3, 75})}},
-                     {"whole vectors", ReorderDef{.format = format}, {fed({2, 80, 2, 32})}, true}});
+    check_kernel("copy", {DType::F16, DType::F32, DType::U8},
+                 {{"ragged", ReorderDef{.format = format}, {fed({2, 67, 3, 75})}},
+                  {"whole vectors", ReorderDef{.format = format}, {fed({2, 80, 2, 32})}, true}});
   }
 }
 
 TEST_CASE("concatenation in every type and layout") {
-  check_candidate("copy", all_types,
-                  {{"ragged channels", ConcatDef{.axis = 1}, {fed({2, 5, 3, 4}), fed({2, 5, 3, 4}, 1)}},
-                   {"an empty part", ConcatDef{.axis = -1}, {fed({3, 16}), fed({3, 0}), weights({3, 7})}}});
+  check_kernel("copy", all_types,
+               {{"ragged channels", ConcatDef{.axis = 1}, {fed({2, 5, 3, 4}), fed({2, 5, 3, 4}, 1)}},
+                {"an empty part", ConcatDef{.axis = -1}, {fed({3, 16}), fed({3, 0}), weights({3, 7})}}});
 }
 
 TEST_CASE("gather in every type and layout") {
-  check_candidate("gather", all_types,
-                  {{"rows", GatherDef{.axis = 2}, {fed({2, 67, 4, 5}), indices({3}, {3, -4, 1})}, true},
-                   {"a matrix of indices", GatherDef{}, {fed({5, 16}), indices({2, 2}, {4, 0, 0, -2})}},
-                   {"one index", GatherDef{.axis = -1}, {fed({3, 4, 5}), indices({}, {2})}}});
+  check_kernel("gather", all_types,
+               {{"rows", GatherDef{.axis = 2}, {fed({2, 67, 4, 5}), indices({3}, {3, -4, 1})}, true},
+                {"a matrix of indices", GatherDef{}, {fed({5, 16}), indices({2, 2}, {4, 0, 0, -2})}},
+                {"one index", GatherDef{.axis = -1}, {fed({3, 4, 5}), indices({}, {2})}}});
 }
 
 TEST_CASE("pad in every type and layout") {
-  check_candidate(
+  check_kernel(
       "pad", all_types,
       {{"a constant", PadDef{}, {fed({2, 67, 3, 4}), integers({0, 0, 1, 2, 1, 0, 2, -1}), fed({}, 1)}, true},
        {"zeros on channels", PadDef{}, {fed({1, 5, 3, 4}), integers({0, 2, 0, 0, 0, 9, 0, 0})}},
@@ -61,7 +61,7 @@ TEST_CASE("pad in every type and layout") {
 }
 
 TEST_CASE("views in every layout") {
-  check_candidate(
+  check_kernel(
       "view", float_types,
       {{"merging axes", ReshapeDef{}, {fed({2, 6, 3, 4}), integers({0, 2, -1, 4})}, true},
        {"transposing", TransposeDef{.order = {2, 0, 3, 1}}, {fed({2, 6, 3, 4})}},
@@ -74,11 +74,11 @@ TEST_CASE("views in every layout") {
 }
 
 TEST_CASE("expanding and slicing backwards") {
-  check_candidate("copy", {DType::F32, DType::I64},
-                  {{"expanding", ExpandDef{}, {fed({1, 5, 1, 4}), integers({2, 1, 3, 4})}},
-                   {"backwards",
-                    SliceDef{},
-                    {fed({2, 6, 5, 4}), integers({-1}), integers({-99}), integers({1}), integers({-2})}}});
+  check_kernel("copy", {DType::F32, DType::I64},
+               {{"expanding", ExpandDef{}, {fed({1, 5, 1, 4}), integers({2, 1, 3, 4})}},
+                {"backwards",
+                 SliceDef{},
+                 {fed({2, 6, 5, 4}), integers({-1}), integers({-99}), integers({1}), integers({-2})}}});
 }
 
 TEST_CASE("an index out of range is an error that names the node") {

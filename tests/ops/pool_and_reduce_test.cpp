@@ -44,7 +44,7 @@ TEST_CASE("the pooling references give values worked by hand") {
 
 TEST_CASE("pooling in every type and layout") {
   constexpr PoolKind average = PoolKind::Average;
-  check_candidate(
+  check_kernel(
       "pool", float_types,
       {{"ragged, padded",
         PoolDef{.window = {3, 3}, .strides = {2, 2}, .pads = {1, 1, 1, 1}},
@@ -67,10 +67,10 @@ TEST_CASE("pooling in every type and layout") {
        {"three axes", PoolDef{.window = {2, 2, 2}}, {fed({1, 2, 3, 4, 5})}}});
 }
 
-TEST_CASE("reduction: teams") { check_candidate("teams", number_types, reductions()); }
-TEST_CASE("reduction: serial") { check_candidate("serial", number_types, reductions()); }
-TEST_CASE("softmax: teams") { check_candidate("teams", float_types, softmaxes()); }
-TEST_CASE("softmax: serial") { check_candidate("serial", float_types, softmaxes()); }
+TEST_CASE("reduction: cooperative") { check_kernel("cooperative", number_types, reductions()); }
+TEST_CASE("reduction: serial") { check_kernel("serial", number_types, reductions()); }
+TEST_CASE("softmax: cooperative") { check_kernel("cooperative", float_types, softmaxes()); }
+TEST_CASE("softmax: serial") { check_kernel("serial", float_types, softmaxes()); }
 
 }  // namespace
 }  // namespace clarinet::tests

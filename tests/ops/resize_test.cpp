@@ -37,30 +37,30 @@ TEST_CASE("nearest resizing is exact for any ratio") {
 }
 
 TEST_CASE("nearest upsampling in every type and layout") {
-  check_candidate("resize", float_types,
-                  {{"ragged, activated",
-                    UpsamplingDef{.scale = 3, .with_activation = true, .negative_slope = 0.1F},
-                    {fed({2, 67, 3, 5})}},
-                   {"with the sum of a pyramid", UpsamplingDef{}, {fed({2, 32, 4, 3})}, true},
-                   {"scale 1", UpsamplingDef{.scale = 1}, {fed({1, 5, 2, 3})}}});
+  check_kernel("resize", float_types,
+               {{"ragged, activated",
+                 UpsamplingDef{.scale = 3, .with_activation = true, .negative_slope = 0.1F},
+                 {fed({2, 67, 3, 5})}},
+                {"with the sum of a pyramid", UpsamplingDef{}, {fed({2, 32, 4, 3})}, true},
+                {"scale 1", UpsamplingDef{.scale = 1}, {fed({1, 5, 2, 3})}}});
 }
 
 TEST_CASE("bilinear upsampling in every type and layout") {
   constexpr SampleType bilinear = SampleType::Bilinear;
-  check_candidate("resize", float_types,
-                  {{"ragged, activated",
-                    UpsamplingDef{.sample_type = bilinear, .num_filter = 67, .with_activation = true},
-                    {fed({2, 67, 3, 5})}},
-                   {"one pixel, odd scale",
-                    UpsamplingDef{.scale = 5, .sample_type = bilinear},
-                    {fed({1, 16, 1, 1})},
-                    true}});
+  check_kernel("resize", float_types,
+               {{"ragged, activated",
+                 UpsamplingDef{.sample_type = bilinear, .num_filter = 67, .with_activation = true},
+                 {fed({2, 67, 3, 5})}},
+                {"one pixel, odd scale",
+                 UpsamplingDef{.scale = 5, .sample_type = bilinear},
+                 {fed({1, 16, 1, 1})},
+                 true}});
 }
 
 TEST_CASE("resizing by sizes and by scales") {
   using enum Interpolation;
   const Operand absent{Tensor{}, true, false};
-  check_candidate(
+  check_kernel(
       "resize", {DType::F32},
       {{"shrinking and stretching",
         ResizeDef{.axes = {2, 3}, .mode = Linear},
@@ -78,13 +78,13 @@ TEST_CASE("resizing by sizes and by scales") {
 }
 
 TEST_CASE("crop by size in every type and layout") {
-  check_candidate(
+  check_kernel(
       "view", number_types,
       {{"every axis", CropDef{.size = {2, 17, 2, 3}, .offsets = {1, 2, 0, 2}}, {fed({3, 20, 4, 5})}}});
 }
 
 TEST_CASE("crop by borders in every type and layout") {
-  check_candidate(
+  check_kernel(
       "view", number_types,
       {{"no upper border", CropDef{.lower = {1, 2, 0, 2}, .upper = {0, 0, 0, 0}}, {fed({3, 19, 2, 5})}},
        {"symmetric", CropDef{.lower = {0, 1, 1, 2}}, {fed({2, 6, 4, 7})}}});

@@ -65,29 +65,28 @@ TEST_CASE("RoI align in every type and layout") {
   const auto op = [](RoiPreset preset) {
     return PyramidRoiAlignDef{.preset = preset, .pooled_h = 3, .pooled_w = 4, .canonical_size = 40};
   };
-  check_candidate(
-      "roi_align", float_types,
-      {{"torchvision", op(Torchvision),
-        with_pyramid({as_given(seeded_boxes({30}, 140)), images_for(30), left_out()}, 4, 67), true},
-       {"detectron2", op(Detectron2),
-        with_pyramid({as_given(seeded_boxes({30}, 140)), images_for(30), left_out()}, 3, 64)},
-       {"matterport", PyramidRoiAlignDef{.preset = Matterport},
-        with_pyramid({{seeded_boxes({1, 1, 30}, 1)}, left_out(), {meta}}, 4, 16)},
-       {"normalised bins",
-        PyramidRoiAlignDef{.image_height = 160,
-                           .image_width = 132,
-                           .normalized = true,
-                           .aligned = true,
-                           .sampling_ratio = 3},
-        with_pyramid({{seeded_boxes({9}, 1)}, left_out(), left_out()}, 1)},
-       {"awkward boxes", op(Torchvision),
-        with_pyramid({as_given(awkward_boxes()), left_out(), left_out()}, 4)},
-       {"awkward boxes, adaptive", op(Detectron2),
-        with_pyramid({as_given(awkward_boxes()), left_out(), left_out()}, 4)},
-       {"awkward boxes at corners", op(Matterport),
-        with_pyramid({as_given(awkward_boxes()), left_out(), {meta}}, 2)},
-       {"no boxes", op(Torchvision),
-        with_pyramid({as_given(seeded_boxes({0}, 1)), left_out(), left_out()}, 1)}});
+  check_kernel("roi_align", float_types,
+               {{"torchvision", op(Torchvision),
+                 with_pyramid({as_given(seeded_boxes({30}, 140)), images_for(30), left_out()}, 4, 67), true},
+                {"detectron2", op(Detectron2),
+                 with_pyramid({as_given(seeded_boxes({30}, 140)), images_for(30), left_out()}, 3, 64)},
+                {"matterport", PyramidRoiAlignDef{.preset = Matterport},
+                 with_pyramid({{seeded_boxes({1, 1, 30}, 1)}, left_out(), {meta}}, 4, 16)},
+                {"normalised bins",
+                 PyramidRoiAlignDef{.image_height = 160,
+                                    .image_width = 132,
+                                    .normalized = true,
+                                    .aligned = true,
+                                    .sampling_ratio = 3},
+                 with_pyramid({{seeded_boxes({9}, 1)}, left_out(), left_out()}, 1)},
+                {"awkward boxes", op(Torchvision),
+                 with_pyramid({as_given(awkward_boxes()), left_out(), left_out()}, 4)},
+                {"awkward boxes, adaptive", op(Detectron2),
+                 with_pyramid({as_given(awkward_boxes()), left_out(), left_out()}, 4)},
+                {"awkward boxes at corners", op(Matterport),
+                 with_pyramid({as_given(awkward_boxes()), left_out(), {meta}}, 2)},
+                {"no boxes", op(Torchvision),
+                 with_pyramid({as_given(seeded_boxes({0}, 1)), left_out(), left_out()}, 1)}});
 }
 
 TEST_CASE("an image index past the batch is an error that names the node") {

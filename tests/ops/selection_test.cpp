@@ -178,17 +178,17 @@ std::vector<Case> class_suppressions() {
   return {{"a batch with three classes", ClassNmsDef{}, operands}};
 }
 
-TEST_CASE("NMS by class: teams") { check_candidate("teams", float_types, class_suppressions()); }
-TEST_CASE("NMS by class: serial") { check_candidate("serial", float_types, class_suppressions()); }
+TEST_CASE("NMS by class: cooperative") { check_kernel("cooperative", float_types, class_suppressions()); }
+TEST_CASE("NMS by class: serial") { check_kernel("serial", float_types, class_suppressions()); }
 
-TEST_CASE("batched NMS: teams") { check_candidate("teams", float_types, suppressions()); }
-TEST_CASE("batched NMS: serial") { check_candidate("serial", float_types, suppressions()); }
-TEST_CASE("top k per level: teams") { check_candidate("teams", float_types, top_ks()); }
-TEST_CASE("top k per level: serial") { check_candidate("serial", float_types, top_ks()); }
-TEST_CASE("detection output: teams") { check_candidate("teams", float_types, detection_outputs()); }
-TEST_CASE("detection output: serial") { check_candidate("serial", float_types, detection_outputs()); }
-TEST_CASE("proposal: teams") { check_candidate("teams", float_types, proposals()); }
-TEST_CASE("proposal: serial") { check_candidate("serial", float_types, proposals()); }
+TEST_CASE("batched NMS: cooperative") { check_kernel("cooperative", float_types, suppressions()); }
+TEST_CASE("batched NMS: serial") { check_kernel("serial", float_types, suppressions()); }
+TEST_CASE("top k per level: cooperative") { check_kernel("cooperative", float_types, top_ks()); }
+TEST_CASE("top k per level: serial") { check_kernel("serial", float_types, top_ks()); }
+TEST_CASE("detection output: cooperative") { check_kernel("cooperative", float_types, detection_outputs()); }
+TEST_CASE("detection output: serial") { check_kernel("serial", float_types, detection_outputs()); }
+TEST_CASE("proposal: cooperative") { check_kernel("cooperative", float_types, proposals()); }
+TEST_CASE("proposal: serial") { check_kernel("serial", float_types, proposals()); }
 
 }  // namespace
 }  // namespace clarinet::tests

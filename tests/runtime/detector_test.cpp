@@ -37,9 +37,9 @@ TEST_CASE("rows past a count are skipped and affect nothing") {
   SUBCASE("in f32") {}
   SUBCASE("in f16") { trial = {.settings = {{.precision = Precision::F16}}, .tolerance = 2e-2}; }
   SUBCASE("tiled, out of order") {
-    trial = {.settings = {.forced_candidate = "tiled"}, .out_of_order = true};
+    trial = {.settings = {.preferred_family = "tiled"}, .out_of_order = true};
   }
-  SUBCASE("direct") { trial.settings.forced_candidate = "direct"; }
+  SUBCASE("direct") { trial.settings.preferred_family = "direct"; }
   const CompiledModel compiled = check_against_reference(
       counted_head(), {head_inputs(2, 1), head_inputs(2, 0.55F), head_inputs(1, 0.4F), head_inputs(0, 1)},
       trial);

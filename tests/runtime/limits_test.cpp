@@ -9,7 +9,11 @@ namespace {
 
 /// Runs the model with the portable kernels of a GPU that allows little.
 void check_within_small_limits(const Model& model, const TensorMap& inputs) {
-  const ocl::DeviceInfo small{.is_gpu = true, .compute_units = 4, .max_group_size = 64, .local_bytes = 16384};
+  const ocl::DeviceInfo small{.can = {.simt = true},
+                              .compute_units = 4,
+                              .max_group_size = 64,
+                              .local_bytes = 16384,
+                              .groups_in_depth = device().internal()->info().groups_in_depth};
   const CompiledModel result = check_against_reference(
       model, {inputs},
       {.settings = {.adjust_device = [&](ocl::DeviceInfo& info) { info = small; }}, .tolerance = 1e-3});

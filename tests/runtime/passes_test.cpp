@@ -7,11 +7,13 @@ namespace {
 using enum Function;
 using Names = std::vector<std::string>;
 
-const ocl::DeviceInfo hopper{
-    .is_gpu = true, .compute_units = 132, .max_group_size = 1024, .local_bytes = 49152, .nvidia_sm = 90};
+const ocl::DeviceInfo hopper{.can = {.simt = true, .mma_sync = true, .wgmma = true},
+                             .compute_units = 132,
+                             .max_group_size = 1024,
+                             .local_bytes = 49152};
 const runtime::Settings in_half{{.precision = Precision::F16}};
 
-void as_gpu(ocl::DeviceInfo& info) { info.is_gpu = true; }
+void as_gpu(ocl::DeviceInfo& info) { info.can.simt = true; }
 
 /// A model of one channels-last input, "x", and the output that `make` gives.
 Model model_of(const std::function<Value(Builder&, const Value&)>& make, Format input = Format::Byxf) {
@@ -340,16 +342,16 @@ TEST_CASE("f16 mode keeps activations in half, and logits and outputs in f32") {
 
 TEST_CASE("Hopper's kernels go only to Hopper, in half, and never under --portable") {
   const Model model = model_of([](Builder& b, const Value& x) { return conv(b, x, 16); });
-  const auto kernel = [&](const runtime::Settings& settings, int sm) {
-    ocl::DeviceInfo info = hopper;
-    info.nvidia_sm = sm;
-    return prepared(model, settings, info).nodes.back().node->candidate->name;
+  const auto has = [&](const std::string& kernel, const CompileOptions& options) {
+    return std::ranges::any_of(prepared(model, {options}, hopper).programs,
+                               [&](const auto& program) { return program.spec.source->name == kernel; });
   };
-  CHECK(kernel(in_half, 90) == "hopper");
-  CHECK(kernel({}, 90) == "tiled");
-  CHECK(kernel(in_half, 89) == "mma");
-  CHECK(kernel(in_half, 100) == "mma");
-  CHECK(kernel({{.precision = Precision::F16, .portable = true}}, 90) == "tiled");
+  CHECK(has("hopper", {.precision = Precision::F16}));
+  CHECK((has("tiled", {}) && !has("hopper", {})));
+  const CompileOptions ampere{.precision = Precision::F16, .hopper = false};
+  CHECK((has("mma", ampere) && !has("hopper", ampere)));
+  const CompileOptions portable{.precision = Precision::F16, .portable = true};
+  CHECK((has("tiled", portable) && !has("mma", portable) && !has("hopper", portable)));
 }
 
 }  // namespace

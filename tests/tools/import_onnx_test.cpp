@@ -111,10 +111,10 @@ TEST_CASE("weights may lie beside the model, and nowhere else") {
 
 TEST_CASE("a bad ONNX model is refused with its file and node") {
   const auto refusal = [](const std::string& graph) { return error_of([&] { imported(13, graph); }); };
-  check_mentions(refusal(node("LSTM", "x", "a") + node("LSTM", "a", "b") + node("custom.Thing", "b", "y")),
-                 {"m.onnx", "LSTM (2, such as node 'a')", "custom.Thing (1"});
+  check_mentions(refusal(node("DFT", "x", "a") + node("DFT", "a", "b") + node("custom.Thing", "b", "y")),
+                 {"m.onnx", "DFT (2, such as node 'a')", "custom.Thing (1"});
   check_mentions(refusal(node("Relu", "a", "y") + node("Relu", "y", "a")),
-                 {"node 'y' (Relu)", "'a'", "cycle"});
+                 {"node 'a' (Relu)", "'y'", "cycle"});
   check_mentions(refusal(node("Pad", "x", "y", text("mode", "mirror"))), {"node 'y'", "'mirror'", "reflect"});
   check_mentions(refusal(node("Softmax", "x", "y", real("axis", 1))), {"node 'y'", "axis is FLOAT", "INT"});
   check_mentions(refusal(node("MatMul", "x x", "y") + initialiser("w", matrix) + node("MatMul", "x w", "z")),

@@ -46,15 +46,15 @@ std::size_t run_images(const fs::path& folder, const std::vector<fs::path>& name
                        std::size_t& done) {
   const TensorInfo& input = model.inputs()[0];
   // Decoding an image and encoding its masks take longer than a GPU's run, so threads share them.
-  std::mutex session_turn;
+  std::mutex session_mutex;
   const bool keeps_outputs = !coco || !arguments.output_folder.empty();
   const auto finish = [&](const fs::path& name) {
     const Tensor image = load_image(folder / name);
     return with_context((folder / name).string(), [&] {
       const TensorMap inputs{{input.name, preprocess(image, input)}};
-      std::unique_lock turn{session_turn};
+      std::unique_lock lock{session_mutex};
       const TensorMap outputs = session.run(inputs);
-      turn.unlock();
+      lock.unlock();
       return Finished{keeps_outputs ? outputs : TensorMap{}, coco ? coco->entry(name, image, outputs) : ""};
     });
   };

@@ -1,0 +1,85 @@
+#include "runtime/passes/rules.hpp"
+
+namespace clarinet::rules {
+namespace {
+
+/// Each step may add a tensor to a kernel's arguments, which OpenCL limits to 1024 bytes.
+constexpr std::size_t most_steps = 8;
+
+/// Whether the type that a kernel computes in holds its result as it would be stored. Narrow integers would
+/// skip their wrapping, and a kernel computes in floats if it reads or stores them.
+bool holds_exactly(const Graph& graph, const Node& producer, bool then_gives_bool) {
+  const DType result = graph.value(producer.outputs[0]).dtype;
+  const bool reads_floats = is_float(graph.value(producer.inputs[0]).dtype);
+  if (is_float(result)) return reads_floats || !then_gives_bool;
+  if (result == DType::Bool) return producer.def->as_step != nullptr;
+  return result == DType::I64 && !reads_floats;
+}
+
+ops::Step step_of(const Use& root, int input) {
+  return root.node()->def->as_step(root.graph->view(*root.node()), input);
+}
+
+/// The kernel that could take an elementwise node as a step on this input, or null.
+const Node* taker_of(const Use& root, int input) {
+  if (root.node()->def->as_step == nullptr || !root.node()->epilogue.empty()) return nullptr;
+  const Use x = root.input(input);
+  const Node* producer = sole_producer(*root.graph, x.id);
+  const bool gives_bool = step_of(root, input).gives_bool;
+  const bool can = producer != nullptr && producer->def->takes_epilogue &&
+                   producer->epilogue.size() < most_steps && x.shape() == root.shape() &&
+                   (x.value().dtype == root.value().dtype || gives_bool) &&
+                   holds_exactly(*root.graph, *producer, gives_bool);
+  return can ? producer : nullptr;
+}
+
+Edit with_step(Rewriter& out, Node fused, const ops::Step& step) {
+  fused.epilogue.push_back(step);
+  return out.add_all(std::move(fused))[0];
+}
+
+int upsample_log2_of(const Use& use) {
+  const Node* node = use.node();
+  return node != nullptr && node->def->upsample_log2 != nullptr && node->epilogue.empty()
+             ? node->def->upsample_log2(use.graph->view(*node))
+             : 0;
+}
+
+}  // namespace
+
+Edit drop_upsampled_sizes(Rewriter& out, const Use& root) {
+  const int times = root.node()->inputs.size() > 1 ? upsample_log2_of(root) : 0;
+  if (times == 0 || !is_float(root.value().dtype)) return {};
+  return out.add(schema::UpsamplingDef{.scale = 1 << times}, {root.input(0)});
+}
+
+Edit fuse_upsampled_operand(Rewriter& out, const Use& root) {
+  for (int input = 0; root.node()->inputs.size() == 2 && input < 2; ++input) {
+    const Node* conv = taker_of(root, input);
+    const Use large = root.input(1 - input);
+    // Other kernels may see their output through a view, in which the operand's axes are lost.
+    if (conv == nullptr || !made_by({Op::Conv}).matches(root.input(input)) ||
+        !anything().used_once().matches(large) || large.shape() != root.shape() ||
+        upsample_log2_of(large) == 0)
+      continue;
+    ops::Step step = step_of(root, input);
+    step.operand = large.input(0).id;
+    step.upsample_log2 = upsample_log2_of(large);
+    return with_step(out, absorbing(absorbing(*conv, *large.node()), *root.node()), step);
+  }
+  return {};
+}
+
+Edit fuse_epilogue(Rewriter& out, const Use& root) {
+  const Node* best = nullptr;
+  int best_input = 0;
+  for (int input = 0; input < std::ssize(root.node()->inputs); ++input) {
+    const Node* producer = taker_of(root, input);
+    // The end of the longer branch takes the step, so that the shorter branch can run beside it.
+    if (producer != nullptr && (best == nullptr || producer->depth > best->depth))
+      std::tie(best, best_input) = std::pair{producer, input};
+  }
+  return best == nullptr ? Edit{} : with_step(out, absorbing(*best, *root.node()), step_of(root, best_input));
+}
+
+}  // namespace clarinet::rules

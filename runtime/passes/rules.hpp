@@ -1,0 +1,58 @@
+#pragma once
+
+#include "runtime/graph/rewriter.hpp"
+
+// The rules that serve any model. Those of one model family are in vision/.
+namespace clarinet::rules {
+
+using schema::Function;
+using schema::Op;
+
+/// Nodes that compute the same thing become one. It remembers those that it has seen.
+Rule merge_duplicates();
+Edit join_layer_norm(Rewriter& out, const Use& root);
+Edit join_attention(Rewriter& out, const Use& root);
+
+Edit fold_constant(Rewriter& out, const Use& root);
+/// Batch norm becomes a product and a sum by channel.
+Edit expand_batch_norm(Rewriter& out, const Use& root);
+/// A constant product or sum by channel after a convolution moves into its filters and bias.
+Edit fold_into_filters(Rewriter& out, const Use& root);
+/// A spelled-out GELU, SiLU or hard-swish becomes one function, which can then be fused.
+Edit join_activation(Rewriter& out, const Use& root);
+/// A nearest upsampling by a power of two needs no sizes, so the map that it took them from can be fused.
+Edit drop_upsampled_sizes(Rewriter& out, const Use& root);
+/// A matrix product of a flattened map takes the map as NHWC, with its weights reordered to match.
+Edit flatten_channels_last(Rewriter& out, const Use& root);
+/// An elementwise node broadcasts by itself, and needs no Expand before it.
+Edit drop_expand(Rewriter& out, const Use& root);
+/// A concatenation that starts as an earlier one does takes that one's output, so that both can share memory.
+Edit extend_earlier_concat(Rewriter& out, const Use& root);
+/// Two slices that are joined the other way round are one wrapping Pad, which takes in a roll before it too.
+Edit join_roll(Rewriter& out, const Use& root);
+/// Splitting an axis, swapping its two parts and joining them again, as in a channel shuffle, is one Gather.
+Edit join_shuffle(Rewriter& out, const Use& root);
+/// If only slices read a Gather by constant indices, each gathers its own part, in the layout that it needs.
+Edit gather_only_slice(Rewriter& out, const Use& root);
+/// A reshape of a reshape is one, which may be a view where the first is not.
+Edit join_reshapes(Rewriter& out, const Use& root);
+/// A reshape that only splits the axes of a transposed reshape comes first, so that the two can join.
+Edit split_before_transpose(Rewriter& out, const Use& root);
+/// The sum of two pointwise convolutions is one over their inputs, side by side.
+Edit merge_summed_layers(Rewriter& out, const Use& root);
+/// On a GPU, a small transposed convolution is one convolution and a gather.
+Edit merge_phases(Rewriter& out, const Use& root);
+/// A mask head's last layer computes only each row's own class.
+Edit project_own_class(Rewriter& out, const Use& root);
+/// An elementwise node moves before a reshape or a transpose, if a kernel there can take it as a step.
+Edit step_before_view(Rewriter& out, const Use& root);
+/// Two narrow pointwise convolutions of one map are one, and two slices of its result.
+Edit merge_narrow_siblings(Rewriter& out, const Use& root);
+/// Nearest upsampling, as in a feature pyramid, is fused into the epilogue that adds its result.
+Edit fuse_upsampled_operand(Rewriter& out, const Use& root);
+/// An elementwise node becomes a step in the epilogue of the kernel before it.
+Edit fuse_epilogue(Rewriter& out, const Use& root);
+/// A kernel that can compute its input itself takes that input's node as its prologue.
+Edit fuse_prologue(Rewriter& out, const Use& root);
+
+}  // namespace clarinet::rules

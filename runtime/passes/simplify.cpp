@@ -1,0 +1,48 @@
+#include <algorithm>
+
+#include "runtime/passes/passes.hpp"
+#include "runtime/passes/rules.hpp"
+
+namespace clarinet::runtime {
+namespace {
+
+using namespace rules;
+
+bool suppresses(const Node& node) {
+  return node.def->suppresses || std::ranges::any_of(node.bodies, [](const auto& body) {
+           return std::ranges::any_of(body->nodes(), suppresses);
+         });
+}
+
+}  // namespace
+
+void set_thresholds(Graph& graph, const DetectionOptions& options) {
+  if (!options.score_threshold && !options.iou_threshold && !options.max_detections) return;
+  const auto last = std::find_if(graph.nodes().rbegin(), graph.nodes().rend(), suppresses);
+  require(last != graph.nodes().rend(),
+          "detection options are given, expected a model with a suppression step");
+  require(
+      last->def->set_thresholds != nullptr,
+      "detection options are given, expected a last suppression step that is recognised, and not node '{}'",
+      last->name);
+  Rewriter{graph}.run({[&, target = &*last](Rewriter& out, const Use& root) mutable -> Edit {
+    if (root.node() != target) return {};
+    Node changed = *std::exchange(target, nullptr);
+    changed.def->set_thresholds(changed.op, options);
+    return {changed.outputs, out.add_all(changed)};
+  }});
+}
+
+void simplify(Graph& graph, bool optimise, bool for_gpu) {
+  Rewriter rewriter{graph};
+  if (!optimise) return rewriter.run({expand_batch_norm});
+  rewriter.run({fold_constant, expand_batch_norm, fold_into_filters, join_activation, flatten_channels_last,
+                drop_expand, extend_earlier_concat, join_roll, join_shuffle, drop_upsampled_sizes});
+  if (for_gpu) rewriter.run({fold_constant, merge_phases});
+  rewriter.run({fold_constant, join_reshapes, split_before_transpose, merge_summed_layers, project_own_class,
+                gather_only_slice});
+  rewriter.run({fold_constant, fuse_upsampled_operand, fuse_epilogue, step_before_view});
+  rewriter.run({fold_constant, merge_narrow_siblings});
+}
+
+}  // namespace clarinet::runtime
