@@ -7,7 +7,7 @@
 #include <memory>
 #include <string_view>
 
-#include "clarinet/api.hpp"
+#include "clarinet/error.hpp"
 
 namespace CLARINET_API clarinet {
 

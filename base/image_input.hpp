@@ -6,6 +6,7 @@
 
 namespace CLARINET_API clarinet {
 
+inline constexpr std::int64_t most_pixels = std::int64_t{1} << 28;
 inline constexpr int colours = 3;
 /// Those of ITU-R 601, as in Pillow and OpenCV.
 inline constexpr std::array<float, colours> grey_weights{0.299F, 0.587F, 0.114F};

@@ -3,8 +3,6 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include <map>
-
 #include "base/fail.hpp"
 #include "base/files.hpp"
 #include "base/log.hpp"

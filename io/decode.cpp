@@ -1,5 +1,5 @@
 // Photos' files, and the orientation that each format keeps in its own place.
-#include "io/decode.hpp"
+#include "base/image_input.hpp"
 
 #include <libexif/exif-data.h>
 #include <stb_image.h>

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include "base/fail.hpp"
 #include "clarinet/io.hpp"

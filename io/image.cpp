@@ -1,4 +1,3 @@
-
 #include <stb_image_resize.h>
 #include <stb_image_write.h>
 
@@ -10,7 +9,6 @@
 
 #include "base/image_input.hpp"
 #include "clarinet/io.hpp"
-#include "io/decode.hpp"
 
 namespace clarinet {
 namespace {

@@ -23,7 +23,7 @@ Expression plain(X x, float first, float second) {
 }
 
 Expression shrink(X x, float lambda, float bias) {
-  NodeImport& node = *x.node;
+  Emitter& node = *x.emitter;
   const Expression real = node.exactly_as(DType::F32, x);
   return node.as(
       node.builder().info(x).dtype,
@@ -51,7 +51,7 @@ const std::vector<Definition>& operators() {
        [](X x, float alpha, float) { return alpha == 1 ? x(Silu) : (x * alpha)(Sigmoid)*x; }},
       {"ThresholdedRelu",
        {{"alpha", 1}},
-       [](X x, float alpha, float) { return x.node->where(alpha < x, x, x.node->number(0, x)); }},
+       [](X x, float alpha, float) { return x.emitter->where(alpha < x, x, x.emitter->number(0, x)); }},
       {"Shrink", {{"lambd", 0.5F}, {"bias", 0}}, shrink}};
   return all;
 }
@@ -82,16 +82,16 @@ Activation activation_named(const std::string& name,
 
 void add_activation_converters(Converters& converters) {
   for (const Definition& definition : operators()) {
-    converters[definition.name] = single([&definition](NodeImport& node) {
+    converters[definition.name] = [&definition](NodeImport& node) {
       const auto attribute = [&](std::size_t i) {
         return node.real(definition.parameters[i].first, definition.parameters[i].second);
       };
       return activation_named(definition.name, attribute)(node.input(0));
-    });
+    };
   }
-  converters["Gelu"] = single([](NodeImport& node) {
+  converters["Gelu"] = [](NodeImport& node) {
     return node.input(0)(node.choice<schema::Function>("approximate", {{"none", Gelu}, {"tanh", GeluTanh}}));
-  });
+  };
 }
 
 }  // namespace clarinet::importer

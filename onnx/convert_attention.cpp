@@ -66,7 +66,7 @@ std::optional<Expression> bias_of(NodeImport& node, const Expression& queries, c
     query = query + (lengths - rows);
     allow_only(key < lengths);
   }
-  if (node.integer("is_causal", 0) != 0) allow_only(key <= query);
+  if (node.flag("is_causal")) allow_only(key <= query);
   if (const std::int64_t reach = node.integer("left_window_size", -1); reach >= 0)
     allow_only(query - key <= node.vector({reach}));
   if (const std::int64_t reach = node.integer("right_window_size", -1); reach >= 0)
@@ -119,7 +119,7 @@ Value rotary_embedding(NodeImport& node) {
   const std::int64_t rotated = node.integer("rotary_embedding_dim", 0);
   const Expression half = (rotated > 0 ? node.vector({rotated}) : depth) / 2;
   const Expression place = node.iota(half * 2);
-  const bool interleaves = node.integer("interleaved", 0) != 0;
+  const bool interleaves = node.flag("interleaved");
   const Expression pair = interleaves ? place / 2 : place % half;
   const Expression sign = (interleaves ? place % 2 : place / half) * 2 - 1;
   const auto table = [&](int input) {
@@ -137,7 +137,7 @@ Value rotary_embedding(NodeImport& node) {
 }  // namespace
 
 void add_attention_converters(Converters& converters) {
-  converters.insert({{"Attention", attention}, {"RotaryEmbedding", single(rotary_embedding)}});
+  converters.insert({{"Attention", attention}, {"RotaryEmbedding", rotary_embedding}});
 }
 
 }  // namespace clarinet::importer

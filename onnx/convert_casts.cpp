@@ -24,13 +24,13 @@ Value cast(NodeImport& node, DType to, std::int64_t stated) {
 }  // namespace
 
 void add_cast_converters(Converters& converters) {
-  converters["Cast"] = single([](NodeImport& node) {
+  converters["Cast"] = [](NodeImport& node) {
     return cast(node, dtype_from_onnx(node.integer("to", 0)), node.integer("to", 0));
-  });
-  converters["CastLike"] = single([](NodeImport& node) {
+  };
+  converters["CastLike"] = [](NodeImport& node) {
     const DType to = node.info(1).dtype;
     return cast(node, to, node.scope().stated_type(node.proto().input(1)).type);
-  });
+  };
 }
 
 }  // namespace clarinet::importer

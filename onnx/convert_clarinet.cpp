@@ -2,7 +2,7 @@
 #include <flatbuffers/idl.h>
 #include <fmt/ranges.h>
 
-#include <cmath>
+#include <sstream>
 
 #include "base/text.hpp"
 #include "clarinet/detector_stages.hpp"
@@ -65,63 +65,57 @@ std::vector<Value> outputs_of(const stages::Detections& found) {
   return {found.boxes, found.scores, found.labels, found.images, found.count};
 }
 
+void read(const NodeImport& node, const std::string& name, int& value) {
+  value = node.small_integer(name, 0);
+}
+void read(const NodeImport& node, const std::string& name, float& value) { value = node.real(name, 0); }
+void read(const NodeImport& node, const std::string& name, Shape& value) { value = node.integers(name); }
+void read(const NodeImport& node, const std::string& name, std::vector<float>& value) {
+  value = node.reals(name);
+}
+void read(const NodeImport& node, const std::string& name, schema::Ties& value) {
+  value =
+      node.choice<schema::Ties>(name, {{"by_row", schema::Ties::ByRow}, {"by_group", schema::Ties::ByGroup}});
+}
+
+template <class Options>
+Options options_of(const NodeImport& node) {
+  Options options;
+  std::istringstream names{Options::attributes};
+  const auto read_next = [&](auto& value) {
+    std::string name;
+    std::getline(names, name, ',');
+    name.erase(0, name.find_last_of(" .") + 1);
+    if (node.has(name)) read(node, name, value);
+  };
+  std::apply([&](auto&... values) { (read_next(values), ...); }, options.attribute_values());
+  return options;
+}
+
 std::vector<Value> image_stage(NodeImport& node) {
-  stages::ImageOptions options;
-  if (node.has("mean")) options.mean = node.reals("mean");
-  if (node.has("deviation")) options.deviation = node.reals("deviation");
-  options.min_size = node.small_integer("min_size", options.min_size);
-  options.max_size = node.small_integer("max_size", options.max_size);
-  options.fixed_size = node.integers("fixed_size");
-  options.multiple = node.small_integer("multiple", options.multiple);
-  const stages::Image image = add_image(node.builder(), node.input(0), options, node.name());
+  const stages::Image image =
+      add_image(node.builder(), node.input(0), options_of<stages::ImageOptions>(node), node.name());
   return {image.padded, image.size, image.original_size};
 }
 
-schema::DecodeBoxesDef coding_of(const NodeImport& node, schema::DecodeBoxesDef coding) {
-  if (node.has("weights")) coding.weights = node.reals("weights");
-  coding.max_log_size = node.real("max_log_size", coding.max_log_size);
-  return coding;
-}
-
 std::vector<Value> proposal_stage(NodeImport& node) {
-  stages::ProposalOptions options{.anchors = {.sizes = node.reals("sizes"), .ratios = node.reals("ratios")}};
-  options.per_level = node.small_integer("per_level", options.per_level);
-  options.most = node.small_integer("most", options.most);
-  options.iou_threshold = node.real("iou_threshold", options.iou_threshold);
-  options.least_score = node.real("least_score", options.least_score);
-  options.min_size = node.real("min_size", options.min_size);
-  options.coding = coding_of(node, options.coding);
   const stages::Image image{node.input(0), node.input(1)};
   const std::vector<Value> inputs = node.inputs();
   const auto deltas = inputs.begin() + 1 + std::ssize(inputs) / 2;
   return outputs_of(add_proposals(node.builder(), image, {inputs.begin() + 2, deltas}, {deltas, inputs.end()},
-                                  options, node.name()));
-}
-
-stages::ClassOptions class_options(const NodeImport& node) {
-  stages::ClassOptions options;
-  schema::BatchedNmsDef& op = options.suppression;
-  options.coding = coding_of(node, options.coding);
-  op.iou_threshold = node.real("iou_threshold", op.iou_threshold);
-  op.score_threshold = node.real("score_threshold", op.score_threshold);
-  op.min_size = node.real("min_size", op.min_size);
-  op.top_k = node.small_integer("top_k", op.top_k);
-  op.max_detections = node.small_integer("max_detections", op.max_detections);
-  op.ties = node.choice<schema::Ties>("ties",
-                                      {{"by_row", schema::Ties::ByRow}, {"by_group", schema::Ties::ByGroup}});
-  return options;
+                                  options_of<stages::ProposalOptions>(node), node.name()));
 }
 
 std::vector<Value> refined_boxes_stage(NodeImport& node) {
   const stages::Detections proposals{
       .boxes = node.input(2), .images = node.input(3), .count = node.optional_input(4)};
   return outputs_of(add_refined_boxes(node.builder(), node.input(0), node.input(1), proposals, node.input(5),
-                                      node.input(6), class_options(node), node.name()));
+                                      node.input(6), options_of<stages::ClassOptions>(node), node.name()));
 }
 
 std::vector<Value> prior_boxes_stage(NodeImport& node) {
   return outputs_of(add_prior_boxes(node.builder(), node.input(0), node.input(1), node.input(2),
-                                    node.input(3), class_options(node), node.name()));
+                                    node.input(3), options_of<stages::ClassOptions>(node), node.name()));
 }
 
 Value rescaled_boxes_stage(NodeImport& node) {
@@ -144,7 +138,7 @@ void add_clarinet_converters(Converters& converters) {
                      {"clarinet.ProposalStage", proposal_stage},
                      {"clarinet.RefinedBoxesStage", refined_boxes_stage},
                      {"clarinet.PriorBoxesStage", prior_boxes_stage},
-                     {"clarinet.RescaledBoxesStage", single(rescaled_boxes_stage)}});
+                     {"clarinet.RescaledBoxesStage", rescaled_boxes_stage}});
 }
 
 }  // namespace clarinet::importer

@@ -130,6 +130,6 @@ Value einsum(NodeImport& node) {
 
 }  // namespace
 
-void add_einsum_converter(Converters& converters) { converters["Einsum"] = single(einsum); }
+void add_einsum_converter(Converters& converters) { converters["Einsum"] = einsum; }
 
 }  // namespace clarinet::importer

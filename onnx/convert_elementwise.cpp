@@ -9,18 +9,18 @@ namespace {
 using namespace schema;
 
 Converter unary(Function function) {
-  return single([function](NodeImport& node) { return node.input(0)(function); });
+  return [function](NodeImport& node) { return node.input(0)(function); };
 }
 
 /// Takes any number of inputs, from the left.
 Converter chained(Function function) {
-  return single([function](NodeImport& node) {
+  return [function](NodeImport& node) {
     require(!node.has("axis"),
             "it broadcasts from an axis, expected NumPy's rule: convert the model to opset 7 or later");
     Value result = node.input(0);
     for (int i = 1; i < node.input_count(); ++i) result = node.add(function, {result, node.input(i)});
     return result;
-  });
+  };
 }
 
 Value clip(NodeImport& node) {
@@ -33,9 +33,8 @@ Value clip(NodeImport& node) {
   const std::optional<float> lowest = constant_bound(1, "min", -infinity);
   const std::optional<float> highest = constant_bound(2, "max", infinity);
   Value result = node.input(0);
-  if (lowest && highest && is_float(node.info(0).dtype)) {
-    return node.add(ElementwiseDef{.function = Function::Clip, .alpha = *lowest, .beta = *highest}, {result});
-  }
+  if (lowest && highest && is_float(node.info(0).dtype))
+    return node.input(0)(Function::Clip, *lowest, *highest);
   if (node.has_input(1)) result = node.add(Function::Max, {result, node.input(1)});
   return node.has_input(2) ? node.add(Function::Min, {result, node.input(2)}) : result;
 }
@@ -65,7 +64,7 @@ Value bit_shift(NodeImport& node) {
 }
 
 Value mod(NodeImport& node) {
-  return node.add(node.integer("fmod", 0) != 0 ? Function::Fmod : Function::Mod, node.inputs());
+  return node.add(node.flag("fmod") ? Function::Fmod : Function::Mod, node.inputs());
 }
 
 Value power(NodeImport& node) {
@@ -87,22 +86,14 @@ Value power(NodeImport& node) {
 }
 
 Converter swapped(Function function) {
-  return single([function](NodeImport& node) { return node.add(function, {node.input(1), node.input(0)}); });
+  return [function](NodeImport& node) { return node.add(function, {node.input(1), node.input(0)}); };
 }
 
-Value mean(NodeImport& node) {
-  const Value sum = chained(Function::Add)(node)[0];
-  return node.add(Function::Div, {sum, node.number(node.input_count(), sum)});
-}
+Value mean(NodeImport& node) { return node.with(chained(Function::Add)(node)[0]) / node.input_count(); }
 
 Value is_inf(NodeImport& node) {
-  const auto looks_for = [&](const char* attribute) {
-    return static_cast<float>(node.integer(attribute, 1));
-  };
-  return node.add(ElementwiseDef{.function = Function::IsInf,
-                                 .alpha = looks_for("detect_negative"),
-                                 .beta = looks_for("detect_positive")},
-                  {node.input(0)});
+  return node.input(0)(Function::IsInf, node.flag("detect_negative", true),
+                       node.flag("detect_positive", true));
 }
 
 std::vector<Value> dropout(NodeImport& node) {
@@ -126,21 +117,21 @@ void add_elementwise_converters(Converters& converters) {
                                   BitwiseAnd, BitwiseOr, BitwiseXor})
     converters[EnumNameFunction(function)] = chained(function);
   converters.insert({
-      {"PRelu", single(p_relu)},
-      {"BitShift", single(bit_shift)},
+      {"PRelu", p_relu},
+      {"BitShift", bit_shift},
       {"BitwiseNot",
-       single([](NodeImport& node) { return (node.info(0).dtype == DType::U8 ? 255 : -1) - node.input(0); })},
-      {"Clip", single(clip)},
+       [](NodeImport& node) { return (node.info(0).dtype == DType::U8 ? 255 : -1) - node.input(0); }},
+      {"Clip", clip},
       {"Sum", chained(Add)},
-      {"Mod", single(mod)},
-      {"Pow", single(power)},
+      {"Mod", mod},
+      {"Pow", power},
       {"Dropout", dropout},
-      {"Mean", single(mean)},
+      {"Mean", mean},
       {"Greater", swapped(Less)},
       {"GreaterOrEqual", swapped(LessOrEqual)},
       {"IsNaN", unary(IsNan)},
-      {"IsInf", single(is_inf)},
-      {"Where", single([](NodeImport& node) { return node.add(WhereDef{}, node.inputs()); })},
+      {"IsInf", is_inf},
+      {"Where", [](NodeImport& node) { return node.add(WhereDef{}, node.inputs()); }},
   });
 }
 

@@ -45,15 +45,13 @@ Value scatter_elements(NodeImport& node) { return scatter(node, ScatterElementsD
 
 std::vector<Value> top_k(NodeImport& node) {
   const Value k = node.has("k") ? node.vector({node.integer("k", 0)}) : node.input(1);
-  return node.builder().add_node(
-      Builder::to_union(TopKDef{.axis = node.axis(-1), .largest = node.integer("largest", 1) != 0}),
-      {node.input(0), k}, node.name());
+  return node.add_all(TopKDef{.axis = node.axis(-1), .largest = node.flag("largest", true)},
+                      {node.input(0), k});
 }
 
 Value cum_sum(NodeImport& node) {
-  return node.add(
-      CumSumDef{.exclusive = node.integer("exclusive", 0) != 0, .reverse = node.integer("reverse", 0) != 0},
-      node.inputs());
+  return node.add(CumSumDef{.exclusive = node.flag("exclusive"), .reverse = node.flag("reverse")},
+                  node.inputs());
 }
 
 Value compress(NodeImport& node) {
@@ -76,9 +74,8 @@ Expression sorted_order(NodeImport& node, const Expression& rows) {
   const auto step = [&](NodeImport& body, const Expression& index,
                         const std::vector<Value>& order) -> std::vector<Value> {
     const Expression column = body.gather(body.gather(body.scope().capture(keys), -1 - index, 1), order[0]);
-    const Value places = body.builder().add_node(Builder::to_union(TopKDef{.largest = false}),
-                                                 {column, body.shape_of(column)}, body.name())[1];
-    return {body.gather(order[0], places)};
+    return {
+        body.gather(order[0], body.add_all(TopKDef{.largest = false}, {column, body.shape_of(column)})[1])};
   };
   constexpr int step_nodes = 2000;
   return node.with(
@@ -146,7 +143,7 @@ Value non_max_suppression(NodeImport& node) {
   };
   Value near = corner(0);
   Value far = corner(2);
-  if (node.integer("center_point_box", 0) != 0) {
+  if (node.flag("center_point_box")) {
     const Value reach = node.add(Function::Mul, {far, node.number(0.5, far)});
     far = node.add(Function::Add, {near, reach});
     near = node.add(Function::Sub, {near, reach});
@@ -154,11 +151,9 @@ Value non_max_suppression(NodeImport& node) {
   // Any two opposite corners will do.
   const Value boxes =
       node.joined({node.add(Function::Min, {near, far}), node.add(Function::Max, {near, far})}, 2);
-  const std::vector<Value> found = node.builder().add_node(
-      Builder::to_union(ClassNmsDef{}),
-      {boxes, node.input(1), node.has_input(2) ? node.input(2) : node.vector({0}),
-       node.has_input(3) ? node.input(3) : node.builder().scalar(0), node.optional_input(4)},
-      node.name());
+  const std::vector<Value> found = node.add_all(
+      ClassNmsDef{}, {boxes, node.input(1), node.has_input(2) ? node.input(2) : node.vector({0}),
+                      node.has_input(3) ? node.input(3) : node.builder().scalar(0), node.optional_input(4)});
   return node.add(SliceDef{}, {found[0], node.vector({0}), found[1]});
 }
 
@@ -174,23 +169,23 @@ Expression places_of_non_zero(NodeImport& node, const Value& x) {
 
 void add_index_converters(Converters& converters) {
   converters.insert({
-      {"Gather", single(gather)},
-      {"GatherElements", single([](NodeImport& node) {
-         return node.add(GatherElementsDef{.axis = node.axis(0)}, node.inputs());
-       })},
-      {"GatherND", single([](NodeImport& node) {
+      {"Gather", gather},
+      {"GatherElements",
+       [](NodeImport& node) { return node.add(GatherElementsDef{.axis = node.axis(0)}, node.inputs()); }},
+      {"GatherND",
+       [](NodeImport& node) {
          return node.add(GatherNdDef{.batch_axes = node.small_integer("batch_dims", 0)}, node.inputs());
-       })},
-      {"Scatter", single(scatter_elements)},
-      {"ScatterElements", single(scatter_elements)},
-      {"ScatterND", single([](NodeImport& node) { return scatter(node, ScatterNdDef{}); })},
+       }},
+      {"Scatter", scatter_elements},
+      {"ScatterElements", scatter_elements},
+      {"ScatterND", [](NodeImport& node) { return scatter(node, ScatterNdDef{}); }},
       {"TopK", top_k},
-      {"CumSum", single(cum_sum)},
-      {"NonZero", single(non_zero)},
-      {"Compress", single(compress)},
+      {"CumSum", cum_sum},
+      {"NonZero", non_zero},
+      {"Compress", compress},
       {"Unique", unique},
-      {"ReverseSequence", single(reverse_sequence)},
-      {"NonMaxSuppression", single(non_max_suppression)},
+      {"ReverseSequence", reverse_sequence},
+      {"NonMaxSuppression", non_max_suppression},
   });
 }
 

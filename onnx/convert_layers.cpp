@@ -113,24 +113,21 @@ Value conv_transpose(NodeImport& node) {
 Expression pooled(NodeImport& node, PoolKind kind, const Value& x) {
   const PoolDef op{.kind = kind,
                    .window = node.small_integers("kernel_shape"),
-                   .ceil_mode = node.integer("ceil_mode", 0) != 0,
-                   .count_padding = node.integer("count_include_pad", 0) != 0};
+                   .ceil_mode = node.flag("ceil_mode"),
+                   .count_padding = node.flag("count_include_pad")};
   return node.add(with_window(node, op), {x});
 }
 
 /// Row-major positions in x, renumbered with its spatial axes reversed.
 Value in_column_order(NodeImport& node, const Value& positions) {
-  Value rest = positions;
-  Value reversed = node.vector({0});
-  Value area = node.vector({1});
+  Expression rest = node.with(positions);
+  Expression reversed = node.vector({0});
+  Expression area = node.vector({1});
   for (int axis = node.rank(0) - 1; axis >= 2; --axis) {
-    const Value size = node.size_of(node.input(0), axis);
-    reversed = node.add(Function::Add,
-                        {node.add(Function::Mul, {reversed, size}), node.add(Function::Mod, {rest, size})});
-    rest = node.add(Function::Div, {rest, size});
-    area = node.add(Function::Mul, {area, size});
+    const Expression size = node.size_of(node.input(0), axis);
+    std::tie(reversed, rest, area) = std::tuple{reversed * size + rest % size, rest / size, area * size};
   }
-  return node.add(Function::Add, {node.add(Function::Mul, {rest, area}), reversed});
+  return rest * area + reversed;
 }
 
 std::vector<Value> max_pool(NodeImport& node) {
@@ -139,7 +136,7 @@ std::vector<Value> max_pool(NodeImport& node) {
   const Value largest = node.as(dtype, pooled(node, PoolKind::Max, x));
   if (node.output_count() < 2) return {largest};
   const Value positions = pooled(node, PoolKind::MaxIndex, x);
-  return {largest, node.integer("storage_order", 0) != 0 ? in_column_order(node, positions) : positions};
+  return {largest, node.flag("storage_order") ? in_column_order(node, positions) : positions};
 }
 
 Value lp_pool(NodeImport& node) {
@@ -180,23 +177,22 @@ Expression gemm(NodeImport& node) {
             "{} is {}, expected a whole number for integers", attribute, factor);
     return factor == 1 ? value : value * factor;
   };
-  const Value a = node.integer("transA", 0) != 0 && node.rank(0) > 1 ? node.move_axis(node.input(0), -1, -2)
-                                                                     : node.input(0);
-  const Expression product = scaled(node.mat_mul(a, node.input(1), node.integer("transB", 0) != 0), "alpha");
+  const Value a =
+      node.flag("transA") && node.rank(0) > 1 ? node.move_axis(node.input(0), -1, -2) : node.input(0);
+  const Expression product = scaled(node.mat_mul(a, node.input(1), node.flag("transB")), "alpha");
   return node.has_input(2) && node.real("beta", 1) != 0 ? product + scaled(node.input(2), "beta") : product;
 }
 
 void add_layer_converters(Converters& converters) {
   converters.insert({
-      {"Conv", single(conv)},
-      {"ConvTranspose", single(conv_transpose)},
-      {"Gemm", single(gemm)},
-      {"MatMul", single([](NodeImport& node) { return node.mat_mul(node.input(0), node.input(1)); })},
+      {"Conv", conv},
+      {"ConvTranspose", conv_transpose},
+      {"Gemm", gemm},
+      {"MatMul", [](NodeImport& node) { return node.mat_mul(node.input(0), node.input(1)); }},
       {"MaxPool", max_pool},
-      {"AveragePool",
-       single([](NodeImport& node) { return pooled(node, PoolKind::Average, node.input(0)); })},
-      {"LpPool", single(lp_pool)},
-      {"MaxRoiPool", single(max_roi_pool)},
+      {"AveragePool", [](NodeImport& node) { return pooled(node, PoolKind::Average, node.input(0)); }},
+      {"LpPool", lp_pool},
+      {"MaxRoiPool", max_roi_pool},
   });
 }
 

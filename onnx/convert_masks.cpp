@@ -12,7 +12,7 @@ Expression diagonals(NodeImport& node) {
 
 Value trilu(NodeImport& node) {
   const Expression k = node.has_input(1) ? node.input(1) : node.vector({0});
-  const Expression kept = node.integer("upper", 1) != 0 ? k <= diagonals(node) : diagonals(node) <= k;
+  const Expression kept = node.flag("upper", true) ? k <= diagonals(node) : diagonals(node) <= k;
   return node.where(kept, node.input(0), node.number(0, node.input(0)));
 }
 
@@ -34,7 +34,7 @@ Value one_hot(NodeImport& node) {
 }  // namespace
 
 void add_mask_converters(Converters& converters) {
-  converters.insert({{"Trilu", single(trilu)}, {"EyeLike", single(eye_like)}, {"OneHot", single(one_hot)}});
+  converters.insert({{"Trilu", trilu}, {"EyeLike", eye_like}, {"OneHot", one_hot}});
 }
 
 }  // namespace clarinet::importer

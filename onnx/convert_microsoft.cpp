@@ -45,25 +45,27 @@ std::vector<Value> skip_layer_norm(NodeImport& node) {
 }
 
 Converter biased(schema::Function function) {
-  return single([function](NodeImport& node) { return plus_input(node, node.input(0), 1)(function); });
+  return [function](NodeImport& node) { return plus_input(node, node.input(0), 1)(function); };
 }
 
 }  // namespace
 
 void add_microsoft_converters(Converters& converters) {
   const Converters own{
-      {"FusedConv", single([](NodeImport& node) {
+      {"FusedConv",
+       [](NodeImport& node) {
          return activated(node, plus_input(node, conv(node), 3), node.reals("activation_params"));
-       })},
-      {"FusedGemm", single(fused_gemm)},
-      {"FusedMatMul", single(fused_mat_mul)},
+       }},
+      {"FusedGemm", fused_gemm},
+      {"FusedMatMul", fused_mat_mul},
       {"Gelu", biased(Gelu)},
       {"BiasGelu", biased(Gelu)},
       {"FastGelu", biased(GeluTanh)},
-      {"QuickGelu", single([](NodeImport& node) {
+      {"QuickGelu",
+       [](NodeImport& node) {
          return activation_named(
              "Swish", [&](std::size_t /*index*/) { return node.real("alpha", 1.702F); })(node.input(0));
-       })},
+       }},
       {"SkipLayerNormalization", skip_layer_norm}};
   for (const auto& [name, converter] : own) converters["com.microsoft." + name] = converter;
 }

@@ -112,21 +112,22 @@ std::vector<Value> layer_norm(NodeImport& node, const Expression& x, int axis, f
 
 void add_norm_converters(Converters& converters) {
   converters.insert({
-      {"BatchNormalization", single(batch_norm)},
+      {"BatchNormalization", batch_norm},
       {"LayerNormalization",
        [](NodeImport& node) {
          return layer_norm(node, node.input(0), node.axis(-1), epsilon_of(node), node.input(1),
                            node.optional_input(2));
        }},
-      {"RMSNormalization", single(rms_norm)},
-      {"MeanVarianceNormalization", single(mean_variance_norm)},
+      {"RMSNormalization", rms_norm},
+      {"MeanVarianceNormalization", mean_variance_norm},
       {"InstanceNormalization",
-       single([](NodeImport& node) { return in_groups(node, node.size_of(node.input(0), 1), true); })},
-      {"GroupNormalization", single([](NodeImport& node) {
+       [](NodeImport& node) { return in_groups(node, node.size_of(node.input(0), 1), true); }},
+      {"GroupNormalization",
+       [](NodeImport& node) {
          return in_groups(node, node.vector({node.integer("num_groups", 1)}), node.opset() < 21);
-       })},
-      {"LpNormalization", single(lp_norm)},
-      {"LRN", single(local_response_norm)},
+       }},
+      {"LpNormalization", lp_norm},
+      {"LRN", local_response_norm},
   });
 }
 

@@ -41,7 +41,7 @@ std::vector<Expression> rnn_step(const Cell& cell) {
 
 std::vector<Expression> gru_step(const Cell& cell) {
   const Expression& state = cell.states[0];
-  const bool resets_after = cell.node.integer("linear_before_reset", 0) != 0;
+  const bool resets_after = cell.node.flag("linear_before_reset");
   const Expression recurrent = cell.recurrent(state, 0, resets_after ? 2 : 1);
   const Expression both = cell.activated(0, cell.gates(recurrent, 0, 1, 1) + cell.gates(cell.input, 0, 1, 1));
   const Expression update = cell.gates(both, 0, 0, 1);
@@ -62,7 +62,7 @@ std::vector<Expression> lstm_step(const Cell& cell) {
   };
   const Expression& before = cell.states[1];
   const Expression input = gate(0, before);
-  const Expression forget = cell.node.integer("input_forget", 0) != 0 ? 1 - input : gate(2, before);
+  const Expression forget = cell.node.flag("input_forget") ? 1 - input : gate(2, before);
   const Expression memory = forget * before + input * cell.activated(1, cell.gates(sums, 3, 3, 1));
   return {gate(1, memory) * cell.activations[2](memory), memory};
 }
@@ -93,7 +93,7 @@ std::vector<Activation> activations_of(const NodeImport& node, const Kind& kind,
 /// The outputs of one direction, without that axis and with time before the batch.
 std::vector<Value> one_direction(NodeImport& node, const Kind& kind, std::span<const Activation> activations,
                                  int direction, bool backwards) {
-  const int batch_first = node.integer("layout", 0) != 0 ? 1 : 0;
+  const int batch_first = node.flag("layout") ? 1 : 0;
   const Expression x = node.move_axis(node.input(0), batch_first, 0);
   const Expression steps = node.size_of(x, 0);
   const auto own = [&](int input, int axis = 0) {
@@ -158,7 +158,7 @@ Converter recurrent(const Kind& kind) {
     std::vector<Value> outputs;
     for (const std::vector<Value>& each : parts) {
       const Value whole = each.size() == 1 ? each[0] : Value{node.joined(each, -3)};
-      outputs.push_back(node.integer("layout", 0) != 0 ? Value{node.move_axis(whole, -2, 0)} : whole);
+      outputs.push_back(node.flag("layout") ? Value{node.move_axis(whole, -2, 0)} : whole);
     }
     return outputs;
   };

@@ -8,11 +8,11 @@ using namespace schema;
 using enum Function;
 
 Converter global_pool(const std::function<Expression(NodeImport&, const std::vector<int>& axes)>& pooled) {
-  return single([pooled](NodeImport& node) {
+  return [pooled](NodeImport& node) {
     std::vector<int> axes;
     for (int axis = 2; axis < node.rank(0); ++axis) axes.push_back(axis);
     return axes.empty() ? node.input(0) : pooled(node, axes);
-  });
+  };
 }
 
 Converter global_pool(ReduceKind kind) {
@@ -25,30 +25,28 @@ Converter global_pool(ReduceKind kind) {
 Expression reduced(NodeImport& node, ReduceKind kind, const Expression& x, bool always_keeps = false) {
   const ReduceDef op{.kind = kind,
                      .axes = node.small_integers("axes"),
-                     .keep_axes = always_keeps || node.integer("keepdims", 1) != 0};
+                     .keep_axes = always_keeps || node.flag("keepdims", true)};
   const bool has_axes =
       node.has_input(1) ? node.rank(1) == 0 || node.info(1).shape[0].size > 0 : !op.axes.empty();
-  return !has_axes && node.integer("noop_with_empty_axes", 0) != 0
-             ? x
-             : node.add(op, {x, node.optional_input(1)});
+  return !has_axes && node.flag("noop_with_empty_axes") ? x : node.add(op, {x, node.optional_input(1)});
 }
 
 Expression sum(NodeImport& node, const Expression& x) { return reduced(node, ReduceKind::Sum, x); }
 
 Converter reduce(ReduceKind kind) {
-  return single([kind](NodeImport& node) {
+  return [kind](NodeImport& node) {
     const DType dtype = node.info(0).dtype;
     // The least of no bools is 255, which is true.
     return node.as(
         dtype, reduced(node, kind, dtype == DType::Bool ? node.as(DType::U8, node.input(0)) : node.input(0)));
-  });
+  };
 }
 
 /// Squares and exponentials overflow half long before the result does.
 Converter in_f32(Expression (*lower)(NodeImport&, const Expression&)) {
-  return single([lower](NodeImport& node) {
+  return [lower](NodeImport& node) {
     return node.exactly_as(node.info(0).dtype, lower(node, node.exactly_as(DType::F32, node.input(0))));
-  });
+  };
 }
 
 Value sum_of_squares(NodeImport& node) {
@@ -78,36 +76,37 @@ Expression log_sum_exp(NodeImport& node, const Expression& x) {
 }
 
 Converter arg_reduce(ReduceKind kind) {
-  return single([kind](NodeImport& node) {
-    return importer::arg_reduce(node, node.input(0), kind, node.axis(0),
-                                node.integer("select_last_index", 0) != 0, node.integer("keepdims", 1) != 0);
-  });
+  return [kind](NodeImport& node) {
+    return importer::arg_reduce(node, node.input(0), kind, node.axis(0), node.flag("select_last_index"),
+                                node.flag("keepdims", true));
+  };
 }
 
 /// Softmax and its kin. Before opset 13 a row is the axis and all that follow it.
 Converter by_row(const std::function<Expression(const Expression& x, int axis, int rank)>& lower) {
-  return single([lower](NodeImport& node) {
+  return [lower](NodeImport& node) {
     const bool takes_one_axis = node.opset() >= 13;
     const int axis = node.small_integer("axis", takes_one_axis ? -1 : 1);
     if (takes_one_axis || axis == -1 || axis == node.rank(0) - 1)
       return lower(node.input(0), axis, node.rank(0));
     return node.reshape(lower(node.add(FlattenDef{.axis = axis}, {node.input(0)}), -1, 2),
                         {node.shape_of(node.input(0))});
-  });
+  };
 }
 
 Converter softmax(bool log) {
   return by_row([log](const Expression& x, int axis, int /*rank*/) {
-    return x.node->add(SoftmaxDef{.axis = axis, .log = log}, {x});
+    return x.emitter->add(SoftmaxDef{.axis = axis, .log = log}, {x});
   });
 }
 
 Expression hardmax(const Expression& x, int axis, int rank) {
-  NodeImport& node = *x.node;
+  Emitter& node = *x.emitter;
   require(axis >= -rank && axis < rank, "found axis {}, expected {} to {}", axis, -rank, rank - 1);
   axis = (axis + rank) % rank;
   const Expression best = importer::arg_reduce(node, x, ReduceKind::Max, axis, false, true);
-  return node.as(node.info(0).dtype, equal(node.iota(node.size_of(x, axis), rank - 1 - axis), best));
+  return node.as(node.builder().info(x).dtype,
+                 equal(node.iota(node.size_of(x, axis), rank - 1 - axis), best));
 }
 
 Expression global_lp_pool(NodeImport& node, const std::vector<int>& axes) {
@@ -118,7 +117,7 @@ Expression global_lp_pool(NodeImport& node, const std::vector<int>& axes) {
 
 }  // namespace
 
-Expression arg_reduce(NodeImport& node, const Expression& x, ReduceKind kind, int axis, bool takes_last,
+Expression arg_reduce(Emitter& node, const Expression& x, ReduceKind kind, int axis, bool takes_last,
                       bool keeps) {
   const TensorInfo info = node.builder().info(x);
   Expression is_best = equal(x, node.reduce(kind, x, {axis}));
@@ -143,9 +142,9 @@ void add_reduce_converters(Converters& converters) {
       {"ReduceProd", reduce(ReduceKind::Product)},
       {"ArgMax", arg_reduce(ReduceKind::Max)},
       {"ArgMin", arg_reduce(ReduceKind::Min)},
-      {"ReduceL1", single([](NodeImport& node) { return sum(node, node.input(0)(Abs)); })},
-      {"ReduceL2", single(l2_norm)},
-      {"ReduceSumSquare", single(sum_of_squares)},
+      {"ReduceL1", [](NodeImport& node) { return sum(node, node.input(0)(Abs)); }},
+      {"ReduceL2", l2_norm},
+      {"ReduceSumSquare", sum_of_squares},
       {"ReduceLogSum", in_f32([](NodeImport& node, const Expression& x) { return sum(node, x)(Log); })},
       {"ReduceLogSumExp", in_f32(log_sum_exp)},
       {"Softmax", softmax(false)},

@@ -52,11 +52,11 @@ Value resize(NodeImport& node) {
                                                          {"round_prefer_ceil", Rounding::PreferCeil},
                                                          {"floor", Rounding::Floor},
                                                          {"ceil", Rounding::Ceil}}),
-      .border = node.integer("exclude_outside", 0) != 0 ? Border::Exclude : Border::Clamp,
+      .border = node.flag("exclude_outside") ? Border::Exclude : Border::Clamp,
       .aspect = node.choice<Aspect>("keep_aspect_ratio_policy", {{"stretch", Aspect::Stretch},
                                                                  {"not_larger", Aspect::NotLarger},
                                                                  {"not_smaller", Aspect::NotSmaller}}),
-      .antialias = node.integer("antialias", 0) != 0,
+      .antialias = node.flag("antialias"),
       .cubic_coefficient = node.real("cubic_coeff_a", ResizeDef{}.cubic_coefficient),
       .extrapolation = node.real("extrapolation_value", 0)};
   const Value region = op.coordinates == Coordinates::CropAndResize ? Value{node.input(1)} : Value{};
@@ -73,7 +73,7 @@ Value grid_sample(NodeImport& node) {
       .border = node.choice<SampleBorder>("padding_mode", {{"zeros", SampleBorder::Zero},
                                                            {"border", SampleBorder::Clamp},
                                                            {"reflection", SampleBorder::Reflect}}),
-      .align_corners = node.integer("align_corners", 0) != 0};
+      .align_corners = node.flag("align_corners")};
   return node.add(op, node.inputs());
 }
 
@@ -96,10 +96,8 @@ PyramidRoiAlignDef roi_align_attributes(const NodeImport& node) {
 }
 
 void add_resize_converters(Converters& converters) {
-  converters.insert({{"Resize", single(resize)},
-                     {"Upsample", single(by_scales)},
-                     {"GridSample", single(grid_sample)},
-                     {"RoiAlign", single(roi_align)}});
+  converters.insert(
+      {{"Resize", resize}, {"Upsample", by_scales}, {"GridSample", grid_sample}, {"RoiAlign", roi_align}});
 }
 
 }  // namespace clarinet::importer

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "onnx/node_import.hpp"
 
 namespace clarinet::importer {
@@ -166,7 +164,7 @@ Value joined_in_iteration(NodeImport& node, const Sequence& sequence, int axis) 
 Value concat(NodeImport& node) {
   Sequence sequence = sequence_of(node);
   require(!sequence.part, "the sequence is a split into an unknown number of parts, expected a fixed number");
-  const bool stacks = node.integer("new_axis", 0) != 0;
+  const bool stacks = node.flag("new_axis");
   const int given = node.small_integer("axis", 0);
   if (!sequence.is_packed()) {
     for (Value& item : sequence.items) item = stacks ? node.add(UnsqueezeDef{.axes = {given}}, {item}) : item;
@@ -215,11 +213,11 @@ void add_sequence_converters(Converters& converters) {
        }},
       {"SequenceConstruct", [](NodeImport& node) { return give(node, {node.info(0).dtype, node.inputs()}); }},
       {"SequenceInsert", insert},
-      {"SequenceAt", single(at)},
+      {"SequenceAt", at},
       {"SequenceErase", erase},
-      {"SequenceLength", single(length)},
+      {"SequenceLength", length},
       {"SplitToSequence", split},
-      {"ConcatFromSequence", single(concat)},
+      {"ConcatFromSequence", concat},
       {"Identity", identity},
   });
 }

@@ -30,7 +30,7 @@ Value shape(NodeImport& node) {
 }
 
 Value reshape(NodeImport& node) {
-  return node.add(ReshapeDef{.allow_zero = node.integer("allowzero", 0) != 0},
+  return node.add(ReshapeDef{.allow_zero = node.flag("allowzero")},
                   {node.input(0), node.integers_value("shape", 1)});
 }
 
@@ -96,9 +96,8 @@ Value squeeze(NodeImport& node) {
 }
 
 Value tile(NodeImport& node) {
-  const Value more = node.add(Function::Sub, {node.builder().on_host(node.input(1)), node.vector({1})});
-  const Value pads = node.joined(
-      {node.vector(Shape(node.rank(0))), node.add(Function::Mul, {node.shape_of(node.input(0)), more})});
+  const Expression more = node.shape_of(node.input(0)) * (node.sizes(1) - 1);
+  const Value pads = node.joined({node.vector(Shape(node.rank(0))), more});
   return node.add(PadDef{.mode = PadMode::Wrap}, {node.input(0), pads});
 }
 
@@ -110,48 +109,38 @@ Value range(NodeImport& node) {
   const auto is = [&](int input, double value) {
     return node.contents(input) && node.contents(input)->real(0) == value;
   };
-  const Value span = is(0, 0) ? given(1) : node.add(Function::Sub, {given(1), given(0)});
-  Value count = span;
-  if (is_float(dtype)) {
-    count = node.as(DType::I64, node.add(Function::Ceil, {node.add(Function::Div, {span, given(2)})}));
-  } else if (!is(2, 1)) {
-    const Value rounding = node.add(Function::Sub, {given(2), node.add(Function::Sign, {given(2)})});
-    count = node.add(Function::Div, {node.add(Function::Add, {span, rounding}), given(2)});
-  }
-  Value values = node.as(wide, node.add(IotaDef{}, {count}));
-  if (!is(2, 1)) values = node.add(Function::Mul, {values, given(2)});
-  return node.as(dtype, is(0, 0) ? values : node.add(Function::Add, {values, given(0)}));
+  Expression count = is(0, 0) ? given(1) : given(1) - given(0);
+  if (is_float(dtype)) count = node.as(DType::I64, (count / given(2))(Function::Ceil));
+  if (!is_float(dtype) && !is(2, 1)) count = (count + (given(2) - given(2)(Function::Sign))) / given(2);
+  Expression values = node.as(wide, node.iota(count));
+  if (!is(2, 1)) values = values * given(2);
+  return node.as(dtype, is(0, 0) ? values : values + given(0));
 }
 
 /// DepthToSpace, or with `to_depth` its inverse.
 Converter blocks(bool to_depth) {
-  return single([to_depth](NodeImport& node) {
+  return [to_depth](NodeImport& node) {
     const Value x = node.input(0);
     const std::int64_t side = node.small_integer("blocksize", 0);
     require(side >= 1 && node.rank(0) == 4, "found blocksize {} and rank {}, expected at least 1 and 4", side,
             node.rank(0));
-    const auto scaled = [&](int axis, Function function, std::int64_t by) {
-      return node.add(function, {node.size_of(x, axis), node.vector({by})});
-    };
-    const Value batch = node.size_of(x, 0);
-    const Value block = node.vector({side});
+    const auto size = [&](int axis) { return node.size_of(x, axis); };
+    const Expression block = node.vector({side});
     const bool blocks_first = node.choice<bool>("mode", {{"DCR", true}, {"CRD", false}});
     if (to_depth) {
-      const Value height = scaled(2, Function::Div, side);
-      const Value width = scaled(3, Function::Div, side);
-      const Value split = node.reshape(x, {batch, node.size_of(x, 1), height, block, width, block});
-      return node.reshape(
-          node.transpose(split, blocks_first ? std::vector{0, 3, 5, 1, 2, 4} : std::vector{0, 1, 3, 5, 2, 4}),
-          {batch, scaled(1, Function::Mul, side * side), height, width});
+      const Value split = node.reshape(x, {size(0), size(1), size(2) / block, block, size(3) / block, block});
+      const auto order = blocks_first ? std::vector{0, 3, 5, 1, 2, 4} : std::vector{0, 1, 3, 5, 2, 4};
+      return node.reshape(node.transpose(split, order),
+                          {size(0), size(1) * block * block, size(2) / block, size(3) / block});
     }
-    const Value depth = scaled(1, Function::Div, side * side);
+    const Value depth = size(1) / (block * block);
     const Value map = node.slice(node.shape_of(x), 2);
     const Value spread =
-        blocks_first ? node.transpose(node.reshape(x, {batch, block, block, depth, map}), {0, 3, 4, 1, 5, 2})
-                     : node.transpose(node.reshape(x, {batch, depth, block, block, map}), {0, 1, 4, 2, 5, 3});
-    return node.reshape(spread,
-                        {batch, depth, scaled(2, Function::Mul, side), scaled(3, Function::Mul, side)});
-  });
+        blocks_first
+            ? node.transpose(node.reshape(x, {size(0), block, block, depth, map}), {0, 3, 4, 1, 5, 2})
+            : node.transpose(node.reshape(x, {size(0), depth, block, block, map}), {0, 1, 4, 2, 5, 3});
+    return node.reshape(spread, {size(0), depth, size(2) * block, size(3) * block});
+  };
 }
 
 Value concat(NodeImport& node) {
@@ -202,31 +191,34 @@ Value checked_for_split(NodeImport& node, const Value& sizes, int axis) {
 
 void add_shape_converters(Converters& converters) {
   converters.insert({
-      {"Constant", single(constant)},
-      {"ConstantOfShape", single(constant_of_shape)},
-      {"Shape", single(shape)},
-      {"Reshape", single(reshape)},
-      {"Flatten", single([](NodeImport& node) {
+      {"Constant", constant},
+      {"ConstantOfShape", constant_of_shape},
+      {"Shape", shape},
+      {"Reshape", reshape},
+      {"Flatten",
+       [](NodeImport& node) {
          return node.add(FlattenDef{.axis = node.small_integer("axis", 1)}, node.inputs());
-       })},
-      {"Squeeze", single(squeeze)},
-      {"Unsqueeze", single([](NodeImport& node) {
+       }},
+      {"Squeeze", squeeze},
+      {"Unsqueeze",
+       [](NodeImport& node) {
          return node.add(UnsqueezeDef{.axes = node.small_integers("axes")}, node.inputs());
-       })},
-      {"CenterCropPad", single(center_crop_pad)},
-      {"Transpose", single([](NodeImport& node) {
+       }},
+      {"CenterCropPad", center_crop_pad},
+      {"Transpose",
+       [](NodeImport& node) {
          return node.add(TransposeDef{.order = node.small_integers("perm")}, node.inputs());
-       })},
-      {"Expand", single([](NodeImport& node) { return node.add(ExpandDef{}, node.inputs()); })},
-      {"Slice", single(slice)},
+       }},
+      {"Expand", [](NodeImport& node) { return node.add(ExpandDef{}, node.inputs()); }},
+      {"Slice", slice},
       {"Split", split},
-      {"Concat", single(concat)},
-      {"Size", single(size)},
-      {"Tile", single(tile)},
-      {"Range", single(range)},
+      {"Concat", concat},
+      {"Size", size},
+      {"Tile", tile},
+      {"Range", range},
       {"DepthToSpace", blocks(false)},
       {"SpaceToDepth", blocks(true)},
-      {"Pad", single(pad)},
+      {"Pad", pad},
   });
 }
 

@@ -158,7 +158,7 @@ Value affine_grid(NodeImport& node) {
     const Expression size = node.as(DType::F32, count);
     const Expression doubled = node.as(DType::F32, node.iota(count, axes - axis)) * 2;
     const Expression place =
-        node.integer("align_corners", 0) != 0 ? doubled / max(size - 1, 1) - 1 : (doubled + 1) / size - 1;
+        node.flag("align_corners") ? doubled / max(size - 1, 1) - 1 : (doubled + 1) / size - 1;
     grid = grid + column(axes - 1 - axis) * place;
   }
   return node.as(node.info(0).dtype, grid);
@@ -167,10 +167,10 @@ Value affine_grid(NodeImport& node) {
 }  // namespace
 
 void add_window_converters(Converters& converters) {
-  converters.insert({{"Col2Im", single(col2im)},
-                     {"DeformConv", single(deform_conv)},
-                     {"MaxUnpool", single(max_unpool)},
-                     {"AffineGrid", single(affine_grid)}});
+  converters.insert({{"Col2Im", col2im},
+                     {"DeformConv", deform_conv},
+                     {"MaxUnpool", max_unpool},
+                     {"AffineGrid", affine_grid}});
 }
 
 }  // namespace clarinet::importer

@@ -1,4 +1,4 @@
-#include "onnx/functions.hpp"
+#include "onnx/model_file.hpp"
 
 #include <google/protobuf/unknown_field_set.h>
 

@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "onnx/node_import.hpp"
-#include "onnx/node_order.hpp"
 
 namespace clarinet::importer {
 namespace {

@@ -8,7 +8,6 @@
 #include "base/model_limits.hpp"
 #include "base/text.hpp"
 #include "clarinet/onnx.hpp"
-#include "onnx/model_file.hpp"
 #include "onnx/node_import.hpp"
 
 namespace clarinet {

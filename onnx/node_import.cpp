@@ -1,7 +1,6 @@
 #include "onnx/node_import.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 namespace clarinet::importer {
 namespace {
@@ -15,24 +14,12 @@ int to_int(const std::string& attribute, std::int64_t value) {
 
 }  // namespace
 
-Expression Expression::operator()(schema::Function function, float alpha, float beta) const {
-  return node->add(schema::ElementwiseDef{.function = function, .alpha = alpha, .beta = beta}, {*this});
-}
-
-Expression apply(schema::Function function, const Operand& a, const Operand& b) {
-  const Expression& given = a.value.node != nullptr ? a.value : b.value;
-  const auto value_of = [&](const Operand& side) {
-    if (side.value.node != nullptr) return side.value;
-    // A half would round a factor such as a third.
-    const bool is_half = given.node->builder().info(given).dtype == DType::F16 && &side == &b;
-    return is_half ? given.node->constant(Tensor::of<float>({}, {static_cast<float>(side.number)}))
-                   : given.node->number(side.number, given);
-  };
-  return given.node->add(function, {value_of(a), value_of(b)});
-}
-
 NodeImport::NodeImport(GraphImport& graph, onnx::NodeProto& proto)
-    : graph_{graph}, proto_{proto}, name_{proto.name().empty() ? output_name() : proto.name()} {}
+    : Emitter{graph.builder, proto.name(), proto.output_size() > 0 ? proto.output(0) : ""},
+      graph_{graph},
+      proto_{proto} {
+  if (name_.empty()) name_ = output_name_;
+}
 
 Expression NodeImport::input(int index) const {
   require(has_input(index), "input {} is left out, expected a value", index);
@@ -97,7 +84,7 @@ Tensor NodeImport::tensor(const std::string& attribute) {
   if (has(attribute) && find(attribute)->has_sparse_tensor())
     return graph_.model.tensors.take(*find(attribute)->mutable_sparse_tensor());
   require(find(attribute, AttributeProto::TENSOR) != nullptr, "{} is missing, expected a tensor", attribute);
-  graph_.state_type(output_name(), find(attribute)->t().data_type());
+  graph_.state_type(output_name_, find(attribute)->t().data_type());
   return graph_.model.tensors.take(*find(attribute)->mutable_t());
 }
 
@@ -124,12 +111,6 @@ Value NodeImport::integers_value(const std::string& attribute, int input_index) 
   return has(attribute) ? builder().integers(integers(attribute)) : optional_input(input_index);
 }
 
-Expression NodeImport::number(double value, const Value& like) {
-  Tensor tensor{builder().info(like).dtype, {}};
-  tensor.set_real(0, value);
-  return with(builder().constant(tensor));
-}
-
 int NodeImport::axis(int otherwise) const {
   const int given = small_integer("axis", otherwise);
   require(given >= -rank(0) && given < rank(0), "found axis {}, expected {} to {}", given, -rank(0),
@@ -140,39 +121,6 @@ int NodeImport::axis(int otherwise) const {
 onnx::GraphProto NodeImport::graph(const std::string& attribute) const {
   require(find(attribute, AttributeProto::GRAPH) != nullptr, "{} is missing, expected a graph", attribute);
   return find(attribute)->g();
-}
-
-Expression NodeImport::as(DType dtype, const Value& value) {
-  return builder().info(value).dtype == dtype ? with(value) : add(schema::CastDef{.to = dtype}, {value});
-}
-
-Expression NodeImport::exactly_as(DType dtype, const Value& value) {
-  const DType from = builder().info(value).dtype;
-  const bool may_round =
-      is_float(from) != is_float(dtype) && clarinet::size_of(from) >= 4 && clarinet::size_of(dtype) >= 4;
-  return may_round ? add(schema::CastDef{.to = dtype, .exact = true}, {value}) : as(dtype, value);
-}
-
-Expression NodeImport::move_axis(const Value& value, int from, int to) {
-  std::vector<int> order = axis_order(Format::Bfyx, builder().info(value).shape.size());
-  const auto count = static_cast<int>(order.size());
-  for (int* axis : {&from, &to}) {
-    require(*axis >= -count && *axis < count, "found axis {}, expected {} to {}", *axis, -count, count - 1);
-    *axis = (*axis + count) % count;
-  }
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return from == to ? with(value) : transpose(value, order);
-}
-
-Expression NodeImport::iota(const Value& count, int trailing) {
-  const Expression numbers = add(schema::IotaDef{}, {count});
-  std::vector<int> added = axis_order(Format::Bfyx, 1 + trailing);
-  return trailing == 0 ? numbers : unsqueeze(numbers, {added.begin() + 1, added.end()});
-}
-
-Expression NodeImport::slice(const Value& vector, std::int64_t start, std::int64_t end) {
-  return add(schema::SliceDef{}, {vector, builder().integers({start}), builder().integers({end})});
 }
 
 }  // namespace clarinet::importer

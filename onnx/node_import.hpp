@@ -1,21 +1,25 @@
 #pragma once
 
 #include <functional>
-#include <limits>
 #include <unordered_map>
 
+#include "base/emitter.hpp"
 #include "base/fail.hpp"
-#include "clarinet/builder.hpp"
-#include "onnx/expression.hpp"
-#include "onnx/functions.hpp"
-#include "onnx/tensors.hpp"
+#include "onnx/model_file.hpp"
 
 namespace clarinet::importer {
 
-inline constexpr std::int64_t to_the_end = std::numeric_limits<std::int64_t>::max();
+using Value = Builder::Value;
+class NodeImport;
 
 /// Gives the node's outputs. One that is a sequence is the default Value, and is set in the scope.
-using Converter = std::function<std::vector<Value>(NodeImport&)>;
+struct Converter : std::function<std::vector<Value>(NodeImport&)> {
+  Converter() = default;
+  /// From a function that gives them all, or the only one.
+  template <std::invocable<NodeImport&> Convert>
+  Converter(Convert convert)
+      : function{[convert](NodeImport& node) { return std::vector<Value>{convert(node)}; }} {}
+};
 using Converters = std::map<std::string, Converter>;
 
 /// What all the graphs of one model share.
@@ -78,12 +82,10 @@ struct GraphImport {
 std::string operator_name(const onnx::NodeProto& node);
 
 /// One ONNX node, as its converter sees it.
-class NodeImport {
+class NodeImport : public Emitter {
  public:
   NodeImport(GraphImport& graph, onnx::NodeProto& proto);
 
-  const std::string& name() const { return name_; }
-  Builder& builder() { return graph_.builder; }
   std::int64_t opset() const { return graph_.opset; }
   GraphImport& scope() { return graph_; }
   const onnx::NodeProto& proto() const { return proto_; }
@@ -101,6 +103,9 @@ class NodeImport {
 
   bool has(const std::string& attribute) const { return find(attribute) != nullptr; }
   std::int64_t integer(const std::string& attribute, std::int64_t otherwise) const;
+  bool flag(const std::string& attribute, bool otherwise = false) const {
+    return integer(attribute, otherwise) != 0;
+  }
   /// Checked to fit an int, as the schema's axes and sizes are.
   int small_integer(const std::string& attribute, int otherwise) const;
   float real(const std::string& attribute, float otherwise) const;
@@ -128,72 +133,9 @@ class NodeImport {
     fail(ErrorKind::Model, "{} is '{}', expected one of {}", attribute, given, names);
   }
 
-  Expression with(const Value& value) const { return {value, const_cast<NodeImport*>(this)}; }
-
-  /// Adds a node under this one's name. Its output is named after this one's.
-  template <class Op>
-  Expression add(Op op, const std::vector<Value>& inputs) {
-    return with(graph_.builder.add_node(Builder::to_union(std::move(op)), inputs, name_, {output_name()})[0]);
-  }
-  Expression add(schema::Function function, const std::vector<Value>& inputs) {
-    return add(schema::ElementwiseDef{.function = function}, inputs);
-  }
-  Expression constant(const Tensor& tensor) { return with(graph_.add_constant(tensor, output_name())); }
-  /// The value itself if it has that type.
-  Expression as(DType dtype, const Value& value);
-  /// The same where f32 stands for a double, so that an integer which it may have rounded is an error.
-  Expression exactly_as(DType dtype, const Value& value);
+  Expression constant(const Tensor& tensor) { return with(graph_.add_constant(tensor, output_name_)); }
   /// An input that decides sizes, as an i64 vector that the host knows.
   Expression sizes(int index) { return flat(as(DType::I64, builder().on_host(input(index)))); }
-  /// Entries [start, end) of the first axis.
-  Expression slice(const Value& vector, std::int64_t start, std::int64_t end = to_the_end);
-  Expression slice(const Value& value, const Value& start, const Value& end, int axis) {
-    return add(schema::SliceDef{}, {value, start, end, vector({axis})});
-  }
-  Expression vector(const Shape& values) { return with(builder().integers(values)); }
-  /// A scalar of the type of `like`.
-  Expression number(double value, const Value& like);
-  Expression shape_of(const Value& value) { return add(schema::ShapeOfDef{}, {value}); }
-  /// A vector of one size.
-  Expression size_of(const Value& value, std::int64_t axis) {
-    return gather(shape_of(value), vector({axis}));
-  }
-  Expression gather(const Value& value, const Value& indices, int axis = 0) {
-    return add(schema::GatherDef{.axis = axis}, {value, indices});
-  }
-  Expression joined(const std::vector<Value>& parts, int axis = 0) {
-    return add(schema::ConcatDef{.axis = axis}, parts);
-  }
-  /// To the sizes that these vectors hold together. A size of 0 means 0.
-  Expression reshape(const Value& value, const std::vector<Value>& sizes) {
-    return add(schema::ReshapeDef{.allow_zero = true},
-               {value, sizes.size() == 1 ? sizes[0] : Value{joined(sizes)}});
-  }
-  Expression flat(const Value& value) { return reshape(value, {vector({-1})}); }
-  Expression unsqueeze(const Value& value, std::vector<int> axes) {
-    return add(schema::UnsqueezeDef{.axes = std::move(axes)}, {value});
-  }
-  Expression expand(const Value& value, const Value& shape) {
-    return add(schema::ExpandDef{}, {value, shape});
-  }
-  Expression transpose(const Value& value, std::vector<int> order) {
-    return add(schema::TransposeDef{.order = std::move(order)}, {value});
-  }
-  /// With one axis in another place, and the others in their order.
-  Expression move_axis(const Value& value, int from, int to);
-  /// 0 to count - 1 as i64, with this many axes of size 1 after theirs.
-  Expression iota(const Value& count, int trailing = 0);
-  Expression where(const Value& condition, const Value& chosen, const Value& other) {
-    return add(schema::WhereDef{}, {condition, chosen, other});
-  }
-  Expression reduce(schema::ReduceKind kind, const Value& value, std::vector<int> axes, bool keeps = true) {
-    return add(schema::ReduceDef{.kind = kind, .axes = std::move(axes), .keep_axes = keeps}, {value});
-  }
-  /// Of floats or of integers.
-  Expression mat_mul(const Value& a, const Value& b, bool transpose_b = false) {
-    return add(schema::MatMulDef{.transpose_b = transpose_b, .integers = !is_float(builder().info(a).dtype)},
-               {a, b});
-  }
   /// An attribute's axis, counted from the start of input 0.
   int axis(int otherwise) const;
   /// A copy, since importing a graph takes its data.
@@ -203,11 +145,9 @@ class NodeImport {
   onnx::AttributeProto* find(const std::string& attribute) const;
   const onnx::AttributeProto* find(const std::string& attribute,
                                    onnx::AttributeProto::AttributeType type) const;
-  std::string output_name() const { return output_count() > 0 ? proto_.output(0) : ""; }
 
   GraphImport& graph_;
   onnx::NodeProto& proto_;
-  std::string name_;
 };
 
 /// Each file of converters adds its own, by ONNX's name for the operator.
@@ -245,8 +185,8 @@ std::vector<Value> layer_norm(NodeImport& node, const Expression& x, int axis, f
                               const Value& scale, const Value& shift);
 
 /// The first or last place on an axis that holds the largest or smallest value.
-Expression arg_reduce(NodeImport& node, const Expression& x, schema::ReduceKind kind, int axis,
-                      bool takes_last, bool keeps);
+Expression arg_reduce(Emitter& node, const Expression& x, schema::ReduceKind kind, int axis, bool takes_last,
+                      bool keeps);
 
 /// The row-major places of the elements that are not zero. The host waits for their count.
 Expression places_of_non_zero(NodeImport& node, const Value& x);
@@ -273,11 +213,5 @@ Sequence packed(NodeImport& node, const Sequence& sequence);
 /// A subgraph's input for a value, whose sizes may differ on the `changing` axes.
 Value input_like(Builder& body, const std::string& name, TensorInfo info,
                  const std::vector<bool>& changing = {});
-
-/// A converter for a node with one output.
-template <class Convert>
-Converter single(Convert convert) {
-  return [convert](NodeImport& node) { return std::vector<Value>{convert(node)}; };
-}
 
 }  // namespace clarinet::importer

@@ -1,4 +1,4 @@
-#include "onnx/node_order.hpp"
+#include "onnx/model_file.hpp"
 
 #include <set>
 #include <unordered_map>

@@ -1,4 +1,4 @@
-#include "onnx/tensors.hpp"
+#include "onnx/model_file.hpp"
 
 #include <algorithm>
 #include <charconv>

@@ -14,6 +14,19 @@
 
 namespace clarinet::tools {
 
+/// An option that takes one word each time that it is given.
+template <class Value>
+CLI::Option* add_option(CLI::App& parser, const char* name, const char* word, Value& value,
+                        const char* help) {
+  return parser.add_option(name, value, help)->type_name(word)->allow_extra_args(false);
+}
+
+/// For an enumeration that is given by name alone.
+template <class Enum>
+CLI::Validator named(const std::map<std::string, Enum>& values) {
+  return CLI::IsMember(values) & CLI::Transformer(values).description("");
+}
+
 inline void add_unpasted_masks_flag(CLI::App& parser, bool& flag) {
   parser.add_flag("--unpasted-masks", flag, "Leave an ONNX Mask R-CNN's masks over their boxes, at 28x28");
 }

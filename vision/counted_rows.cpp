@@ -65,7 +65,7 @@ Replacement row_by_row(Recognition& out, const Use& root) {
     if (node.def->rows_read(out.graph.view(node), i, root.id) == root.id) {
       inputs.back() = out.padded(with_rows.emplace_back(input));
     } else if (out.counted(input) != nullptr ||
-               (node.def->host_inputs.has(i) && !input.value().is_constant)) {
+               (node.def->inputs.host.has(i) && !input.value().is_constant)) {
       return {};
     }
   }

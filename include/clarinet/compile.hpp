@@ -58,7 +58,7 @@ struct NodeDescription {
   std::string attributes;
   std::vector<std::string> inputs;
   std::vector<TensorDescription> outputs;
-  /// The chosen candidate, or "view", "fused" or "host" for a node that launches nothing.
+  /// The chosen kernel family, or "view", "fused" or "host" for a node that launches nothing.
   std::string kernel;
   /// The nodes that were folded or fused into this one.
   std::vector<std::string> fused;

@@ -9,6 +9,11 @@ namespace stages {
 
 using Value = Builder::Value;
 
+/// Names the options that are attributes of the stage in ONNX's domain "clarinet".
+#define CLARINET_ATTRIBUTES(...)                          \
+  static constexpr const char* attributes = #__VA_ARGS__; \
+  auto attribute_values() { return std::tie(__VA_ARGS__); }
+
 struct ImageOptions {
   /// For each channel.
   std::vector<float> mean = {0.485F, 0.456F, 0.406F};
@@ -19,6 +24,7 @@ struct ImageOptions {
   Shape fixed_size = {};
   /// The sides are padded with zeros to a multiple of this.
   int multiple = 32;
+  CLARINET_ATTRIBUTES(mean, deviation, min_size, max_size, fixed_size, multiple)
 };
 
 struct Image {
@@ -50,6 +56,8 @@ struct ProposalOptions {
   float least_score = 0;
   float min_size = 1e-3F;
   schema::DecodeBoxesDef coding = {};
+  CLARINET_ATTRIBUTES(anchors.sizes, anchors.ratios, per_level, most, iou_threshold, least_score, min_size,
+                      coding.weights, coding.max_log_size)
 };
 
 /// From each pyramid level's objectness [N,A,H,W] and deltas [N,4A,H,W]. The labels are the levels.
@@ -60,6 +68,9 @@ Detections add_proposals(Builder& builder, const Image& image, const std::vector
 struct ClassOptions {
   schema::DecodeBoxesDef coding = {.weights = {10, 10, 5, 5}};
   schema::BatchedNmsDef suppression = {.score_threshold = 0.05F, .min_size = 1e-2F, .background = 0};
+  CLARINET_ATTRIBUTES(coding.weights, coding.max_log_size, suppression.iou_threshold,
+                      suppression.score_threshold, suppression.min_size, suppression.top_k,
+                      suppression.max_detections, suppression.ties)
 };
 
 /// R-CNN's last step, from logits [R,C] and deltas [R,4C] for the proposals. `map` is any tensor of the

@@ -5,7 +5,8 @@
 #include <string>
 #include <utility>
 
-#include "clarinet/api.hpp"
+/// Marks what the library exports. All else in it is hidden.
+#define CLARINET_API [[gnu::visibility("default")]]
 
 namespace CLARINET_API clarinet {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "clarinet/api.hpp"
+#include "clarinet/error.hpp"
 
 namespace CLARINET_API clarinet {
 

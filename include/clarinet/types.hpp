@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "clarinet/api.hpp"
+#include "clarinet/error.hpp"
 
 namespace CLARINET_API clarinet {
 

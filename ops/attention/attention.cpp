@@ -3,7 +3,6 @@
 
 #include "ops/core/job.hpp"
 #include "ops/core/matrix_instruction.hpp"
-#include "ops/core/reference.hpp"
 #include "ops/core/variant.hpp"
 
 namespace clarinet::ops {
@@ -165,8 +164,7 @@ Variant<NodeView> variant(int queries, int split) {
       const Job work = job(planned);
       Launch launch{id, groups(planned)};
       for (const auto& [name, tensor] : work.inputs) launch.read(tensor);
-      work.epilogue.pass_to(launch.pass(work.parameters));
-      recorder.launch(std::move(launch));
+      recorder.launch(work.epilogue.pass_to(launch.pass(work.parameters)));
       count_products(planned, recorder);
     };
   };
@@ -183,19 +181,14 @@ Kernel prepare_mma(NodeView node, Setup& setup) {
 
 }  // namespace
 
-const OpDef& attention_op() {
-  static const OpDef op{.fewest_inputs = 3,
-                        .most_inputs = 4,
-                        .data_inputs = {0b111},
-                        .flow = Flow::Dense,
-                        .takes_epilogue = true,
-                        .infer = infer,
-                        .reference = reference,
-                        .work = work,
-                        .kernels = {{"tensor_cores", Processor::Any, &ocl::Capabilities::mma_sync, fits_mma,
-                                     mma_layouts, prepare_mma},
-                                    {.name = "general", .prepare = prepare_general}}};
-  return op;
+DEFINE_OPERATOR(Attention) {
+  return {.inputs = {.fewest = 3, .most = 4, .data = {0b111}},
+          .semantics = {infer, reference, work},
+          .flow = Flow::Dense,
+          .takes_epilogue = true,
+          .kernels = {{"tensor_cores", Processor::Any, &ocl::Capabilities::mma_sync, fits_mma, mma_layouts,
+                       prepare_mma},
+                      {.name = "general", .prepare = prepare_general}}};
 }
 
 }  // namespace clarinet::ops

@@ -2,7 +2,6 @@
 // says which anchors are wanted. Otherwise all are, level after level.
 #include "box_args.clh"
 #include "boxes.clh"
-#include "epilogue.clh"
 #include "walk.clh"
 
 KERNEL anchors(

@@ -125,13 +125,10 @@ Kernel prepare(const NodeView& node, Setup& setup) {
 
 }  // namespace
 
-const OpDef& anchors_op() {
-  static const OpDef op{.fewest_inputs = first_map + 1,
-                        .most_inputs = any_number,
-                        .infer = infer,
-                        .reference = reference,
-                        .kernels = {{.name = "anchors", .prepare = prepare}}};
-  return op;
+DEFINE_OPERATOR(Anchors) {
+  return {.inputs = {.fewest = first_map + 1, .most = any_number},
+          .semantics = {infer, reference},
+          .kernels = {{.name = "anchors", .prepare = prepare}}};
 }
 
 }  // namespace clarinet::ops

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "ops/core/job.hpp"
-#include "ops/core/reference.hpp"
 
 // The host's side of boxes.clh.
 namespace clarinet::ops {

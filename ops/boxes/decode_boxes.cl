@@ -1,7 +1,6 @@
 // One box per work-item. Defines: CLIPS, if SIZE holds the image's height and width; DISTANCES.
 #include "box_args.clh"
 #include "boxes.clh"
-#include "epilogue.clh"
 #include "walk.clh"
 
 KERNEL decode_boxes(INPUT(BOXES), INPUT(DELTAS),

@@ -79,15 +79,12 @@ ValueId rows_read(const NodeView& node, int input, ValueId output_rows) {
 
 }  // namespace
 
-const OpDef& decode_boxes_op() {
-  static const OpDef op{.fewest_inputs = 2,
-                        .most_inputs = 3,
-                        .takes_epilogue = true,
-                        .infer = infer,
-                        .reference = reference,
-                        .kernels = {{.name = "decode_boxes", .prepare = prepare}},
-                        .rows_read = rows_read};
-  return op;
+DEFINE_OPERATOR(DecodeBoxes) {
+  return {.inputs = {.fewest = 2, .most = 3},
+          .semantics = {infer, reference},
+          .takes_epilogue = true,
+          .kernels = {{.name = "decode_boxes", .prepare = prepare}},
+          .rows_read = rows_read};
 }
 
 }  // namespace clarinet::ops

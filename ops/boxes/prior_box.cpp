@@ -72,14 +72,10 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
 
 }  // namespace
 
-const OpDef& prior_box_op() {
-  static const OpDef op{.fewest_inputs = 2,
-                        .most_inputs = 2,
-                        .data_inputs = {},
-                        .infer = infer,
-                        .reference = reference,
-                        .reads_shapes_only = true};
-  return op;
+DEFINE_OPERATOR(PriorBox) {
+  return {.inputs = {.fewest = 2, .most = 2, .data = {}},
+          .semantics = {infer, reference},
+          .reads_shapes_only = true};
 }
 
 }  // namespace clarinet::ops

@@ -1,6 +1,5 @@
 // The operators that the executor runs itself, between stretches of launches.
 #include "ops/core/op.hpp"
-#include "ops/core/reference.hpp"
 
 namespace clarinet::ops {
 namespace {
@@ -43,28 +42,21 @@ std::vector<TensorType> infer_readback(const NodeView& node) {
 
 }  // namespace
 
-const OpDef& readback_op() {
-  static const OpDef op{
-      .data_inputs = {},
-      .infer = infer_readback,
-      .reference = [](const NodeView& node, std::span<Tensor> outputs) { outputs[0] = data_of(node, 0); },
-      .ends_segment = true};
-  return op;
+DEFINE_OPERATOR(Readback) {
+  return {.inputs = {.data = {}},
+          .semantics = {infer_readback, [](const NodeView& node,
+                                           std::span<Tensor> outputs) { outputs[0] = data_of(node, 0); }},
+          .ends_segment = true};
 }
 
-const OpDef& if_op() {
-  static const OpDef op{
-      .most_inputs = any_number, .data_inputs = {}, .infer = infer_if, .ends_segment = true};
-  return op;
+DEFINE_OPERATOR(If) {
+  return {.inputs = {.most = any_number, .data = {}}, .semantics = {infer_if}, .ends_segment = true};
 }
 
-const OpDef& loop_op() {
-  static const OpDef op{.fewest_inputs = 2,
-                        .most_inputs = any_number,
-                        .data_inputs = {},
-                        .infer = infer_loop,
-                        .ends_segment = true};
-  return op;
+DEFINE_OPERATOR(Loop) {
+  return {.inputs = {.fewest = 2, .most = any_number, .data = {}},
+          .semantics = {infer_loop},
+          .ends_segment = true};
 }
 
 }  // namespace clarinet::ops

@@ -1,5 +1,4 @@
 #include "ops/copy/copy.hpp"
-#include "ops/core/reference.hpp"
 
 namespace clarinet::ops {
 namespace {
@@ -70,15 +69,13 @@ ValueId rows_read(const NodeView& node, int /*input*/, ValueId output_rows) {
 
 }  // namespace
 
-const OpDef& concat_op() {
-  static const OpDef op{.most_inputs = any_number,
-                        .flow = Flow::Copies,
-                        .infer = infer,
-                        .reference = reference,
-                        .kernels = {{.name = "copy", .prepare = prepare}},
-                        .place_input = place_input,
-                        .rows_read = rows_read};
-  return op;
+DEFINE_OPERATOR(Concat) {
+  return {.inputs = {.most = any_number},
+          .semantics = {infer, reference},
+          .flow = Flow::Copies,
+          .kernels = {{.name = "copy", .prepare = prepare}},
+          .place_input = place_input,
+          .rows_read = rows_read};
 }
 
 }  // namespace clarinet::ops

@@ -1,5 +1,4 @@
 // Reads SRC and hands it to the epilogue: reorders, casts, broadcasts and chains of elementwise steps.
-#include "epilogue.clh"
 #include "walk.clh"
 
 KERNEL copy(INPUT(SRC), const Domain domain, EPILOGUE_PARAMS) {

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "cl/fault.hpp"
-#include "ops/core/reference.hpp"
 
 namespace clarinet::ops {
 namespace {
@@ -110,38 +109,29 @@ KernelFamily copy_kernel(Job (*describe)(const NodeView&)) {
   return {.name = "copy", .prepare = std::bind_front(prepare_copy, describe)};
 }
 
-const OpDef& cast_op() {
-  static const OpDef op{.takes_epilogue = true,
-                        .infer = infer_cast,
-                        .reference = checked_cast_reference,
-                        .kernels = {exact_kernel(), copy_kernel(copy_input)},
-                        .elements = cast_elements,
-                        .rows_read = rows_of_first_input};
-  return op;
+DEFINE_OPERATOR(Cast) {
+  return {.semantics = {infer_cast, checked_cast_reference},
+          .takes_epilogue = true,
+          .kernels = {exact_kernel(), copy_kernel(copy_input)},
+          .elements = cast_elements,
+          .rows_read = rows_of_first_input};
 }
 
-const OpDef& reorder_op() {
-  static const OpDef op{
+DEFINE_OPERATOR(Reorder) {
+  return {
+      .semantics = {infer_reorder, cast_reference},
       .flow = Flow::Copies,
       .takes_epilogue = true,
-      .infer = infer_reorder,
-      .reference = cast_reference,
       .kernels = {{.name = "copy", .layouts = reorder_layouts, .prepare = copy_kernel(copy_input).prepare}},
       .rows_read = rows_of_first_input};
-  return op;
 }
 
-const OpDef& expand_op() {
-  static const OpDef op{.fewest_inputs = 2,
-                        .most_inputs = 2,
-                        .host_inputs = {0b10},
-                        .data_inputs = {0b01},
-                        .flow = Flow::Copies,
-                        .takes_epilogue = true,
-                        .infer = infer_expand,
-                        .reference = expand_reference,
-                        .kernels = {copy_kernel(copy_input)}};
-  return op;
+DEFINE_OPERATOR(Expand) {
+  return {.inputs = {.fewest = 2, .most = 2, .host = {0b10}, .data = {0b01}},
+          .semantics = {infer_expand, expand_reference},
+          .flow = Flow::Copies,
+          .takes_epilogue = true,
+          .kernels = {copy_kernel(copy_input)}};
 }
 
 }  // namespace clarinet::ops

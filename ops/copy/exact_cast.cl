@@ -1,5 +1,4 @@
 // A cast between integers and floats that reports a value which may have been rounded. Defines: FROM_FLOAT.
-#include "epilogue.clh"
 #include "walk.clh"
 
 KERNEL exact_cast(INPUT(SRC), const Domain domain, EPILOGUE_PARAMS) {

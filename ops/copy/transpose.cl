@@ -2,7 +2,6 @@
 // transposes a square of LANES vectors, so both sides move whole vectors. A partition's squares are adjacent
 // in the source. Defines: SRC_INNER_AXIS, that axis; SRC_INNER_ACCESS and SRC_INNER_RAGGED, of the source's
 // vectors along it.
-#include "epilogue.clh"
 #include "group_reduce.clh"
 
 KERNEL transpose(INPUT(SRC), const Domain domain, const Partition partition, EPILOGUE_PARAMS) {

@@ -40,10 +40,10 @@ void Epilogue::pass_operands_to(Launch& launch) const {
   }
 }
 
-void Epilogue::pass_to(Launch& launch) const {
+Launch&& Epilogue::pass_to(Launch& launch) const {
   pass_operands_to(launch.write(output));
   if (live) launch.read_flat(live->count).pass(Int{live->scale});
-  launch.arguments.emplace_back(Launch::Status{});
+  return std::move(launch.pass_status());
 }
 
 }  // namespace clarinet::ops

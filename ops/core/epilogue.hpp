@@ -33,7 +33,7 @@ struct Epilogue {
   Epilogue viewed(const std::function<Layout(const Layout&)>& change) const;
   Epilogue picked(const std::vector<int>& axes) const;
   /// Adds the arguments for EPILOGUE_PARAMS.
-  void pass_to(Launch& launch) const;
+  Launch&& pass_to(Launch& launch) const;
   void pass_operands_to(Launch& launch) const;
 };
 

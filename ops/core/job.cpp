@@ -78,9 +78,8 @@ void JobKernel::record(const Job& any_job, Recorder& recorder) const {
     if (job.partition_size != 0) partition = std::min(job.partition_size, program_.group_size);
     launch.pass(std::array{partition, job.partition_work_adjacent ? 1 : program_.group_size / partition});
   }
-  job.epilogue.pass_to(launch);
   launch.groups = ceil_div(places, program_.group_size / partition);
-  recorder.launch(std::move(launch));
+  recorder.launch(job.epilogue.pass_to(launch));
 }
 
 Program job_program(const ocl::KernelSource& source, const Setup& setup) {

@@ -58,6 +58,7 @@ struct Launch {
   Launch& read_weights(const DeviceTensor& tensor);
   /// For an Int, a float, or a struct of arguments.clh.
   Launch& pass(Words words) { return arguments.emplace_back(std::move(words)), *this; }
+  Launch& pass_status() { return arguments.emplace_back(Status{}), *this; }
 
  private:
   Launch& add_view(const DeviceTensor& tensor, bool written);

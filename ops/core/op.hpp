@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "ops/core/launch.hpp"
+#include "ops/core/reference.hpp"
 
 namespace clarinet::ops {
 
@@ -61,23 +62,30 @@ struct InputSet {
   bool has(int index) const { return (bits >> std::min(index, 31) & 1) != 0; }
 };
 
-/// Everything that the runtime knows about an operator. Passes ask for these traits. Only a rule's pattern,
-/// and the code that runs an If or a Loop, name an operator.
-struct OpDef {
-  int fewest_inputs = 1;
-  int most_inputs = 1;
-  /// Inputs that decide sizes. The host reads them, and no kernel does.
-  InputSet host_inputs;
-  InputSet data_inputs{~0U};
-  Flow flow = Flow::Other;
-  bool takes_epilogue = false;
+struct Inputs {
+  int fewest = 1;
+  int most = 1;
+  /// Those that decide sizes. The host reads them, and no kernel does.
+  InputSet host;
+  InputSet data{~0U};
+};
 
+struct Semantics {
   /// Validates the node and gives its outputs' types.
   std::vector<TensorType> (*infer)(const NodeView&) = nullptr;
   /// The plain host implementation. Inputs carry data; outputs are row-major zeros.
   void (*reference)(const NodeView&, std::span<Tensor>) = nullptr;
   /// About how many steps the reference takes, if that may be far more than its tensors have elements.
   double (*work)(const NodeView&) = nullptr;
+};
+
+/// Everything that the runtime knows about an operator. Passes ask for these traits. Only a rule's pattern,
+/// and the code that runs an If or a Loop, name an operator.
+struct OpDef {
+  Inputs inputs;
+  Semantics semantics;
+  Flow flow = Flow::Other;
+  bool takes_epilogue = false;
   /// Best first. The last one is general.
   std::vector<KernelFamily> kernels;
 
@@ -125,6 +133,13 @@ inline double work_by_data(const NodeView& /*node*/) { return std::numeric_limit
 
 /// The preference of a kernel that works on vectors of channels.
 inline InputLayout channels_last(int input) { return {.input = input, .inner_axis = 1, .required = false}; }
+
+/// Each operator of the schema's union has one, in its own file, or the library does not link.
+template <schema::Op type>
+OpDef define();
+#define DEFINE_OPERATOR(type) \
+  template <>                 \
+  OpDef define<schema::Op::type>()
 
 /// Throws for a type that has no operator.
 const OpDef& definition_of(schema::Op type);

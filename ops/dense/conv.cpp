@@ -1,7 +1,6 @@
 // Conv and ConvTranspose, over one or two spatial axes.
 #include <numeric>
 
-#include "ops/core/reference.hpp"
 #include "ops/dense/convolution.hpp"
 
 namespace clarinet::ops {
@@ -236,31 +235,23 @@ std::optional<int> transposed_filter_axis(const NodeView& node) {
 
 }  // namespace
 
-const OpDef& conv_op() {
-  static const OpDef op{.fewest_inputs = 2,
-                        .most_inputs = 3,
-                        .data_inputs = {0b011},
-                        .flow = Flow::Dense,
-                        .takes_epilogue = true,
-                        .infer = infer_conv,
-                        .reference = conv_reference,
-                        .work = work,
-                        .kernels = dense_kernels({lower_conv, 1, true}),
-                        .filter_axis = [](const NodeView& /*node*/) { return std::optional{0}; },
-                        .rows_read = rows_of_first_input};
-  return op;
+DEFINE_OPERATOR(Conv) {
+  return {.inputs = {.fewest = 2, .most = 3, .data = {0b011}},
+          .semantics = {infer_conv, conv_reference, work},
+          .flow = Flow::Dense,
+          .takes_epilogue = true,
+          .kernels = dense_kernels({lower_conv, 1, true}),
+          .filter_axis = [](const NodeView& /*node*/) { return std::optional{0}; },
+          .rows_read = rows_of_first_input};
 }
 
-const OpDef& conv_transpose_op() {
-  static const OpDef op = [] {
-    OpDef transposed = conv_op();
-    transposed.infer = infer_transposed;
-    transposed.reference = transposed_reference;
-    transposed.kernels = dense_kernels({lower_transposed, 1});
-    transposed.filter_axis = transposed_filter_axis;
-    return transposed;
-  }();
-  return op;
+DEFINE_OPERATOR(ConvTranspose) {
+  OpDef transposed = define<schema::Op::Conv>();
+  transposed.semantics.infer = infer_transposed;
+  transposed.semantics.reference = transposed_reference;
+  transposed.kernels = dense_kernels({lower_transposed, 1});
+  transposed.filter_axis = transposed_filter_axis;
+  return transposed;
 }
 
 }  // namespace clarinet::ops

@@ -1,7 +1,6 @@
 // The general matrix product, for any rank and for sizes that change between runs: one result per work-item.
 // A and B are their first column and first row, both seen in the output's shape.
 #include "dense_args.clh"
-#include "epilogue.clh"
 #include "walk.clh"
 
 KERNEL mat_mul(INPUT(A), INPUT(B), const DotProduct terms, const Domain domain, EPILOGUE_PARAMS) {

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "ops/core/reference.hpp"
 #include "ops/dense/convolution.hpp"
 
 namespace clarinet::ops {
@@ -149,17 +148,13 @@ std::vector<KernelFamily> families() {
 
 }  // namespace
 
-const OpDef& mat_mul_op() {
-  static const OpDef op{.fewest_inputs = 2,
-                        .most_inputs = 2,
-                        .flow = Flow::Dense,
-                        .takes_epilogue = true,
-                        .infer = infer,
-                        .reference = reference,
-                        .work = work,
-                        .kernels = families(),
-                        .rows_read = rows_read};
-  return op;
+DEFINE_OPERATOR(MatMul) {
+  return {.inputs = {.fewest = 2, .most = 2},
+          .semantics = {infer, reference, work},
+          .flow = Flow::Dense,
+          .takes_epilogue = true,
+          .kernels = families(),
+          .rows_read = rows_read};
 }
 
 }  // namespace clarinet::ops

@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "ops/core/op.hpp"
-#include "ops/core/reference.hpp"
 
 namespace clarinet::ops {
 namespace {
@@ -28,13 +27,9 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
 
 }  // namespace
 
-const OpDef& batch_norm_op() {
-  static const OpDef op{.fewest_inputs = 5,
-                        .most_inputs = 5,
-                        .infer = infer,
-                        .reference = reference,
-                        .rows_read = rows_of_first_input};
-  return op;
+DEFINE_OPERATOR(BatchNorm) {
+  return {
+      .inputs = {.fewest = 5, .most = 5}, .semantics = {infer, reference}, .rows_read = rows_of_first_input};
 }
 
 }  // namespace clarinet::ops

@@ -3,7 +3,6 @@
 #include <numbers>
 
 #include "ops/copy/copy.hpp"
-#include "ops/core/reference.hpp"
 
 namespace clarinet::ops {
 namespace {
@@ -260,17 +259,15 @@ ValueId rows_read(const NodeView& node, int input, ValueId output_rows) {
 
 }  // namespace
 
-const OpDef& elementwise_op() {
-  static const OpDef op{.most_inputs = 2,
-                        .flow = Flow::Arithmetic,
-                        .takes_epilogue = true,
-                        .infer = infer,
-                        .reference = reference,
-                        .kernels = {copy_kernel(job)},
-                        .elements = elements,
-                        .as_step = step_on,
-                        .rows_read = rows_read};
-  return op;
+DEFINE_OPERATOR(Elementwise) {
+  return {.inputs = {.most = 2},
+          .semantics = {infer, reference},
+          .flow = Flow::Arithmetic,
+          .takes_epilogue = true,
+          .kernels = {copy_kernel(job)},
+          .elements = elements,
+          .as_step = step_on,
+          .rows_read = rows_read};
 }
 
 }  // namespace clarinet::ops

@@ -1,4 +1,3 @@
-#include "epilogue.clh"
 #include "walk.clh"
 
 KERNEL where(INPUT(IF_SO), INPUT(IF_NOT), INPUT(CONDITION), const Domain domain, EPILOGUE_PARAMS) {

@@ -1,5 +1,4 @@
 #include "ops/core/job.hpp"
-#include "ops/core/reference.hpp"
 
 namespace clarinet::ops {
 namespace {
@@ -43,17 +42,13 @@ Kernel prepare(const NodeView& node, Setup& setup) {
 
 }  // namespace
 
-const OpDef& where_op() {
-  static const OpDef op{.fewest_inputs = 3,
-                        .most_inputs = 3,
-                        .data_inputs = {0b110},
-                        .flow = Flow::Arithmetic,
-                        .takes_epilogue = true,
-                        .infer = infer,
-                        .reference = reference,
-                        .kernels = {{.name = "where", .prepare = prepare}},
-                        .elements = elements};
-  return op;
+DEFINE_OPERATOR(Where) {
+  return {.inputs = {.fewest = 3, .most = 3, .data = {0b110}},
+          .semantics = {infer, reference},
+          .flow = Flow::Arithmetic,
+          .takes_epilogue = true,
+          .kernels = {{.name = "where", .prepare = prepare}},
+          .elements = elements};
 }
 
 }  // namespace clarinet::ops

@@ -1,5 +1,4 @@
 // SRC and INDICES are both seen in the output's shape, each broadcast along the axes that it lacks.
-#include "epilogue.clh"
 #include "indexed.clh"
 #include "walk.clh"
 

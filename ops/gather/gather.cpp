@@ -1,5 +1,4 @@
 // Gather, GatherElements and GatherNd.
-#include "ops/core/reference.hpp"
 #include "ops/gather/indexing.hpp"
 
 namespace clarinet::ops {
@@ -52,20 +51,16 @@ ValueId rows_read(const NodeView& node, int input, ValueId output_rows) {
 
 }  // namespace
 
-const OpDef& gather_op() {
-  static const OpDef op{.fewest_inputs = 2,
-                        .most_inputs = 2,
-                        .data_inputs = {0b01},
-                        .flow = Flow::Copies,
-                        .takes_epilogue = true,
-                        .infer = infer,
-                        .reference = reference,
-                        .kernels = {{.name = "gather", .prepare = prepare}},
-                        .rows_read = rows_read};
-  return op;
+DEFINE_OPERATOR(Gather) {
+  return {.inputs = {.fewest = 2, .most = 2, .data = {0b01}},
+          .semantics = {infer, reference},
+          .flow = Flow::Copies,
+          .takes_epilogue = true,
+          .kernels = {{.name = "gather", .prepare = prepare}},
+          .rows_read = rows_read};
 }
 
-const OpDef& gather_elements_op() { return gather_op(); }
-const OpDef& gather_nd_op() { return gather_op(); }
+DEFINE_OPERATOR(GatherElements) { return define<schema::Op::Gather>(); }
+DEFINE_OPERATOR(GatherNd) { return define<schema::Op::Gather>(); }
 
 }  // namespace clarinet::ops

@@ -1,7 +1,5 @@
 #include "ops/gather/indexing.hpp"
 
-#include "ops/core/reference.hpp"
-
 namespace clarinet::ops {
 namespace {
 

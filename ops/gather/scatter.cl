@@ -2,7 +2,6 @@
 // Defines: COMBINE, a function, unless updates replace; SERIAL_AXES, a mask of the axes along which two
 // updates may meet. One work-item takes all of those in order, so that the result needs no atomics and is
 // always the same.
-#include "epilogue.clh"
 #include "indexed.clh"
 #include "walk.clh"
 

@@ -1,7 +1,6 @@
 // ScatterElements and ScatterNd.
 #include "base/text.hpp"
 #include "ops/copy/copy.hpp"
-#include "ops/core/reference.hpp"
 #include "ops/gather/indexing.hpp"
 
 namespace clarinet::ops {
@@ -98,15 +97,12 @@ Kernel prepare(const NodeView& node, Setup& setup) {
 
 }  // namespace
 
-const OpDef& scatter_elements_op() {
-  static const OpDef op{.fewest_inputs = 3,
-                        .most_inputs = 3,
-                        .infer = infer,
-                        .reference = reference,
-                        .kernels = {{.name = "scatter", .prepare = prepare}}};
-  return op;
+DEFINE_OPERATOR(ScatterElements) {
+  return {.inputs = {.fewest = 3, .most = 3},
+          .semantics = {infer, reference},
+          .kernels = {{.name = "scatter", .prepare = prepare}}};
 }
 
-const OpDef& scatter_nd_op() { return scatter_elements_op(); }
+DEFINE_OPERATOR(ScatterNd) { return define<schema::Op::ScatterElements>(); }
 
 }  // namespace clarinet::ops

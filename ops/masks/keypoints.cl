@@ -1,7 +1,6 @@
 // A partition stretches one heat map over its box, and finds the peak. Each member walks down whole columns,
 // so that it blends a row of the map only when the walk reaches a new one. DST is [row, 4, keypoint, 1].
 #include "boxes.clh"
-#include "epilogue.clh"
 #include "group_reduce.clh"
 #include "keys.clh"
 

@@ -76,16 +76,11 @@ Kernel prepare(const NodeView& node, Setup& setup, Program& program) {
 
 }  // namespace
 
-const OpDef& keypoints_op() {
-  static const OpDef op{
-      .fewest_inputs = 2,
-      .most_inputs = 2,
-      .infer = infer,
-      .reference = reference,
-      .work = work_by_data,
-      .kernels = reduction_kernels(prepare, kernels::keypoints),
-      .rows_read = [](const NodeView& /*node*/, int /*input*/, ValueId rows) { return rows; }};
-  return op;
+DEFINE_OPERATOR(Keypoints) {
+  return {.inputs = {.fewest = 2, .most = 2},
+          .semantics = {infer, reference, work_by_data},
+          .kernels = reduction_kernels(prepare, kernels::keypoints),
+          .rows_read = [](const NodeView& /*node*/, int /*input*/, ValueId rows) { return rows; }};
 }
 
 }  // namespace clarinet::ops

@@ -131,51 +131,35 @@ LayoutRequest row_major_output(const NodeView& /*node*/) {
 
 }  // namespace
 
-const OpDef& select_masks_op() {
-  static const OpDef op{
-      .fewest_inputs = 2,
-      .most_inputs = 2,
-      .takes_epilogue = true,
-      .infer = infer_select,
-      .reference = select_reference,
-      .kernels = {{.name = "select_masks", .layouts = row_major_output, .prepare = prepare_select}},
-      .rows_read = rows_read};
-  return op;
+DEFINE_OPERATOR(SelectMasks) {
+  return {.inputs = {.fewest = 2, .most = 2},
+          .semantics = {infer_select, select_reference},
+          .takes_epilogue = true,
+          .kernels = {{.name = "select_masks", .layouts = row_major_output, .prepare = prepare_select}},
+          .rows_read = rows_read};
 }
 
-const OpDef& project_masks_op() {
-  static const OpDef op = [] {
-    OpDef projecting{.fewest_inputs = 4,
-                     .most_inputs = 4,
-                     .data_inputs = {0b1},
-                     .flow = Flow::Dense,
-                     .takes_epilogue = true,
-                     .infer = infer_project,
-                     .reference = project_reference,
-                     .work = work_by_data,
-                     .kernels = reduction_kernels(prepare_project, kernels::project_masks),
-                     .rows_read = rows_read};
-    for (KernelFamily& family : projecting.kernels) {
-      family.layouts = [](const NodeView& /*node*/) {
-        return LayoutRequest{{channels_last(0)}, Arrangement::of(Format::Bfyx, 4)};
-      };
-    }
-    return projecting;
-  }();
-  return op;
+DEFINE_OPERATOR(ProjectMasks) {
+  OpDef projecting{.inputs = {.fewest = 4, .most = 4, .data = {0b1}},
+                   .semantics = {infer_project, project_reference, work_by_data},
+                   .flow = Flow::Dense,
+                   .takes_epilogue = true,
+                   .kernels = reduction_kernels(prepare_project, kernels::project_masks),
+                   .rows_read = rows_read};
+  for (KernelFamily& family : projecting.kernels) {
+    family.layouts = [](const NodeView& /*node*/) {
+      return LayoutRequest{{channels_last(0)}, Arrangement::of(Format::Bfyx, 4)};
+    };
+  }
+  return projecting;
 }
 
-const OpDef& paste_masks_op() {
-  static const OpDef op{
-      .fewest_inputs = 3,
-      .most_inputs = 3,
-      .host_inputs = {0b100},
-      .takes_epilogue = true,
-      .infer = infer_paste,
-      .reference = paste_reference,
-      .kernels = {{.name = "paste_masks", .layouts = row_major_output, .prepare = prepare_paste}},
-      .rows_read = rows_read};
-  return op;
+DEFINE_OPERATOR(PasteMasks) {
+  return {.inputs = {.fewest = 3, .most = 3, .host = {0b100}},
+          .semantics = {infer_paste, paste_reference},
+          .takes_epilogue = true,
+          .kernels = {{.name = "paste_masks", .layouts = row_major_output, .prepare = prepare_paste}},
+          .rows_read = rows_read};
 }
 
 }  // namespace clarinet::ops

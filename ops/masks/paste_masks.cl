@@ -1,6 +1,5 @@
 // Each mask, with a border of zeros, is stretched over its box. Vectors lie along x.
 #include "boxes.clh"
-#include "epilogue.clh"
 #include "walk.clh"
 
 // Where a pixel falls in the bordered mask along one axis, or -1 if it is outside the box.

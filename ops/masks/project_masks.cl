@@ -1,6 +1,5 @@
 // A partition takes one pixel, and sums its channels with the weights of the row's own class.
 // FILTERS is [class, channel, 1, 1], and BIAS [class, 1, 1, 1].
-#include "epilogue.clh"
 #include "group_reduce.clh"
 
 KERNEL project_masks(INPUT(MAPS), INPUT(LABELS), INPUT(FILTERS), INPUT(BIAS), const Domain domain,

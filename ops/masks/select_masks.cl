@@ -1,4 +1,3 @@
-#include "epilogue.clh"
 #include "walk.clh"
 
 KERNEL select_masks(INPUT(MASKS), INPUT(LABELS), const Domain domain, EPILOGUE_PARAMS) {

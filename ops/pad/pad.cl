@@ -1,5 +1,4 @@
 // Defines: SOURCE_INDEX, one of the source_ functions; HAS_FILL, if FILL gives the constant.
-#include "epilogue.clh"
 #include "walk.clh"
 
 INLINE int source_constant(int index, int size) { return index; }

@@ -2,7 +2,6 @@
 
 #include "base/text.hpp"
 #include "ops/core/job.hpp"
-#include "ops/core/reference.hpp"
 
 namespace clarinet::ops {
 namespace {
@@ -87,17 +86,12 @@ Kernel prepare(const NodeView& node, Setup& setup) {
 
 }  // namespace
 
-const OpDef& pad_op() {
-  static const OpDef op{.fewest_inputs = 2,
-                        .most_inputs = 3,
-                        .host_inputs = {0b010},
-                        .data_inputs = {0b101},
-                        .flow = Flow::Copies,
-                        .takes_epilogue = true,
-                        .infer = infer,
-                        .reference = reference,
-                        .kernels = {{.name = "pad", .prepare = prepare}}};
-  return op;
+DEFINE_OPERATOR(Pad) {
+  return {.inputs = {.fewest = 2, .most = 3, .host = {0b010}, .data = {0b101}},
+          .semantics = {infer, reference},
+          .flow = Flow::Copies,
+          .takes_epilogue = true,
+          .kernels = {{.name = "pad", .prepare = prepare}}};
 }
 
 }  // namespace clarinet::ops

@@ -1,6 +1,5 @@
 // Defines: SUM; AVERAGE, to divide it; INDEX, to give the place of the maximum; COUNT_PADDING; TAPS, STRIDES
 // and DILATIONS, one value per spatial axis; WINDOW, all the taps.
-#include "epilogue.clh"
 #include "pool_args.clh"
 #include "walk.clh"
 

@@ -2,7 +2,6 @@
 #include <limits>
 
 #include "ops/core/job.hpp"
-#include "ops/core/reference.hpp"
 #include "ops/core/window.hpp"
 #include "ops/pool/pool_args.clh"
 
@@ -102,15 +101,12 @@ Kernel prepare(const NodeView& node, Setup& setup) {
 
 }  // namespace
 
-const OpDef& pool_op() {
-  static const OpDef op{.flow = Flow::Averages,
-                        .takes_epilogue = true,
-                        .infer = infer,
-                        .reference = reference,
-                        .work = work,
-                        .kernels = {{.name = "pool", .prepare = prepare}},
-                        .rows_read = rows_of_first_input};
-  return op;
+DEFINE_OPERATOR(Pool) {
+  return {.semantics = {infer, reference, work},
+          .flow = Flow::Averages,
+          .takes_epilogue = true,
+          .kernels = {{.name = "pool", .prepare = prepare}},
+          .rows_read = rows_of_first_input};
 }
 
 }  // namespace clarinet::ops

@@ -1,8 +1,6 @@
-#include <algorithm>
 #include <cmath>
 
 #include "ops/core/job.hpp"
-#include "ops/core/reference.hpp"
 
 namespace clarinet::ops {
 namespace {
@@ -66,12 +64,10 @@ Kernel prepare(const NodeView& node, Setup& setup, Program& program) {
 
 }  // namespace
 
-const OpDef& normalize_op() {
-  static const OpDef op{.takes_epilogue = true,
-                        .infer = infer,
-                        .reference = reference,
-                        .kernels = reduction_kernels(prepare, kernels::normalize_rows)};
-  return op;
+DEFINE_OPERATOR(Normalize) {
+  return {.semantics = {infer, reference},
+          .takes_epilogue = true,
+          .kernels = reduction_kernels(prepare, kernels::normalize_rows)};
 }
 
 }  // namespace clarinet::ops

@@ -1,7 +1,6 @@
 // A partition takes one row along LANE_AXIS, in whole vectors. The variance is summed about the mean, so a
 // large mean costs no accuracy. Defines: HELD, the vectors that a member keeps, or 0 to read them for each
 // pass; HOLDERS, the size of a partition that keeps them; RMS, to take the mean for 0.
-#include "epilogue.clh"
 #include "group_reduce.clh"
 
 #if HELD

@@ -1,6 +1,5 @@
 // SRC and DST have one rank, and DST has size 1 on the reduced axes.
 // Defines: COMBINE and START, the operation and its neutral value; MEAN; REDUCED, a mask of axes.
-#include "epilogue.clh"
 #include "group_reduce.clh"
 #include "reduce_args.clh"
 

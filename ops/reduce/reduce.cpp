@@ -3,7 +3,6 @@
 #include <limits>
 
 #include "ops/core/job.hpp"
-#include "ops/core/reference.hpp"
 #include "ops/reduce/reduce_args.clh"
 
 namespace clarinet::ops {
@@ -167,17 +166,13 @@ Kernel prepare(const NodeView& node, Setup& setup, Program& program) {
 
 }  // namespace
 
-const OpDef& reduce_op() {
+DEFINE_OPERATOR(Reduce) {
   // Sums and products can leave their input's range, so the result is not stored in half on its account.
-  static const OpDef op{.most_inputs = 2,
-                        .host_inputs = {0b10},
-                        .data_inputs = {0b01},
-                        .flow = Flow::Arithmetic,
-                        .takes_epilogue = true,
-                        .infer = infer,
-                        .reference = reference,
-                        .kernels = reduction_kernels(prepare, kernels::reduce)};
-  return op;
+  return {.inputs = {.most = 2, .host = {0b10}, .data = {0b01}},
+          .semantics = {infer, reference},
+          .flow = Flow::Arithmetic,
+          .takes_epilogue = true,
+          .kernels = reduction_kernels(prepare, kernels::reduce)};
 }
 
 }  // namespace clarinet::ops

@@ -1,5 +1,4 @@
 // A partition takes one row along AXIS. Defines: AXIS; LOGARITHM.
-#include "epilogue.clh"
 #include "group_reduce.clh"
 
 #define FOR_MY_PART_OF_ROW \

@@ -2,7 +2,6 @@
 #include <limits>
 
 #include "ops/core/job.hpp"
-#include "ops/core/reference.hpp"
 
 namespace clarinet::ops {
 namespace {
@@ -60,13 +59,11 @@ ValueId rows_read(const NodeView& node, int /*input*/, ValueId output_rows) {
 
 }  // namespace
 
-const OpDef& softmax_op() {
-  static const OpDef op{.takes_epilogue = true,
-                        .infer = infer,
-                        .reference = reference,
-                        .kernels = reduction_kernels(prepare, kernels::softmax),
-                        .rows_read = rows_read};
-  return op;
+DEFINE_OPERATOR(Softmax) {
+  return {.semantics = {infer, reference},
+          .takes_epilogue = true,
+          .kernels = reduction_kernels(prepare, kernels::softmax),
+          .rows_read = rows_read};
 }
 
 }  // namespace clarinet::ops

@@ -1,7 +1,6 @@
 // The host lists the taps of each resized axis (taps.cpp), so every mode is this one weighted sum.
 // Defines: RESIZED, a mask of axes; TAPS, of each of them, or 0 if the count is an argument; ALL_TAPS, of a
 // result; EXTRAPOLATES.
-#include "epilogue.clh"
 #include "resize_args.clh"
 #include "walk.clh"
 

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "ops/core/job.hpp"
-#include "ops/core/reference.hpp"
 #include "ops/resize/resize_args.clh"
 #include "ops/resize/taps.hpp"
 
@@ -260,15 +259,10 @@ int upsample_log2(const NodeView& node) {
 }
 
 OpDef resizing_op(int fewest_inputs, int most_inputs) {
-  return {.fewest_inputs = fewest_inputs,
-          .most_inputs = most_inputs,
-          .host_inputs = {0b1110},
-          .data_inputs = {0b1},
+  return {.inputs = {.fewest = fewest_inputs, .most = most_inputs, .host = {0b1110}, .data = {0b1}},
+          .semantics = {infer, reference, work},
           .flow = Flow::Averages,
           .takes_epilogue = true,
-          .infer = infer,
-          .reference = reference,
-          .work = work,
           .kernels = {{.name = "resize", .prepare = prepare}},
           .upsample_log2 = upsample_log2,
           .rows_read = rows_read};
@@ -276,14 +270,8 @@ OpDef resizing_op(int fewest_inputs, int most_inputs) {
 
 }  // namespace
 
-const OpDef& resize_op() {
-  static const OpDef op = resizing_op(2, 4);
-  return op;
-}
+DEFINE_OPERATOR(Resize) { return resizing_op(2, 4); }
 
-const OpDef& upsampling_op() {
-  static const OpDef op = resizing_op(1, 1);
-  return op;
-}
+DEFINE_OPERATOR(Upsampling) { return resizing_op(1, 1); }
 
 }  // namespace clarinet::ops

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "ops/core/op.hpp"
-#include "ops/core/reference.hpp"
 
 namespace clarinet::ops {
 namespace {
@@ -29,9 +28,8 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
 
 }  // namespace
 
-const OpDef& scaled_size_op() {
-  static const OpDef op{.host_inputs = {0b1}, .data_inputs = {}, .infer = infer, .reference = reference};
-  return op;
+DEFINE_OPERATOR(ScaledSize) {
+  return {.inputs = {.host = {0b1}, .data = {}}, .semantics = {infer, reference}};
 }
 
 }  // namespace clarinet::ops

@@ -2,7 +2,6 @@
 // Defines: MAPS(EACH), the levels; LEVELS; YXYX; NORMALIZED; CORNERS, or else bins; ALIGNED; SAMPLES of a bin
 // along each axis, or 0 for one per pixel; MOST_SAMPLES; MAXIMUM; HAS_IMAGES; HAS_META; VECTORS.
 #include "boxes.clh"
-#include "epilogue.clh"
 #include "roi_align_args.clh"
 #include "walk.clh"
 

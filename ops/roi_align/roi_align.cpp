@@ -255,17 +255,13 @@ ValueId rows_read(const NodeView& node, int input, ValueId output_rows) {
 
 }  // namespace
 
-const OpDef& pyramid_roi_align_op() {
-  static const OpDef op{.most_inputs = first_map + MAX_LEVELS,
-                        .data_inputs = {~0U << first_map},
-                        .flow = Flow::Averages,
-                        .takes_epilogue = true,
-                        .infer = infer,
-                        .reference = reference,
-                        .work = work_by_data,
-                        .kernels = {{.name = "roi_align", .layouts = layouts, .prepare = prepare}},
-                        .rows_read = rows_read};
-  return op;
+DEFINE_OPERATOR(PyramidRoiAlign) {
+  return {.inputs = {.most = first_map + MAX_LEVELS, .data = {~0U << first_map}},
+          .semantics = {infer, reference, work_by_data},
+          .flow = Flow::Averages,
+          .takes_epilogue = true,
+          .kernels = {{.name = "roi_align", .layouts = layouts, .prepare = prepare}},
+          .rows_read = rows_read};
 }
 
 }  // namespace clarinet::ops

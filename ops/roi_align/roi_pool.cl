@@ -1,5 +1,4 @@
 // REGIONS is seen as [region, 1, 1, 5].
-#include "epilogue.clh"
 #include "walk.clh"
 
 // The first pixel of a bin, and the one after its last.

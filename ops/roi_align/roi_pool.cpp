@@ -1,7 +1,6 @@
 #include <cmath>
 
 #include "ops/core/job.hpp"
-#include "ops/core/reference.hpp"
 
 namespace clarinet::ops {
 namespace {
@@ -59,17 +58,12 @@ Kernel prepare(const NodeView& node, Setup& setup) {
 
 }  // namespace
 
-const OpDef& roi_pool_op() {
-  static const OpDef op{.fewest_inputs = 2,
-                        .most_inputs = 2,
-                        .data_inputs = {0b01},
-                        .flow = Flow::Averages,
-                        .takes_epilogue = true,
-                        .infer = infer,
-                        .reference = reference,
-                        .work = work_by_data,
-                        .kernels = {{.name = "roi_pool", .prepare = prepare}}};
-  return op;
+DEFINE_OPERATOR(RoiPool) {
+  return {.inputs = {.fewest = 2, .most = 2, .data = {0b01}},
+          .semantics = {infer, reference, work_by_data},
+          .flow = Flow::Averages,
+          .takes_epilogue = true,
+          .kernels = {{.name = "roi_pool", .prepare = prepare}}};
 }
 
 }  // namespace clarinet::ops

@@ -1,6 +1,5 @@
 // One result per work-item. GRID is seen in the output's shape, with its coordinates `coordinate_pitch`
 // apart. Defines: TAPS along each axis, 1, 2 or 4; ALL_TAPS; ZEROS, REFLECTS or neither; ALIGNS; IN_PIXELS.
-#include "epilogue.clh"
 #include "walk.clh"
 
 #define SPATIAL (RANK - 2)

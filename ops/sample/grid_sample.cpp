@@ -1,8 +1,6 @@
-#include <algorithm>
 #include <cmath>
 
 #include "ops/core/job.hpp"
-#include "ops/core/reference.hpp"
 #include "ops/resize/taps.hpp"
 
 namespace clarinet::ops {
@@ -96,16 +94,12 @@ Kernel prepare(const NodeView& node, Setup& setup) {
 
 }  // namespace
 
-const OpDef& grid_sample_op() {
-  static const OpDef op{.fewest_inputs = 2,
-                        .most_inputs = 2,
-                        .data_inputs = {0b01},
-                        .flow = Flow::Averages,
-                        .takes_epilogue = true,
-                        .infer = infer,
-                        .reference = reference,
-                        .kernels = {{.name = "grid_sample", .prepare = prepare}}};
-  return op;
+DEFINE_OPERATOR(GridSample) {
+  return {.inputs = {.fewest = 2, .most = 2, .data = {0b01}},
+          .semantics = {infer, reference},
+          .flow = Flow::Averages,
+          .takes_epilogue = true,
+          .kernels = {{.name = "grid_sample", .prepare = prepare}}};
 }
 
 }  // namespace clarinet::ops

@@ -1,6 +1,5 @@
 // Running sums along the last axis, in two launches over pieces of each row. The first, with TOTALS 1, writes
 // each piece's sum. The second starts each piece from the sums before it. Defines: TOTALS; EXCLUSIVE.
-#include "epilogue.clh"
 #include "walk.clh"
 
 #define LAST (RANK - 1)

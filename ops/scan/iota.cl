@@ -1,4 +1,3 @@
-#include "epilogue.clh"
 #include "walk.clh"
 
 KERNEL iota(const Domain domain, EPILOGUE_PARAMS) {

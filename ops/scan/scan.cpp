@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "ops/core/job.hpp"
-#include "ops/core/reference.hpp"
 #include "ops/scan/scan_args.clh"
 
 namespace clarinet::ops {
@@ -123,31 +122,22 @@ Kernel prepare_search(const NodeView& node, Setup& setup) {
 
 }  // namespace
 
-const OpDef& cum_sum_op() {
-  static const OpDef op{.fewest_inputs = 2,
-                        .most_inputs = 2,
-                        .host_inputs = {0b10},
-                        .infer = infer_cum_sum,
-                        .reference = cum_sum_reference,
-                        .kernels = {{.name = "cum_sum", .prepare = prepare_cum_sum}}};
-  return op;
+DEFINE_OPERATOR(CumSum) {
+  return {.inputs = {.fewest = 2, .most = 2, .host = {0b10}},
+          .semantics = {infer_cum_sum, cum_sum_reference},
+          .kernels = {{.name = "cum_sum", .prepare = prepare_cum_sum}}};
 }
 
-const OpDef& iota_op() {
-  static const OpDef op{.host_inputs = {0b1},
-                        .infer = infer_iota,
-                        .reference = iota_reference,
-                        .kernels = {{.name = "iota", .prepare = prepare_iota}}};
-  return op;
+DEFINE_OPERATOR(Iota) {
+  return {.inputs = {.host = {0b1}},
+          .semantics = {infer_iota, iota_reference},
+          .kernels = {{.name = "iota", .prepare = prepare_iota}}};
 }
 
-const OpDef& search_op() {
-  static const OpDef op{.fewest_inputs = 2,
-                        .most_inputs = 2,
-                        .infer = infer_search,
-                        .reference = search_reference,
-                        .kernels = {{.name = "search", .prepare = prepare_search}}};
-  return op;
+DEFINE_OPERATOR(Search) {
+  return {.inputs = {.fewest = 2, .most = 2},
+          .semantics = {infer_search, search_reference},
+          .kernels = {{.name = "search", .prepare = prepare_search}}};
 }
 
 }  // namespace clarinet::ops

@@ -1,4 +1,3 @@
-#include "epilogue.clh"
 #include "scan_args.clh"
 #include "walk.clh"
 

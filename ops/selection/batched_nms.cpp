@@ -116,17 +116,12 @@ void set_thresholds(schema::OpUnion& attributes, const DetectionOptions& options
 
 }  // namespace
 
-const OpDef& batched_nms_op() {
-  static const OpDef op{.fewest_inputs = 2,
-                        .most_inputs = 5,
-                        .host_inputs = {1U << batch_input},
-                        .infer = infer,
-                        .reference = reference,
-                        .work = work_by_data,
-                        .kernels = selection_kernels(prepare),
-                        .rows_read = rows_read,
-                        .set_thresholds = set_thresholds};
-  return op;
+DEFINE_OPERATOR(BatchedNms) {
+  return {.inputs = {.fewest = 2, .most = 5, .host = {1U << batch_input}},
+          .semantics = {infer, reference, work_by_data},
+          .kernels = selection_kernels(prepare),
+          .rows_read = rows_read,
+          .set_thresholds = set_thresholds};
 }
 
 }  // namespace clarinet::ops

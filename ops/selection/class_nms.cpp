@@ -72,16 +72,11 @@ Kernel prepare(const NodeView& node, Setup& setup, const Selector& selector) {
 
 }  // namespace
 
-const OpDef& class_nms_op() {
-  static const OpDef op{.fewest_inputs = 4,
-                        .most_inputs = 5,
-                        .host_inputs = {0b11100},
-                        .infer = infer,
-                        .reference = reference,
-                        .work = work_by_data,
-                        .kernels = selection_kernels(prepare),
-                        .suppresses = true};
-  return op;
+DEFINE_OPERATOR(ClassNms) {
+  return {.inputs = {.fewest = 4, .most = 5, .host = {0b11100}},
+          .semantics = {infer, reference, work_by_data},
+          .kernels = selection_kernels(prepare),
+          .suppresses = true};
 }
 
 }  // namespace clarinet::ops

@@ -1,7 +1,6 @@
 // Proposal's candidates. DST is [y, x, anchor, 5]: a box, then its score.
 // Defines: INFO_SIZE; SWAP_XY; INITIAL_CLIP.
 #include "boxes.clh"
-#include "epilogue.clh"
 #include "selection_args.clh"
 #include "walk.clh"
 

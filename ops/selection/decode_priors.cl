@@ -1,7 +1,6 @@
 // DetectionOutput's boxes. LOCATION and DST are [n, prior, group, 4]; PRIORS is [1, box or variance, prior,
 // 4]. Defines: CENTER_SIZE or CORNER_SIZE, or neither; USES_VARIANCE; CLIPS.
 #include "boxes.clh"
-#include "epilogue.clh"
 #include "selection_args.clh"
 #include "walk.clh"
 

@@ -157,15 +157,11 @@ void set_thresholds(schema::OpUnion& attributes, const DetectionOptions& options
 
 }  // namespace
 
-const OpDef& detection_output_op() {
-  static const OpDef op{.fewest_inputs = 3,
-                        .most_inputs = 3,
-                        .infer = infer,
-                        .reference = reference,
-                        .work = work_by_data,
-                        .kernels = selection_kernels(prepare),
-                        .set_thresholds = set_thresholds};
-  return op;
+DEFINE_OPERATOR(DetectionOutput) {
+  return {.inputs = {.fewest = 3, .most = 3},
+          .semantics = {infer, reference, work_by_data},
+          .kernels = selection_kernels(prepare),
+          .set_thresholds = set_thresholds};
 }
 
 }  // namespace clarinet::ops

@@ -1,6 +1,5 @@
 // Turns each level's best keys into scores, deltas and anchor numbers. The domain is [n, k, level, 1].
 // Defines: MAPS(EACH), pairs of each level's scores and deltas; LEVELS; CLASSES.
-#include "epilogue.clh"
 #include "keys.clh"
 #include "walk.clh"
 

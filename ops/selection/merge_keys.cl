@@ -1,6 +1,5 @@
 // Merges sorted runs of keys, and keeps the best. A partition takes one key, and finds its rank by a search
 // of every run. KEYS is [list, run, place], and DST [list, 1, rank].
-#include "epilogue.clh"
 #include "group_reduce.clh"
 
 // How many keys of a run are above a bound.

@@ -138,14 +138,10 @@ Kernel prepare(const NodeView& node, Setup& setup, const Selector& selector) {
 
 }  // namespace
 
-const OpDef& proposal_op() {
-  static const OpDef op{.fewest_inputs = 3,
-                        .most_inputs = 3,
-                        .infer = infer,
-                        .reference = reference,
-                        .work = work_by_data,
-                        .kernels = selection_kernels(prepare)};
-  return op;
+DEFINE_OPERATOR(Proposal) {
+  return {.inputs = {.fewest = 3, .most = 3},
+          .semantics = {infer, reference, work_by_data},
+          .kernels = selection_kernels(prepare)};
 }
 
 }  // namespace clarinet::ops

@@ -34,8 +34,7 @@ Program Selector::program(const ocl::KernelSource& source) const {
 DeviceTensor Selector::best_of(const DeviceTensor& keys, const Dim& wanted, Recorder& recorder) const {
   DeviceTensor best = recorder.scratch(DType::I64, {keys.shape()[0], wanted});
   Launch launch{best_keys_, keys.shape()[0].value()};
-  launch.read_flat(keys).write_flat(best).pass(KeyLists{.length = keys.shape()[1], .wanted = wanted});
-  recorder.launch(std::move(launch));
+  recorder.launch(launch.read_flat(keys).write_flat(best).pass(KeyLists{keys.shape()[1], wanted}));
   return best;
 }
 

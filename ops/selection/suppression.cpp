@@ -6,8 +6,8 @@ namespace clarinet::ops {
 namespace {
 
 /// With a work-group for each of a few lists, most of a GPU would idle. Comparing all pairs uses all of it.
-std::optional<ProgramId> settling_program(const SuppressionTensors& tensors, const SuppressionRules& rules,
-                                          const Selector& selector, Setup& setup) {
+std::optional<ProgramId> resolving_program(const SuppressionTensors& tensors, const SuppressionRules& rules,
+                                           const Selector& selector, Setup& setup) {
   constexpr std::int64_t most_rows = 1024;
   constexpr std::int64_t most_groups = 8;
   const Dims& shape = tensors.scores.shape();
@@ -98,7 +98,7 @@ std::vector<Detection> suppress(std::vector<Detection> candidates, const Suppres
 Suppression::Suppression(const SuppressionTensors& example, const SuppressionRules& rules,
                          const Selector& selector, Setup& setup)
     : selector_{selector},
-      resolve_{settling_program(example, rules, selector, setup)},
+      resolve_{resolving_program(example, rules, selector, setup)},
       suppress_{suppressing_program(
           example, rules,
           resolve_ ? job_program(kernels::compare_all, setup) : selector.program(kernels::suppress), setup)},
@@ -135,8 +135,7 @@ void Suppression::record(const SuppressionTensors& tensors, const SuppressionRul
         resolve.read_flat(all_keys).read_flat(masks).write_flat(keys).pass(NmsLimits{top_k, most_kept}));
   } else {
     launch.write_flat(keys).write_flat(recorder.scratch(DType::F32, {shape[0], shape[2], most_kept, 4}));
-    launch.pass(arguments).arguments.emplace_back(Launch::Status{});
-    recorder.launch(std::move(launch));
+    recorder.launch(launch.pass(arguments).pass_status());
   }
 
   Job job = writing_job(tensors, rules);

@@ -1,7 +1,6 @@
 // TopK along the last axis. Defines: LARGEST, and STAGE:
 // 0 writes each element's key, and 1 turns the best keys into results. They need values of at most 32 bits.
 // 2 does all the work by counting, for each element, those that come before it.
-#include "epilogue.clh"
 #include "keys.clh"
 #include "walk.clh"
 

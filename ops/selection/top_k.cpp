@@ -2,7 +2,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "ops/core/reference.hpp"
 #include "ops/selection/selection.hpp"
 
 namespace clarinet::ops {
@@ -104,14 +103,10 @@ std::vector<KernelFamily> candidates() {
 
 }  // namespace
 
-const OpDef& top_k_op() {
-  static const OpDef op{.fewest_inputs = 2,
-                        .most_inputs = 2,
-                        .host_inputs = {0b10},
-                        .infer = infer,
-                        .reference = reference,
-                        .kernels = candidates()};
-  return op;
+DEFINE_OPERATOR(TopK) {
+  return {.inputs = {.fewest = 2, .most = 2, .host = {0b10}},
+          .semantics = {infer, reference},
+          .kernels = candidates()};
 }
 
 }  // namespace clarinet::ops

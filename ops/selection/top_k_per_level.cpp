@@ -143,13 +143,10 @@ Kernel prepare(const NodeView& node, Setup& setup, const Selector& selector) {
 
 }  // namespace
 
-const OpDef& top_k_per_level_op() {
-  static const OpDef op{.fewest_inputs = 2,
-                        .most_inputs = 2 * most_levels,
-                        .infer = infer,
-                        .reference = reference,
-                        .kernels = selection_kernels(prepare)};
-  return op;
+DEFINE_OPERATOR(TopKPerLevel) {
+  return {.inputs = {.fewest = 2, .most = 2 * most_levels},
+          .semantics = {infer, reference},
+          .kernels = selection_kernels(prepare)};
 }
 
 }  // namespace clarinet::ops

@@ -2,7 +2,6 @@
 // A list is an image's or, with 3 columns, that of one group of an image.
 // Defines: COLUMNS of DST: 3 for ClassNms, 4 for BatchedNms, 5 for Proposal, 7 for DetectionOutput.
 // BY_GROUP, to order a list's rows by group first. LABEL_SHIFT.
-#include "epilogue.clh"
 #include "places.clh"
 #include "walk.clh"
 

@@ -1,5 +1,4 @@
 #include "ops/core/op.hpp"
-#include "ops/core/reference.hpp"
 #include "ops/core/window.hpp"
 
 namespace clarinet::ops {
@@ -49,9 +48,6 @@ std::optional<Layout> view(const NodeView& node, const Layout& input) {
 
 }  // namespace
 
-const OpDef& crop_op() {
-  static const OpDef op{.flow = Flow::Copies, .infer = infer, .reference = reference, .view = view};
-  return op;
-}
+DEFINE_OPERATOR(Crop) { return {.semantics = {infer, reference}, .flow = Flow::Copies, .view = view}; }
 
 }  // namespace clarinet::ops

@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "ops/core/op.hpp"
-#include "ops/core/reference.hpp"
 
 namespace clarinet::ops {
 namespace {
@@ -82,16 +81,12 @@ std::vector<TensorType> infer_unsqueeze(const NodeView& node) {
 
 OpDef reshaping_op(std::vector<TensorType> (*infer)(const NodeView&), int fewest_inputs, int most_inputs) {
   return {
-      .fewest_inputs = fewest_inputs,
-      .most_inputs = most_inputs,
-      .host_inputs = {0b10},
-      .data_inputs = {0b01},
+      .inputs = {.fewest = fewest_inputs, .most = most_inputs, .host = {0b10}, .data = {0b01}},
+      .semantics = {infer,
+                    [](const NodeView& node, std::span<Tensor> outputs) {
+                      outputs[0] = data_of(node, 0).reshaped(outputs[0].shape());
+                    }},
       .flow = Flow::Copies,
-      .infer = infer,
-      .reference =
-          [](const NodeView& node, std::span<Tensor> outputs) {
-            outputs[0] = data_of(node, 0).reshaped(outputs[0].shape());
-          },
       .view = [](const NodeView& node, const Layout& input) { return input.reshaped(node.output().shape); },
       .rows_read = rows_of_first_input};
 }
@@ -112,33 +107,19 @@ void shape_of_reference(const NodeView& node, std::span<Tensor> outputs) {
 
 }  // namespace
 
-const OpDef& reshape_op() {
-  static const OpDef op = reshaping_op(infer_reshape, 2, 2);
-  return op;
-}
+DEFINE_OPERATOR(Reshape) { return reshaping_op(infer_reshape, 2, 2); }
 
-const OpDef& flatten_op() {
-  static const OpDef op = reshaping_op(infer_flatten, 1, 1);
-  return op;
-}
+DEFINE_OPERATOR(Flatten) { return reshaping_op(infer_flatten, 1, 1); }
 
-const OpDef& squeeze_op() {
-  static const OpDef op = reshaping_op(infer_squeeze, 1, 2);
-  return op;
-}
+DEFINE_OPERATOR(Squeeze) { return reshaping_op(infer_squeeze, 1, 2); }
 
-const OpDef& unsqueeze_op() {
-  static const OpDef op = reshaping_op(infer_unsqueeze, 1, 2);
-  return op;
-}
+DEFINE_OPERATOR(Unsqueeze) { return reshaping_op(infer_unsqueeze, 1, 2); }
 
-const OpDef& shape_of_op() {
-  static const OpDef op{.data_inputs = {},
-                        .infer = infer_shape_of,
-                        .reference = shape_of_reference,
-                        .elements = shape_elements,
-                        .reads_shapes_only = true};
-  return op;
+DEFINE_OPERATOR(ShapeOf) {
+  return {.inputs = {.data = {}},
+          .semantics = {infer_shape_of, shape_of_reference},
+          .elements = shape_elements,
+          .reads_shapes_only = true};
 }
 
 }  // namespace clarinet::ops

@@ -2,7 +2,6 @@
 #include <limits>
 
 #include "ops/copy/copy.hpp"
-#include "ops/core/reference.hpp"
 
 namespace clarinet::ops {
 namespace {
@@ -111,18 +110,13 @@ ValueId rows_read(const NodeView& node, int input, ValueId output_rows) {
 
 }  // namespace
 
-const OpDef& slice_op() {
-  static const OpDef op{.fewest_inputs = 3,
-                        .most_inputs = 5,
-                        .host_inputs = {0b11110},
-                        .data_inputs = {0b1},
-                        .flow = Flow::Copies,
-                        .infer = infer,
-                        .reference = reference,
-                        .kernels = {copy_kernel(job)},
-                        .view = view,
-                        .rows_read = rows_read};
-  return op;
+DEFINE_OPERATOR(Slice) {
+  return {.inputs = {.fewest = 3, .most = 5, .host = {0b11110}, .data = {0b1}},
+          .semantics = {infer, reference},
+          .flow = Flow::Copies,
+          .kernels = {copy_kernel(job)},
+          .view = view,
+          .rows_read = rows_read};
 }
 
 }  // namespace clarinet::ops

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "ops/core/op.hpp"
-#include "ops/core/reference.hpp"
 
 namespace clarinet::ops {
 namespace {
@@ -40,10 +39,8 @@ ValueId rows_read(const NodeView& node, int /*input*/, ValueId output_rows) {
 
 }  // namespace
 
-const OpDef& transpose_op() {
-  static const OpDef op{
-      .flow = Flow::Copies, .infer = infer, .reference = reference, .view = view, .rows_read = rows_read};
-  return op;
+DEFINE_OPERATOR(Transpose) {
+  return {.semantics = {infer, reference}, .flow = Flow::Copies, .view = view, .rows_read = rows_read};
 }
 
 }  // namespace clarinet::ops

@@ -8,10 +8,8 @@
 namespace clarinet::runtime {
 namespace {
 
-std::vector<std::int32_t> after_long(cl_long first, const std::vector<std::int32_t>& others) {
-  std::vector<std::int32_t> words(2);
-  std::memcpy(words.data(), &first, sizeof(first));
-  words.insert(words.end(), others.begin(), others.end());
+std::vector<std::int32_t> after_long(cl_long first, std::vector<std::int32_t> words) {
+  std::memcpy(&*words.insert(words.begin(), 2, 0), &first, sizeof(first));
   return words;
 }
 

@@ -103,11 +103,7 @@ Model Model::from_json(const std::string& text) {
 }
 
 void Model::save(const std::filesystem::path& path) const {
-  if (extension_of(path) == ".json") {
-    write_file(path, {to_json()});
-  } else {
-    write_file(path, {contents_->bytes.text()});
-  }
+  write_file(path, {extension_of(path) == ".json" ? std::string_view{to_json()} : contents_->bytes.text()});
 }
 
 std::span<const std::byte> Model::bytes() const {

@@ -45,9 +45,7 @@ Offset<schema::Constant> write_constant(FlatBufferBuilder& out, const ops::Value
 
 Offset<schema::Input> write_input(FlatBufferBuilder& out, const TensorInfo& info) {
   schema::InputDef input;
-  input.name = info.name;
-  input.dtype = info.dtype;
-  input.format = info.format;
+  std::tie(input.name, input.dtype, input.format) = std::tie(info.name, info.dtype, info.format);
   for (const Axis& axis : info.shape) {
     input.shape.push_back(
         std::make_unique<schema::AxisDef>(schema::AxisDef{.size = axis.size, .name = axis.name}));

@@ -9,9 +9,7 @@
 namespace clarinet::runtime {
 namespace {
 
-void remove_one(std::vector<const Node*>& readers, const Node* node) {
-  readers.erase(std::ranges::find(readers, node));
-}
+void remove_one(std::vector<const Node*>& all, const Node* node) { all.erase(std::ranges::find(all, node)); }
 
 void check_preprocessing(const Preprocessing& steps, const TensorInfo& input) {
   require(steps.height >= 0 && steps.width >= 0 && (steps.height == 0) == (steps.width == 0),
@@ -209,7 +207,7 @@ std::vector<ValueId> Graph::add(Node node, const std::vector<std::string>& outpu
   node.outputs.clear();
   const std::size_t count = with_node_context(node, [&] {
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
-      if (node.inputs[i] != no_value && ops::definition_of(node.op.type).host_inputs.has(i))
+      if (node.inputs[i] != no_value && ops::definition_of(node.op.type).inputs.host.has(i))
         node.inputs[i] = on_host(node.inputs[i]);
     }
     node.results = results_of(node, values_);

@@ -12,8 +12,6 @@ namespace clarinet::runtime {
 
 namespace {
 
-std::vector<Tensor> run_in_order(const Graph& graph, const std::vector<Tensor>& inputs);
-
 /// The values of all iterations, one after another.
 Tensor stacked(const std::vector<Tensor>& iterations, const ops::TensorType& type) {
   Shape shape = iterations.empty() ? empty_stack_shape(type) : iterations[0].shape();
@@ -73,6 +71,8 @@ Values all_values(const Graph& graph, const std::vector<Tensor>& inputs) {
   return values;
 }
 
+}  // namespace
+
 std::vector<Tensor> run_in_order(const Graph& graph, const std::vector<Tensor>& inputs) {
   const Values values = all_values(graph, inputs);
   const auto contents = [&](ValueId id) { return values[id].data.value_or(Tensor{}); };
@@ -84,15 +84,12 @@ std::vector<Tensor> run_in_order(const Graph& graph, const std::vector<Tensor>& 
   return outputs;
 }
 
-}  // namespace
-
 void check_input_types(const Graph& graph, const std::map<std::string_view, DType>& given) {
   std::vector<std::string_view> names;
   for (const Input& input : graph.inputs()) names.emplace_back(input.info.name);
   for (const auto& [name, dtype] : given) {
-    if (std::ranges::count(names, name) == 0) {
+    if (std::ranges::count(names, name) == 0)
       fail(ErrorKind::Input, "found an input called '{}', expected '{}'", name, fmt::join(names, "', '"));
-    }
   }
   for (const auto& [info, id] : graph.inputs()) {
     const auto found = given.find(info.name);
@@ -132,13 +129,6 @@ Tensor trimmed(const Tensor& tensor, const Tensor& count) {
 
 Values values_on_host(const Graph& graph, const TensorMap& inputs) {
   return all_values(graph, ordered_inputs(graph, inputs));
-}
-
-TensorMap run_on_host(const Graph& graph, const TensorMap& inputs) {
-  const std::vector<Tensor> results = run_in_order(graph, ordered_inputs(graph, inputs));
-  TensorMap outputs;
-  for (std::size_t i = 0; i < results.size(); ++i) outputs[graph.outputs()[i].name] = results[i];
-  return outputs;
 }
 
 double deviation_of(const Tensor& tensor) {

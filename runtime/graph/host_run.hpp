@@ -14,9 +14,10 @@ std::vector<Tensor> ordered_inputs(const Graph& graph, const TensorMap& inputs);
 std::vector<Shape> shapes_of(const std::vector<Tensor>& tensors);
 
 /// Runs a graph as it was loaded, node by node, on the operators' references. It is the oracle of the tests.
-TensorMap run_on_host(const Graph& graph, const TensorMap& inputs);
-/// The same, giving every value with its contents.
+/// Gives every value with its contents.
 Values values_on_host(const Graph& graph, const TensorMap& inputs);
+/// The same for inputs in the graph's order, giving its outputs.
+std::vector<Tensor> run_in_order(const Graph& graph, const std::vector<Tensor>& inputs);
 
 std::int64_t rows_in_use(std::int64_t rows, const Tensor& count);
 /// The rows of `tensor` that are in use.

@@ -19,7 +19,7 @@ std::optional<Dims> copied_elements(const Node& node, const Values& values) {
     if (node.inputs[i] == no_value) continue;
     probe.inputs[i] = static_cast<ValueId>(local.size());
     ops::Value& input = local.emplace_back(values[node.inputs[i]]);
-    if (!node.def->data_inputs.has(i)) {
+    if (!node.def->inputs.data.has(i)) {
       if (!input.data) return std::nullopt;
       continue;
     }
@@ -72,9 +72,9 @@ void set_contents(ops::Value& value, const Tensor& contents) {
 std::vector<ops::TensorType> output_types(const ops::Node& node, const Values& values) {
   const ops::OpDef& def = ops::definition_of(node.op.type);
   const auto count = std::ssize(node.inputs);
-  require(count >= def.fewest_inputs, "found {} inputs, expected at least {}", count, def.fewest_inputs);
-  require(count <= def.most_inputs, "found {} inputs, expected at most {}", count, def.most_inputs);
-  std::vector<ops::TensorType> types = def.infer({node, values});
+  require(count >= def.inputs.fewest, "found {} inputs, expected at least {}", count, def.inputs.fewest);
+  require(count <= def.inputs.most, "found {} inputs, expected at most {}", count, def.inputs.most);
+  std::vector<ops::TensorType> types = def.semantics.infer({node, values});
   if (std::ranges::any_of(node.epilogue, &ops::Step::gives_bool)) types[0].dtype = DType::Bool;
   return types;
 }
@@ -94,7 +94,8 @@ double host_work(const Node& node, const Values& values) {
   for (const ValueId id : node.outputs) elements = std::max(elements, ops::count_of(values[id].shape));
   for (const ValueId id : node.def->flow == ops::Flow::Copies ? std::vector<ValueId>{} : node.reads())
     elements = std::max(elements, ops::count_of(values[id].shape));
-  return node.def->work == nullptr ? elements : std::max(elements, node.def->work({node, values}));
+  return node.def->semantics.work == nullptr ? elements
+                                             : std::max(elements, node.def->semantics.work({node, values}));
 }
 
 std::vector<Tensor> reference_results(const Node& node, const Values& values) {
@@ -102,7 +103,7 @@ std::vector<Tensor> reference_results(const Node& node, const Values& values) {
   results.reserve(node.outputs.size());
   for (const ValueId id : node.outputs)
     results.emplace_back(values[id].dtype, ops::to_shape(values[id].shape));
-  node.def->reference({node, values}, results);
+  node.def->semantics.reference({node, values}, results);
   return results;
 }
 

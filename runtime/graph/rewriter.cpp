@@ -67,11 +67,6 @@ void Rewriter::replace_source(ValueId id, ValueId replacement) {
   changed_.insert(replacement);
 }
 
-void Rewriter::forget_terms() {
-  terms_ = {};
-  terms_.first_new = static_cast<ValueId>(graph.values().size());
-}
-
 /// A value keeps its number, name and layout if its replacement is new.
 void Rewriter::apply(ValueId old, ValueId replacement) {
   if (replacement < terms_.first_new || graph.use_count(replacement) > 0)
@@ -135,7 +130,7 @@ void Rewriter::run(const std::vector<Rule>& rules, Sweep sweep) {
   }
   graph.cursor.reset();
   changed_.clear();
-  if (sweep != Sweep::Recognition) forget_terms();
+  if (sweep != Sweep::Recognition) terms_ = Terms{graph};
 }
 
 Node absorbing(Node producer, const Node& consumer) {

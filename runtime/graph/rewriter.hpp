@@ -32,7 +32,7 @@ enum class Sweep : std::uint8_t {
 
 class Rewriter {
  public:
-  explicit Rewriter(Graph& given) : graph{given} { forget_terms(); }
+  explicit Rewriter(Graph& given) : graph{given}, terms_{given} {}
 
   /// Offers each value to the rules in turn, new values included, and applies the first edit. Nodes whose
   /// inputs change are validated again, and those that lose their last use go.
@@ -68,7 +68,6 @@ class Rewriter {
  private:
   Edit first_edit(const std::vector<Rule>& rules, const Node& node, Sweep sweep);
   void apply(ValueId old, ValueId replacement);
-  void forget_terms();
 
   Terms terms_;
   std::unordered_set<ValueId> changed_;

@@ -90,7 +90,8 @@ class Terms {
  public:
   /// Values from this one on get their terms when they are first asked for. Any other that has none is a
   /// Source.
-  ValueId first_new = 0;
+  ValueId first_new;
+  explicit Terms(const Graph& graph) : first_new{static_cast<ValueId>(graph.values().size())} {}
 
   void describe(const Graph& graph, const Node& node);
   bool has(const Graph& graph, ValueId id);

@@ -42,7 +42,7 @@ std::vector<Standing> standings(const Graph& graph) {
       for (const ValueId id : node.outputs) of[id].returned = true;
     }
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
-      if (node.inputs[i] == no_value || !node.def->data_inputs.has(i) || node.def->flow == Flow::Other)
+      if (node.inputs[i] == no_value || !node.def->inputs.data.has(i) || node.def->flow == Flow::Other)
         continue;
       Standing& input = of[node.inputs[i]];
       input.feeds_dense |= is_dense || (keeps_range(node) && output.feeds_dense);
@@ -56,7 +56,7 @@ std::vector<Standing> standings(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     bool only_dense_inputs = keeps_range(node);
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
-      if (node.inputs[i] != no_value && node.def->data_inputs.has(i))
+      if (node.inputs[i] != no_value && node.def->inputs.data.has(i))
         only_dense_inputs &= of[node.inputs[i]].from_dense;
     }
     of[node.outputs[0]].from_dense = node.def->flow == Flow::Dense || only_dense_inputs;

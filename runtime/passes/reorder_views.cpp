@@ -1,6 +1,5 @@
 // Rules that move reshapes and transposes out of the way of fusion, and of each other.
 #include <algorithm>
-#include <numeric>
 
 #include "runtime/passes/rules.hpp"
 

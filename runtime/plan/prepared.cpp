@@ -33,7 +33,7 @@ class Preparer final : public ops::Setup, ops::Recorder {
     const auto drop_one = [&](ValueId id) { read_in_runs.erase(std::ranges::find(read_in_runs, id)); };
     for (const ValueId id : read_at_load_) drop_one(id);
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
-      if (node.inputs[i] != no_value && node.def->host_inputs.has(i)) drop_one(node.inputs[i]);
+      if (node.inputs[i] != no_value && node.def->inputs.host.has(i)) drop_one(node.inputs[i]);
     }
     for (const ValueId id : read_in_runs) {
       const ValueId root = prepared_.roots[id];

@@ -122,7 +122,11 @@ void check_mentions(const std::string& text, std::initializer_list<std::string> 
 }
 
 TensorMap reference_outputs(const Model& model, const TensorMap& inputs) {
-  return runtime::run_on_host(model.internal().graph, inputs);
+  const runtime::Graph& graph = model.internal().graph;
+  TensorMap outputs;
+  for (const Tensor& result : run_in_order(graph, ordered_inputs(graph, inputs)))
+    outputs.emplace(graph.outputs()[outputs.size()].name, result);
+  return outputs;
 }
 
 runtime::Prepared prepared(const Model& model, const runtime::Settings& settings,

@@ -14,7 +14,8 @@ void check_functions(const std::vector<Function>& functions, const Tensor& x, co
   const Value right = builder.input("y", y.dtype(), {y.size()});
   for (const Function function : functions) {
     const ElementwiseDef op{.function = function, .alpha = 0.25F, .beta = 0.75F};
-    const bool is_binary = (function >= Add && function <= PRelu) || function >= Fmod;
+    const bool is_binary =
+        (function >= Add && function <= PRelu) || (function >= Fmod && function <= BitwiseXor);
     std::vector<Value> operands = is_binary ? std::vector{left, right} : std::vector{left};
     for (Value& operand : operands) {
       if (function == Not || (function >= And && function <= Xor))

@@ -1,5 +1,3 @@
-#include <sstream>
-
 #include "base/fail.hpp"
 #include "base/files.hpp"
 #include "clarinet/onnx.hpp"
@@ -53,22 +51,14 @@ int main(int argc, char** argv) {
     parser.description("Converts an ONNX model to clarinet's format.");
     parser.add_option("in", arguments.source, "The ONNX model")->required();
     parser.add_option("out", arguments.destination, "The .clnet file to write, or a .json file")->required();
-    const auto add_list = [&](const char* name, auto& values, char separator, const char* help) {
-      parser.add_option(name, values, help)->delimiter(separator)->allow_extra_args(false);
-    };
-    add_list("--size", arguments.size, 'x', "Scale photos to this size: 224, or HEIGHTxWIDTH");
-    add_list("--mean", arguments.preprocessing.mean, ',',
-             "Subtract this from pixels in 0 to 1: one value, or R,G,B");
-    add_list("--std,--deviation", arguments.preprocessing.deviation, ',',
-             "Then divide by this: one value, or R,G,B");
+    const auto add = [&](auto&&... option) { return tools::add_option(parser, option...); };
+    add("--size", "224|HEIGHTxWIDTH", arguments.size, "Scale photos to this size")->delimiter('x');
+    add("--mean", "X|R,G,B", arguments.preprocessing.mean, "Subtract this from 0 to 1")->delimiter(',');
+    add("--std,--deviation", "X|R,G,B", arguments.preprocessing.deviation, "Then divide")->delimiter(',');
     parser.add_option("--crop-fraction", arguments.preprocessing.crop_fraction,
                       "Keep this share of the photo's side, about its centre: 0.875 is 224 out of 256");
     parser.add_option("--classes", arguments.classes, "A text file with one class name a line");
-    parser
-        .add_option("--input", arguments.inputs,
-                    "An initialiser that the file lists as an input, and that runs will feed")
-        ->type_name("NAME")
-        ->allow_extra_args(false);
+    add("--input", "NAME", arguments.inputs, "An initialiser that runs will feed");
     parser.add_flag("--half-weights", arguments.half_weights,
                     "Store large weights as f16, which halves the file");
     tools::add_unpasted_masks_flag(parser, arguments.unpasted_masks);

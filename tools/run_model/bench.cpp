@@ -1,9 +1,9 @@
-#include "tools/run_model/bench.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>
+
+#include "tools/run_model/run_model.hpp"
 
 namespace clarinet::tools {
 namespace {

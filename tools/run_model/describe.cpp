@@ -1,8 +1,7 @@
-#include "tools/run_model/describe.hpp"
-
 #include <fmt/ranges.h>
 
 #include "io/json.hpp"
+#include "tools/run_model/run_model.hpp"
 
 namespace clarinet::tools {
 namespace {

@@ -1,14 +1,11 @@
-#include "tools/run_model/folder.hpp"
-
 #include <deque>
 #include <future>
 #include <mutex>
 
-#include "base/fail.hpp"
 #include "clarinet/coco.hpp"
 #include "tools/command.hpp"
-#include "tools/run_model/outputs.hpp"
 #include "tools/run_model/progress.hpp"
+#include "tools/run_model/run_model.hpp"
 
 namespace clarinet::tools {
 

@@ -1,15 +1,10 @@
-#include "tools/run_model/inputs.hpp"
-
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>
 #include <random>
 
-#include "base/fail.hpp"
-#include "base/files.hpp"
-#include "clarinet/io.hpp"
-#include "clarinet/onnx.hpp"
+#include "tools/run_model/run_model.hpp"
 
 namespace clarinet::tools {
 namespace {

@@ -1,106 +1,64 @@
-#include "base/fail.hpp"
 #include "clarinet/compare.hpp"
-#include "clarinet/io.hpp"
-#include "clarinet/onnx.hpp"
 #include "io/json.hpp"
 #include "tools/command.hpp"
-#include "tools/run_model/bench.hpp"
-#include "tools/run_model/describe.hpp"
-#include "tools/run_model/folder.hpp"
-#include "tools/run_model/inputs.hpp"
-#include "tools/run_model/outputs.hpp"
-#include "tools/run_model/profile.hpp"
 #include "tools/run_model/progress.hpp"
+#include "tools/run_model/run_model.hpp"
 
 namespace clarinet::tools {
 namespace {
 
 void declare_options(CLI::App& parser, Arguments& arguments) {
+  const auto add = [&](const char* name, const char* word, auto& value, const char* help) {
+    return add_option(parser, name, word, value, help);
+  };
+  CompileOptions& compile = arguments.compile;
   parser.description("Runs a model on an OpenCL device.");
-  parser.add_option("model", arguments.model, "A .clnet, .json or .onnx file");
-  parser
-      .add_option("-i,--input", arguments.inputs,
-                  "A .npy, .npz or .pb file, an image or a folder of images. NAME= may be left out if "
-                  "there is one input")
-      ->type_name("NAME=FILE")
-      ->allow_extra_args(false);
-  parser.add_option("-o,--output", arguments.output_folder, "Write each output as DIR/NAME.npy")
-      ->type_name("DIR");
-  parser.add_option("--shape", arguments.shapes, "Seeded random values for an input that has no file")
-      ->type_name("NAME=1x3x224x224")
-      ->allow_extra_args(false)
+  add("model", "FILE", arguments.model, "A .clnet, .json or .onnx file");
+  add("-i,--input", "NAME=FILE", arguments.inputs,
+      "A .npy, .npz or .pb file, an image or a folder of images. NAME= may be left out if there is one "
+      "input");
+  add("-o,--output", "DIR", arguments.output_folder, "Write each output as DIR/NAME.npy");
+  add("--shape", "NAME=1x3x224x224", arguments.shapes, "Seeded random values for an input that has no file")
       ->check([](const std::string& text) {
         return parse_shape(text.substr(text.rfind('=') + 1))
                    ? ""
                    : "found '" + text + "', expected NAME=1x3x224x224";
       });
-  parser.add_option("--device", arguments.device, "An index or part of a name. Default: a GPU before a CPU");
+  add("--device", "TEXT", arguments.device, "An index or part of a name. Default: a GPU before a CPU");
   parser.add_flag("--list-devices", arguments.list_devices, "List the OpenCL devices");
-  parser
-      .add_option_function<std::string>(
-          "--precision",
-          [&](const std::string& text) {
-            arguments.compile.precision = text == "f16" ? Precision::F16 : Precision::F32;
-          },
-          "f16 keeps dense layers in half. Default: the model's types")
-      ->check(CLI::IsMember({"f32", "f16"}));
-  parser.add_option("--keep-f32", arguments.compile.f32_nodes, "A node to leave out of f16 mode")
-      ->type_name("NODE")
-      ->allow_extra_args(false);
-  parser.add_flag("--portable", arguments.compile.portable, "Allow no vendor's kernel");
-  parser.add_flag("--no-hopper{false}", arguments.compile.hopper,
-                  "Give a Hopper GPU the kernels of other NVIDIA GPUs");
-  parser
-      .add_option_function<std::string>(
-          "--cache-dir", [&](const std::string& text) { arguments.compile.cache_dir = text; },
-          "Where built programs are kept. Default: the user's cache folder")
-      ->type_name("DIR");
-  parser
-      .add_option("--cache-bytes", arguments.compile.cache_bytes,
-                  "The most that the cache keeps, such as 200MB")
+  add("--precision", "TYPE", compile.precision, "f16 keeps dense layers in half. Default: the model's types")
+      ->transform(named<Precision>({{"f32", Precision::F32}, {"f16", Precision::F16}}));
+  add("--keep-f32", "NODE", compile.f32_nodes, "A node to leave out of f16 mode");
+  parser.add_flag("--portable", compile.portable, "Allow no vendor's kernel");
+  parser.add_flag("--no-hopper{false}", compile.hopper, "Give a Hopper GPU the kernels of other NVIDIA GPUs");
+  add("--cache-dir", "DIR", compile.cache_dir, "Where built programs are kept. Default: the user's cache");
+  add("--cache-bytes", "SIZE", compile.cache_bytes, "The most that the cache keeps, such as 200MB")
       ->transform(CLI::AsSizeValue{true})
       ->capture_default_str();
-  parser.add_option("--queues", arguments.session.queues, "Queues for independent branches")
+  add("--queues", "N", arguments.session.queues, "Queues for independent branches")
       ->check(CLI::Range(1, 16))
       ->capture_default_str();
-  DetectionOptions& detection = arguments.compile.detection;
-  parser.add_option("--score-threshold", detection.score_threshold, "Keep detections that score above this");
-  parser
-      .add_option("--nms-iou", detection.iou_threshold,
-                  "Drop a detection that overlaps a better one by more than this")
+  add("--score-threshold", "X", compile.detection.score_threshold, "Keep detections that score above this");
+  add("--nms-iou", "X", compile.detection.iou_threshold, "Drop a box that overlaps a better one by more")
       ->check(CLI::Range(0.0, 1.0));
-  parser.add_option("--max-detections", detection.max_detections, "The most detections for each image")
+  add("--max-detections", "N", compile.detection.max_detections, "The most detections for each image")
       ->check(CLI::PositiveNumber);
   add_unpasted_masks_flag(parser, arguments.unpasted_masks);
-  parser.add_option("--draw", arguments.drawing, "Write the input image with its detections as a PNG")
-      ->type_name("FILE")
+  add("--draw", "FILE", arguments.drawing, "Write the input image with its detections as a PNG")
       ->check([](const std::string& path) {
         return extension_of(path) == ".png" ? "" : "found '" + path + "', expected a .png file";
       });
-  CLI::Option* coco =
-      parser.add_option("--coco", arguments.coco, "Write a folder's detections as COCO results")
-          ->type_name("FILE");
-  parser
-      .add_option("--annotations", arguments.annotations,
-                  "COCO annotations that give the images' and categories' ids")
-      ->type_name("FILE")
-      ->needs(coco);
-  parser.add_option("--category-ids", arguments.category_ids, "The category id of each label, from label 0")
-      ->type_name("ID,...")
+  CLI::Option* coco = add("--coco", "FILE", arguments.coco, "Write a folder's detections as COCO results");
+  add("--annotations", "FILE", arguments.annotations, "COCO's ids for the images and classes")->needs(coco);
+  add("--category-ids", "ID,...", arguments.category_ids, "The category id of each label, from label 0")
       ->delimiter(',')
-      ->allow_extra_args(false)
       ->needs(coco);
-  parser
-      .add_option("--profile", arguments.trace,
-                  "Print the costliest launches, and write a trace for Perfetto")
-      ->type_name("FILE");
-  parser.add_flag("--compare", arguments.compare,
-                  "Name the first node whose result leaves the host reference");
+  add("--profile", "FILE", arguments.trace, "Print the costliest launches, and write a trace for Perfetto");
+  parser.add_flag("--compare", arguments.compare, "Name the first node that leaves the host reference");
   parser.add_flag("--bench", arguments.bench, "Warm up, then print percentiles of each part of a run");
-  parser.add_option("--report", arguments.report, "Write the run's figures as JSON")->type_name("FILE");
+  add("--report", "FILE", arguments.report, "Write the run's figures as JSON");
   parser.add_flag("--describe", arguments.describe, "Print the compiled graph as JSON");
-  parser.add_option("--graphviz", arguments.graphviz, "Write the compiled graph for Graphviz")
-      ->type_name("FILE");
+  add("--graphviz", "FILE", arguments.graphviz, "Write the compiled graph for Graphviz");
 }
 
 void list_devices() {

@@ -1,13 +1,10 @@
-#include "tools/run_model/outputs.hpp"
-
 #include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 #include <set>
 
-#include "base/fail.hpp"
-#include "clarinet/io.hpp"
+#include "tools/run_model/run_model.hpp"
 
 namespace clarinet::tools {
 namespace {

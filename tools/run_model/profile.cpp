@@ -1,10 +1,9 @@
-#include "tools/run_model/profile.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "io/json.hpp"
+#include "tools/run_model/run_model.hpp"
 
 namespace clarinet::tools {
 

@@ -1,6 +1,5 @@
 // What torchvision does for each detection after its heads: choosing and pasting masks, and finding
 // keypoints.
-#include <algorithm>
 #include <limits>
 
 #include "vision/torchvision/boxes.hpp"

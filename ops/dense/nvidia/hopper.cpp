@@ -222,8 +222,7 @@ Run<Gemm> prepare(const Tile& tile, bool has_halo, const Gemm& example, Setup& s
                            .boxes = tiling.boxes,
                            .box_pitch = tiling.box_pitch,
                            .box_bytes = patch.box_rows() * gemm.shape.chunk_bytes});
-    gemm.epilogue.pass_to(launch);
-    recorder.launch(std::move(launch));
+    recorder.launch(gemm.epilogue.pass_to(launch));
   };
 }
 

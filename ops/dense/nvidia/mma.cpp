@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include "ops/dense/depthwise.hpp"
 #include "ops/dense/nvidia/tensor_cores.hpp"
@@ -139,8 +138,7 @@ Run<Gemm> prepare(const Tile& given, const Gemm& example, Setup& setup) {
                         .steps = steps_of(gemm.shape),
                         .packed_rows = gemm.shape.packed_rows(),
                         .set_pitch = gemm.set_pitch()});
-    gemm.epilogue.pass_to(launch);
-    recorder.launch(std::move(launch));
+    recorder.launch(gemm.epilogue.pass_to(launch));
   };
 }
 

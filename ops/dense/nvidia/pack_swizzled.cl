@@ -1,7 +1,6 @@
 // Packs filters exactly as hopper.cl wants them in local memory, so that a tile is one plain copy.
 // mma.cl reads the same rows.
 // SRC is by Convolution::FilterAxis. DST is [set_n, set_y, chunk, tap_y, tap_x, row, channel in chunk].
-#include "epilogue.clh"
 #include "nvidia_args.clh"
 #include "walk.clh"
 

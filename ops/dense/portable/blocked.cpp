@@ -63,8 +63,7 @@ Run<Convolution> prepare(const Convolution& problem, Setup& setup) {
     launch.read_flat(zeros).read_flat(planned.packed);
     launch.pass(planned.geometry())
         .pass(BlockedArgs{.set_pixels = set_pixels, .runs = runs, .blocks = blocks});
-    planned.epilogue.pass_to(launch);
-    recorder.launch(std::move(launch));
+    recorder.launch(planned.epilogue.pass_to(launch));
   };
   return depthwise::with_packed_prologue(
       problem, setup, PackedFilters::in_blocks(problem, setup, vectors * lanes, lanes, 1).before(run));

@@ -1,5 +1,4 @@
 // Copies filters into blocks (PackedFilters::in_blocks), with zeros where a block or its channels run out.
-#include "epilogue.clh"
 #include "walk.clh"
 
 #define BLOCK_AXIS 3

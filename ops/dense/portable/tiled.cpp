@@ -84,8 +84,7 @@ Run<Convolution> prepare_tile(const Tile& tile, const Convolution& example, Setu
         .read_flat(problem.packed)
         .pass(problem.geometry())
         .pass(arguments(problem, tile));
-    problem.epilogue.pass_to(launch);
-    recorder.launch(std::move(launch));
+    recorder.launch(problem.epilogue.pass_to(launch));
   };
 }
 
