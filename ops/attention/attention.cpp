@@ -118,12 +118,14 @@ Kernel prepare_general(const NodeView& node, Setup& setup) {
   };
 }
 
-/// Rows are copied 16 bytes at a time, and a warp's sums must fit its registers.
+/// Rows are copied 16 bytes at a time, and a warp's sums must fit its registers. Less than one instruction's
+/// tile gains nothing for the rounding of its weights to half.
 bool fits_mma(const NodeView& node, const ocl::DeviceInfo& /*device*/) {
   const auto suits = [&](int input) {
     return depth_of(node, input) % 8 == 0 && depth_of(node, input) <= 128;
   };
-  return MatrixInstruction::of(node.node().numerics) && suits(0) && suits(2);
+  return MatrixInstruction::of(node.node().numerics) && suits(0) && suits(2) &&
+         !(below(rows_of(node, 0), 16) && below(rows_of(node, 1), 16));
 }
 
 LayoutRequest mma_layouts(const NodeView& node) {

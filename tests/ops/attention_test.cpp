@@ -28,7 +28,7 @@ std::vector<Case> cases() {
       {"masked keys",
        AttentionDef{.scale = 0.2F, .zero_for_nan = true},
        {fed({9, 64}), fed({90, 64}, 1), fed({90, 64}, 2), mask(9, 90)}},
-      {"no key", scaled, {fed({3, 8}), fed({0, 8}), fed({0, 8})}, true}};
+      {"no key", scaled, {fed({19, 8}), fed({0, 8}), fed({0, 8})}, true}};
 }
 
 TEST_CASE("attention weighs the values by the softmax of the scores") {

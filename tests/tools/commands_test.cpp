@@ -106,7 +106,8 @@ TEST_CASE("a fault gives status 1, one message and no file") {
   check_fault("run_model net.clnet --shape 1x4x8x8", {"[1,4,8,8]", "expected [batch,3,height,width]"});
   check_fault("run_model net.clnet -i huge.npy --precision f16", {"node '", "overflows half"});
   check_fault("run_model net.clnet --shape 1x3x8x8 --device abacus", {"no device 'abacus'"});
-  check_fault("OCL_ICD_VENDORS=$PWD/no_drivers run_model net.clnet --shape 1x3x8x8", {"no OpenCL device"});
+  check_fault("OCL_ICD_FILENAMES= OCL_ICD_VENDORS=$PWD/no_drivers run_model net.clnet --shape 1x3x8x8",
+              {"no OpenCL device"});
   check_fault("run_model net.clnet --shape 1x3x8x8 --report no/folder/r.json",
               {"no/folder/r.json", "cannot write"});
 }

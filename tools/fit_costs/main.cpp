@@ -78,7 +78,20 @@ double predicted(const Sample& sample, const Constants& constants, const ocl::De
       ->cost(gemm, device);
 }
 
-/// Coordinate descent on the squared log error of the variants that come near to a layer's best.
+/// The time of the variants that these constants choose, over that of the fastest.
+double regret(const std::vector<Layer>& layers, const Constants& constants, const ocl::DeviceInfo& device) {
+  double chosen = 0;
+  double best = 0;
+  for (const Layer& layer : layers) {
+    chosen += std::ranges::min(layer, {}, [&](const Sample& each) {
+                return predicted(each, constants, device);
+              }).nanoseconds;
+    best += std::ranges::min(layer, {}, &Sample::nanoseconds).nanoseconds;
+  }
+  return chosen / best;
+}
+
+/// Coordinate descent on the squared log error of the variants near a layer's best, and on the regret.
 Constants fitted(const std::vector<Layer>& layers, const ocl::DeviceInfo& device) {
   const auto error = [&](const Constants& constants) {
     double sum = 0;
@@ -89,7 +102,7 @@ Constants fitted(const std::vector<Layer>& layers, const ocl::DeviceInfo& device
           sum += std::pow(std::log(predicted(sample, constants, device) / sample.nanoseconds), 2);
       }
     }
-    return sum;
+    return sum * std::pow(regret(layers, constants, device), 20);
   };
   auto constants = std::bit_cast<Constants>(Costs{});
   double least = error(constants);
@@ -102,19 +115,6 @@ Constants fitted(const std::vector<Layer>& layers, const ocl::DeviceInfo& device
     }
   }
   return constants;
-}
-
-/// The time of the variants that these constants choose, over that of the fastest.
-double regret(const std::vector<Layer>& layers, const Constants& constants, const ocl::DeviceInfo& device) {
-  double chosen = 0;
-  double best = 0;
-  for (const Layer& layer : layers) {
-    chosen += std::ranges::min(layer, {}, [&](const Sample& each) {
-                return predicted(each, constants, device);
-              }).nanoseconds;
-    best += std::ranges::min(layer, {}, &Sample::nanoseconds).nanoseconds;
-  }
-  return chosen / best;
 }
 
 void refit(const std::string& header, const std::vector<Layer>& layers, const ocl::DeviceInfo& device) {
