@@ -75,6 +75,12 @@ class Emitter {
   Expression slice(const Value& value, const Value& start, const Value& end, int axis) {
     return add(schema::SliceDef{}, {value, start, end, vector({axis})});
   }
+  Expression part(const Value& value, int axis, std::int64_t start, std::int64_t end = to_the_end) {
+    return slice(value, vector({start}), vector({end}), axis);
+  }
+  Expression squeeze(const Value& value, int axis) {
+    return add(schema::SqueezeDef{.axes = {axis}}, {value});
+  }
   Expression vector(const Shape& values) { return with(builder_.integers(values)); }
   /// A scalar of the type of `like`.
   Expression number(double value, const Value& like);

@@ -1,5 +1,7 @@
 #include "base/image_input.hpp"
 
+#include <algorithm>
+
 #include "base/fail.hpp"
 #include "base/text.hpp"
 
@@ -16,6 +18,29 @@ bool starts_with_batch(const std::vector<Axis>& shape) {
 }
 
 }  // namespace
+
+const TensorInfo* image_input_among(const std::vector<TensorInfo>& inputs) {
+  auto found =
+      std::ranges::find_if(inputs, [](const TensorInfo& input) { return input.preprocessing.has_value(); });
+  if (found == inputs.end()) {
+    found = std::ranges::find_if(inputs, [](const TensorInfo& input) {
+      return (input.shape.size() == 3 || input.shape.size() == 4) && !follows_from_image(input);
+    });
+  }
+  return found == inputs.end() ? nullptr : &*found;
+}
+
+bool follows_from_image(const TensorInfo& input) {
+  return (input.name == "pixel_mask" && input.shape.size() == 3) ||
+         (input.name == "orig_target_sizes" && input.shape.size() == 2);
+}
+
+Preprocessing default_steps(Task task) {
+  return {.fit = task == Task::Classification ? Fitting::Crop
+                 : task == Task::Detection    ? Fitting::Letterbox
+                                              : Fitting::Stretch,
+          .filter = ImageFilter::Bilinear};
+}
 
 ImageInput::ImageInput(const TensorInfo& input)
     : channel_axis{input.shape.size() - 3}, y_axis{channel_axis + 1}, x_axis{channel_axis + 2} {
@@ -34,17 +59,22 @@ ImageInput::ImageInput(const TensorInfo& input)
       (input.shape.size() == 3 && starts_with_batch(input.shape) && channel_axis == 0))
     channels = 1;
 
-  const Preprocessing steps = input.preprocessing.value_or(Preprocessing{});
-  const auto size = [](int stated, const Axis& axis) {
-    return stated > 0 ? stated : axis.name.empty() ? axis.size : 0;
-  };
-  height = size(steps.height, input.shape[y_axis]);
-  width = size(steps.width, input.shape[x_axis]);
-  crop_fraction = steps.crop_fraction;
-  for (int channel = 0; channel < channels; ++channel) {
-    mean.push_back(steps.mean.empty() ? 0 : steps.mean[channel % steps.mean.size()]);
-    deviation.push_back(steps.deviation.empty() ? 1 : steps.deviation[channel % steps.deviation.size()]);
+  steps = input.preprocessing.value_or(Preprocessing{});
+  for (auto [side, axis] : {std::pair{&steps.height, y_axis}, std::pair{&steps.width, x_axis}}) {
+    if (!input.shape[axis].name.empty()) continue;
+    require(input.shape[axis].size > 0 && (*side == 0 || *side == input.shape[axis].size),
+            "the size for images is {}x{}, expected that of input '{}', {}", steps.width, steps.height,
+            input.name, to_string(input.shape));
+    *side = static_cast<int>(input.shape[axis].size);
+    steps.multiple = 0;
+    if (steps.fit > Fitting::Stretch) steps.fit = Fitting::Stretch;
   }
+  if (steps.fit > Fitting::Stretch && steps.height == 0) steps.fit = Fitting::Stretch;
+  steps.fit = steps.fit.value_or(Fitting::Cover);
+  steps.filter = steps.filter.value_or(ImageFilter::Bicubic);
+  steps.antialias = steps.antialias.value_or(true);
+  for (auto [values, otherwise] : {std::pair{&steps.mean, 0.0F}, std::pair{&steps.deviation, 1.0F}})
+    values->resize(channels, values->empty() ? otherwise : float{values->front()});
 }
 
 }  // namespace clarinet

@@ -32,7 +32,8 @@ DeviceInfo query(const cl::Device& device) {
     info.can.wgmma = sm == 90;
     info.can.keep_addresses = info.can.fill_groups = info.can.build_in_parallel = true;
   }
-  info.groups_in_depth = info.platform == "Portable Computing Language" && !info.can.simt;
+  info.builds_collide = info.platform == "Portable Computing Language";
+  info.groups_in_depth = info.builds_collide && !info.can.simt;
   return info;
 }
 

@@ -41,6 +41,8 @@ struct DeviceInfo {
   /// PoCL loads a kernel again whenever its grid is wider than before, and aborts if the narrower one is
   /// still running. It does not count a grid's depth, so there the work-groups lie along the third axis.
   bool groups_in_depth = false;
+  /// PoCL's own cache is not safe for two processes that build the same program: one fails or crashes.
+  bool builds_collide = false;
 
   bool has(Capability capability) const { return capability == nullptr || can.*capability; }
 };

@@ -7,6 +7,10 @@ namespace clarinet::ocl {
 /// What a kernel can report. The values are those of fault.clh.
 enum class Fault : std::uint8_t { HalfOverflow, BadIndex, ExpiredWait, InexactInteger };
 
+inline constexpr const char* half_overflow_message =
+    "overflows half: found a magnitude above 65504, expected at most that in f16 mode; keep this node in f32 "
+    "with --keep-f32, or the whole model";
+
 inline constexpr const char* inexact_integer_message =
     "found an integer that f32 cannot hold, expected one of at most 16777216 where integers pass through "
     "floats";

@@ -1,6 +1,8 @@
 #include "cl/program_cache.hpp"
 
 #define XXH_INLINE_ALL
+#include <fcntl.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #include "base/fail.hpp"
@@ -24,6 +26,30 @@ std::string checksum(const fs::path& file, std::string_view binary) {
   return digest(file.filename().string() + digest(binary));
 }
 
+/// Keeps other processes from one program of a cache, if its folder can be written. Each has a byte of one
+/// file.
+class ProgramLock {
+ public:
+  ProgramLock(const fs::path& folder, const std::string& key) {
+    std::error_code if_read_only;
+    fs::create_directories(folder, if_read_only);
+    file_ = open((folder / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    struct flock range{.l_type = F_WRLCK,
+                       .l_whence = SEEK_SET,
+                       .l_start = std::stol(key.substr(0, 7), nullptr, 16),
+                       .l_len = 1};
+    if (file_ >= 0) fcntl(file_, F_OFD_SETLKW, &range);
+  }
+  ProgramLock(const ProgramLock&) = delete;
+  ProgramLock& operator=(const ProgramLock&) = delete;
+  ~ProgramLock() {
+    if (file_ >= 0) close(file_);
+  }
+
+ private:
+  int file_;
+};
+
 void store(const fs::path& file, const cl::Program& program) {
   try {
     const std::vector<unsigned char> binary = program.getInfo<CL_PROGRAM_BINARIES>().at(0);
@@ -31,7 +57,7 @@ void store(const fs::path& file, const cl::Program& program) {
     fs::create_directories(file.parent_path());
     write_file(file, {checksum(file, bytes), bytes});
   } catch (const std::exception& error) {
-    log_warning(fmt::format("a program was not cached: {}", error.what()));
+    log_info(fmt::format("a program was not cached: {}", error.what()));
   }
 }
 
@@ -72,6 +98,8 @@ ProgramCache::Result ProgramCache::get(const ProgramSpec& spec, const fs::path& 
     if (const auto found = programs_.find(key); found != programs_.end()) return {found->second};
   }
   const fs::path file = folder / (key + ".program");
+  std::optional<ProgramLock> alone;
+  if (info.builds_collide && !folder.empty()) alone.emplace(folder, key);
   const std::optional<cl::Program> loaded = folder.empty() ? std::nullopt : load(file, spec.options);
   const cl::Program program = loaded ? *loaded : build(spec, source);
   if (!loaded && !folder.empty()) store(file, program);
@@ -85,7 +113,7 @@ std::optional<cl::Program> ProgramCache::load(const fs::path& file, const std::s
     const std::string_view binary = entry.text().substr(std::min(digest_length, entry.size));
     // Drivers may crash on a damaged binary, so they never see one.
     if (entry.text().substr(0, digest_length) != checksum(file, binary)) {
-      log_warning(fmt::format("{} is damaged and will be rebuilt", file.string()));
+      log_info(fmt::format("{} is damaged and will be rebuilt", file.string()));
       return std::nullopt;
     }
     cl::Program program{

@@ -3,7 +3,7 @@
 cmake_minimum_required(VERSION 3.25)
 file(READ ${INPUT} text)
 
-foreach(name DType Format Role)
+foreach(name DType Format Role Fitting ImageFilter)
   string(REGEX MATCH "enum class ${name} : uint8_t {[^}]*};" declaration "${text}")
   string(REGEX MATCHALL "[A-Za-z0-9]+ = [0-9]+" checks "${declaration}")
   list(TRANSFORM checks REPLACE "(.*) = (.*)" "static_cast<int>(${name}::\\1) == \\2")

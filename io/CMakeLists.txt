@@ -8,3 +8,8 @@ add_library(clarinet::io ALIAS clarinet_io)
 clarinet_internal_target(clarinet_io)
 target_link_libraries(clarinet_io PUBLIC clarinet PRIVATE PkgConfig::clarinet_io_libraries
                                                   $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
+find_file(CLARINET_FONT DejaVuSans.ttf PATHS /usr/share/fonts REQUIRED
+          PATH_SUFFIXES truetype/dejavu dejavu-sans-fonts dejavu TTF DOC "The font of labels, which the library holds")
+target_include_directories(clarinet_io PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+file(CONFIGURE OUTPUT font_path.hpp CONTENT "#define CLARINET_FONT \"${CLARINET_FONT}\"\n")

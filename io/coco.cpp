@@ -6,6 +6,7 @@
 
 #include "base/fail.hpp"
 #include "base/files.hpp"
+#include "clarinet/heads.hpp"
 #include "io/json.hpp"
 
 namespace clarinet {
@@ -28,24 +29,14 @@ std::string compressed(const Shape& runs) {
 }
 
 /// The runs of uncovered and covered pixels, down each column in turn.
-Shape runs_of(const Detection& detection, const Fit& fit, const std::array<double, 4>& box,
-              const Shape& size) {
-  // A pasted mask may reach a little past its box.
-  const double margin = 2 + 0.05 * std::max(box[2] - box[0], box[3] - box[1]);
-  const auto bound = [](double at, std::int64_t end) {
-    return std::llround(std::fmin(std::fmax(at, 0), end));
-  };
+Shape runs_of(const Detection& detection, const Shape& size) {
   Shape runs{0};
   std::int64_t end = 0;
-  const MaskArea area{detection, fit.height, fit.width};
-  const auto [left, top, right, bottom] =
-      std::array{bound(box[0] - margin, size[1]), bound(box[1] - margin, size[0]),
-                 bound(box[2] + margin, size[1]), bound(box[3] + margin, size[0])};
+  const MaskArea area{detection, size[0], size[1]};
+  const auto [left, top, right, bottom] = area.bounds();
   for (std::int64_t x = left; x < right; ++x) {
     for (std::int64_t y = top; y < bottom; ++y) {
-      if (!area.covers((static_cast<double>(x) + 0.5 - fit.left) / fit.step,
-                       (static_cast<double>(y) + 0.5 - fit.top) / fit.step))
-        continue;
+      if (!area.covers(static_cast<double>(x) + 0.5, static_cast<double>(y) + 0.5)) continue;
       const std::int64_t place = x * size[0] + y;
       if (end == 0)
         runs = {place, 0};
@@ -61,6 +52,24 @@ Shape runs_of(const Detection& detection, const Fit& fit, const std::array<doubl
 }
 
 double rounded(double value, double steps) { return std::round(value * steps) / steps; }
+
+/// The upright box around a detection, and for a rotated one its own sides and corners too.
+void add_boxes(Json& row, const Detection& detection) {
+  std::array<double, 4> hull{INFINITY, INFINITY, -INFINITY, -INFINITY};
+  std::vector<double> polygon;
+  for (const std::array<float, 2>& corner : corners_of(detection)) {
+    for (int axis = 0; axis < 2; ++axis) {
+      hull[axis] = std::fmin(hull[axis], polygon.emplace_back(rounded(corner[axis], 100)));
+      hull[2 + axis] = std::fmax(hull[2 + axis], polygon.back());
+    }
+  }
+  row["bbox"] = {hull[0], hull[1], rounded(hull[2] - hull[0], 100), rounded(hull[3] - hull[1], 100)};
+  if (!detection.angle) return;
+  const auto [left, top, right, bottom] = detection.box;
+  row["rbox"] = {rounded((left + right) / 2, 100), rounded((top + bottom) / 2, 100),
+                 rounded(right - left, 100), rounded(bottom - top, 100), rounded(*detection.angle, 1e6)};
+  row["poly"] = polygon;
+}
 
 }  // namespace
 
@@ -141,9 +150,10 @@ Json CocoResults::Ids::category_id(const Model& model, std::int64_t label) const
 }
 
 CocoResults::CocoResults(Model model, CocoOptions options) : model_{std::move(model)} {
-  require(
-      is_detector(model_),
-      "found no outputs with the roles of boxes, labels and scores, expected a detector for COCO results");
+  require(model_.task() == Task::Detection,
+          "found no outputs with the roles of boxes, labels and scores, expected a detector for COCO "
+          "results, or its head: {}",
+          known_heads);
   const auto given = std::ssize(options.category_ids);
   require(given == 0 || given == model_.class_count().value_or(given),
           "found {} category ids, expected one for each of the {} labels, from label 0", given,
@@ -157,25 +167,47 @@ CocoResults::CocoResults(Model model, CocoOptions options) : model_{std::move(mo
 std::string CocoResults::entry(const std::filesystem::path& name, const Tensor& image,
                                const TensorMap& outputs) const {
   const Fit fit = fit_of(image, model_.inputs().at(0));
-  const Json id = ids_->image_id(name, image.shape());
+  Prediction prediction{image.shape()[0], image.shape()[1], detections_of(model_, outputs)};
+  const auto move = [&](float& x, float& y) {
+    std::tie(x, y) = std::pair{static_cast<float>(fit.left + fit.step * x),
+                               static_cast<float>(fit.top + fit.step_down * y)};
+  };
+  for (Detection& detection : prediction.detections) {
+    const bool is_pasted = detection.mask.shape() == Shape{fit.height, fit.width};
+    detection.mask_area = detection.mask_area.value_or(
+        is_pasted ? std::array<float, 4>{0, 0, static_cast<float>(fit.width), static_cast<float>(fit.height)}
+                  : detection.box);
+    for (std::array<float, 4>* box : {&detection.box, &*detection.mask_area}) {
+      move((*box)[0], (*box)[1]);
+      move((*box)[2], (*box)[3]);
+    }
+    for (auto& [x, y, score] : detection.keypoints) move(x, y);
+  }
+  return entry(name, prediction);
+}
+
+std::string CocoResults::entry(const std::filesystem::path& name, const Prediction& prediction) const {
+  const Shape size{prediction.height, prediction.width};
+  const Json id = ids_->image_id(name, size);
   Json rows = Json::array();
   Json left_out = Json::array();
-  for (const Detection& detection : detections_of(model_, outputs)) {
+  for (const Detection& detection : prediction.detections) {
     Json row{{"image_id", id}, {"category_id", ids_->category_id(model_, detection.label)}};
     if (row["category_id"].is_null()) {
       left_out.push_back(class_name(model_, detection.label));
       continue;
     }
-    std::array<double, 4> box{};
-    for (std::size_t i = 0; i < box.size(); ++i)
-      box[i] = rounded((i % 2 == 0 ? fit.left : fit.top) + fit.step * detection.box[i], 100);
-    row["bbox"] = {box[0], box[1], rounded(box[2] - box[0], 100), rounded(box[3] - box[1], 100)};
+    add_boxes(row, detection);
     row["score"] = rounded(detection.score, 1e7);
     if (detection.mask.size() > 0) {
-      row["segmentation"] = {{"size", {image.shape()[0], image.shape()[1]}},
-                             {"counts", compressed(runs_of(detection, fit, box, image.shape()))}};
+      row["segmentation"] = {{"size", size}, {"counts", compressed(runs_of(detection, size))}};
     }
-    rows.push_back(std::move(row));
+    for (const auto& [x, y, score] : detection.keypoints) {
+      for (const double value : {rounded(x, 100), rounded(y, 100), rounded(score, 1e4)})
+        row["keypoints"].push_back(value);
+    }
+    // As text, so that add(), which one thread does for all images, has little to parse.
+    rows.push_back(to_text(row, -1));
   }
   return to_text({{"name", name.string()}, {"id", id}, {"rows", rows}, {"left_out", left_out}}, -1);
 }
@@ -183,13 +215,13 @@ std::string CocoResults::entry(const std::filesystem::path& name, const Tensor& 
 void CocoResults::add(const std::string& entry) {
   try {
     const Json image = Json::parse(entry);
-    const std::vector<Json> rows = image.at("rows");
+    const std::vector<std::string> rows = image.at("rows");
     const std::vector<std::string> left_out = image.at("left_out");
     const auto [known, is_new] = names_by_id_.try_emplace(image.at("id").dump(), image.at("name"));
     if (!is_new)
       fail(ErrorKind::Input, "found the image id {} of '{}' again, expected each once", known->first,
            known->second);
-    for (const Json& row : rows) rows_ += (rows_.empty() ? "\n" : ",\n") + to_text(row, -1);
+    for (const std::string& row : rows) rows_.append(rows_.empty() ? "\n" : ",\n").append(row);
     for (const std::string& name : left_out) ++left_out_[name];
   } catch (const Json::exception& error) {
     fail(ErrorKind::Input, "expected text from entry(), but: {}", error.what());

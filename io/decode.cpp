@@ -1,9 +1,8 @@
 // Photos' files, and the orientation that each format keeps in its own place.
-#include "base/image_input.hpp"
-
 #include <libexif/exif-data.h>
 #include <stb_image.h>
 #include <tiffio.h>
+#include <turbojpeg.h>
 #include <webp/decode.h>
 #include <webp/demux.h>
 
@@ -11,7 +10,7 @@
 #include "base/files.hpp"
 #include "base/image_input.hpp"
 #include "base/text.hpp"
-#include "clarinet/io.hpp"
+#include "io/image_batch.hpp"
 
 namespace clarinet {
 namespace {
@@ -25,6 +24,8 @@ struct Decoded {
   Tensor pixels;
   /// From 1, upright, to 8.
   int orientation = 1;
+  /// Whether the pixels lie in the caller's memory already.
+  bool is_placed = false;
 };
 
 void check_size(std::int64_t width, std::int64_t height) {
@@ -93,6 +94,37 @@ Decoded with_stb(std::string_view file) {
           orientation_in(file.starts_with("\x89PNG") ? exif_of_png(file) : exif_of_jpeg(file))};
 }
 
+using Room = std::function<Tensor(std::int64_t, std::int64_t)>;
+
+/// An upright one goes straight into the room.
+Decoded jpeg(std::string_view file, const Room& room) {
+  const std::unique_ptr<void, int (*)(tjhandle)> decoder{tjInitDecompress(), tjDestroy};
+  int width = 0;
+  int height = 0;
+  int sampling = 0;
+  int space = 0;
+  // Cameras' files often have stray bytes, of which the decoder only warns.
+  const auto check = [&](int status) {
+    if (status == 0) return;
+    const bool is_warning = tjGetErrorCode(decoder.get()) == TJERR_WARNING;
+    const std::string_view reason = tjGetErrorStr2(decoder.get());
+    if (!is_warning || reason.find("remature") != std::string_view::npos) refuse_damaged(reason);
+  };
+  const int status =
+      tjDecompressHeader3(decoder.get(), bytes_of(file), file.size(), &width, &height, &sampling, &space);
+  // This decoder gives no RGB for the inks of print, and knows only the usual samplings.
+  if (space == TJCS_CMYK || space == TJCS_YCCK || sampling < 0) return with_stb(file);
+  check(status);
+  if (width <= 0 || height <= 0) refuse_damaged("no JPEG frame");
+  check_size(width, height);
+  Decoded image{.orientation = orientation_in(exif_of_jpeg(file))};
+  image.is_placed = image.orientation == 1;
+  image.pixels = image.is_placed ? room(height, width) : Tensor{DType::U8, {height, width, colours}};
+  check(tjDecompress2(decoder.get(), bytes_of(file), file.size(), image.pixels.values<std::uint8_t>().data(),
+                      width, 0, height, TJPF_RGB, TJFLAG_LIMITSCANS));
+  return image;
+}
+
 Decoded webp(std::string_view file) {
   const WebPData data{bytes_of(file), file.size()};
   const std::unique_ptr<WebPDemuxer, void (*)(WebPDemuxer*)> chunks{WebPDemux(&data), WebPDemuxDelete};
@@ -143,7 +175,8 @@ Decoded tiff(const std::filesystem::path& path) {
   return {rgba.cropped(2, 0, colours), orientation};
 }
 
-Tensor upright(const Decoded& image) {
+Tensor upright(const Decoded& image, const Room& room) {
+  if (image.is_placed) return image.pixels;
   const int orientation = image.orientation >= 1 && image.orientation <= 8 ? image.orientation : 1;
   Shape shape = image.pixels.shape();
   Shape pitches = image.pixels.pitches();
@@ -158,18 +191,26 @@ Tensor upright(const Decoded& image) {
   }
   if (orientation % 4 == 2 || orientation % 4 == 3) flip(1);
   if (orientation % 4 == 3 || orientation % 4 == 0) flip(0);
-  const auto owner = std::make_shared<Tensor>(image.pixels);
-  return Tensor{DType::U8, shape, pitches, offset, {owner, owner->data()}}.in_format(Format::Bfyx);
+  Tensor result = room(shape[0], shape[1]);
+  result.copy_from({DType::U8, shape, pitches, offset, {std::shared_ptr<void>{}, image.pixels.data()}});
+  return result;
 }
 
 }  // namespace
 
-Tensor load_image(const std::filesystem::path& path) {
+Tensor load_image(const std::filesystem::path& path, const Room& room) {
   return with_context(path.string(), [&] {
     const Bytes file = read_file(path);
     const std::string_view text = file.text();
-    if (text.starts_with("II") || text.starts_with("MM\0"sv)) return upright(tiff(path));
-    return upright(text.starts_with("RIFF") ? webp(text) : with_stb(text));
+    if (text.starts_with("\xFF\xD8")) return upright(jpeg(text, room), room);
+    if (text.starts_with("II") || text.starts_with("MM\0"sv)) return upright(tiff(path), room);
+    return upright(text.starts_with("RIFF") ? webp(text) : with_stb(text), room);
+  });
+}
+
+Tensor load_image(const std::filesystem::path& path) {
+  return load_image(path, [](std::int64_t height, std::int64_t width) {
+    return Tensor{DType::U8, {height, width, colours}};
   });
 }
 

@@ -1,36 +1,37 @@
-#include <stb_image_resize.h>
+// The image pipeline on the host, for programs that feed a model's own input.
 #include <stb_image_write.h>
 
-#include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "base/fail.hpp"
-
-#include "base/image_input.hpp"
-#include "clarinet/io.hpp"
+#include "base/resample.hpp"
+#include "io/image_batch.hpp"
 
 namespace clarinet {
 namespace {
 
-Tensor scaled_middle(const Tensor& image, const Fit& fit) {
-  const std::int64_t height = fit.height;
-  const std::int64_t width = fit.width;
-  const auto source_height = static_cast<double>(image.shape()[0]);
-  const auto source_width = static_cast<double>(image.shape()[1]);
-  if (image.shape() == Shape{height, width, colours} && fit.step == 1) return image;
-  const auto top = static_cast<float>(fit.top / source_height);
-  const auto left = static_cast<float>(fit.left / source_width);
-  Tensor result{DType::U8, {height, width, colours}};
-  if (stbir_resize_region(image.data(), static_cast<int>(source_width), static_cast<int>(source_height), 0,
-                          result.data(), static_cast<int>(width), static_cast<int>(height), 0,
-                          STBIR_TYPE_UINT8, colours, STBIR_ALPHA_CHANNEL_NONE, 0, STBIR_EDGE_CLAMP,
-                          STBIR_EDGE_CLAMP, STBIR_FILTER_CATMULLROM, STBIR_FILTER_CATMULLROM,
-                          STBIR_COLORSPACE_LINEAR, nullptr, left, top, 1 - left, 1 - top) == 0) {
-    fail(ErrorKind::Input, "the host has no memory to scale an image to {}x{}", width, height);
-  }
-  return result;
+FittedImage fitted_to(const Tensor& image, const ImageInput& wanted) {
+  check_image(image);
+  return fit_sizes(wanted.steps, image.shape()[0], image.shape()[1]);
 }
+
+/// The same elements with the axes in another order.
+Tensor transposed(const Tensor& tensor, const std::vector<std::size_t>& order) {
+  Shape shape;
+  Shape pitches;
+  for (const std::size_t axis : order) {
+    shape.push_back(tensor.shape()[axis]);
+    pitches.push_back(tensor.pitches()[axis]);
+  }
+  return Tensor{tensor.dtype(), shape, pitches, 0, {std::shared_ptr<void>{}, tensor.data()}}.clone();
+}
+
+Tensor levels_of(const Tensor& image, const ImageInput& wanted, const schema::FitImagesDef& how) {
+  const FittedImage fitted = fitted_to(image, wanted);
+  return resample(image.in_format(Format::Bfyx).values<std::uint8_t>().data(), fitted, how);
+}
+
+}  // namespace
 
 void check_image(const Tensor& image) {
   if (image.dtype() != DType::U8 || image.shape().size() != 3 || image.shape()[2] != colours ||
@@ -39,8 +40,6 @@ void check_image(const Tensor& image) {
          to_string(image.shape()));
   }
 }
-
-}  // namespace
 
 std::string to_png(const Tensor& image) {
   check_image(image);
@@ -57,59 +56,33 @@ std::string to_png(const Tensor& image) {
 }
 
 Fit fit_of(const Tensor& image, const TensorInfo& input) {
-  check_image(image);
-  const ImageInput wanted{input};
-  const auto side = [&](std::int64_t asked, std::size_t axis, std::int64_t own) {
-    return asked > 0 || input.shape[axis].name.empty() ? asked : own;
-  };
-  const std::int64_t height = side(wanted.height, wanted.y_axis, image.shape()[0]);
-  const std::int64_t width = side(wanted.width, wanted.x_axis, image.shape()[1]);
-  if (height * width > most_pixels || height * width == 0) {
-    fail(ErrorKind::Input, "input '{}' needs an image of {}x{}, expected 1 to {} pixels", input.name, width,
-         height, most_pixels);
-  }
-  const auto [rows, columns, source_rows, source_columns] =
-      std::array{static_cast<double>(height), static_cast<double>(width),
-                 static_cast<double>(image.shape()[0]), static_cast<double>(image.shape()[1])};
-  // The middle of the image, in the input's proportions.
-  const double step = wanted.crop_fraction * std::min(source_rows / rows, source_columns / columns);
-  return {height, width, std::max(0.0, source_columns - step * columns) / 2,
-          std::max(0.0, source_rows - step * rows) / 2, step};
+  const auto [height, width, place] = fitted_to(image, ImageInput{input});
+  return {height,
+          width,
+          0.0 - place.origin[0] * place.scale[0],
+          0.0 - place.origin[1] * place.scale[1],
+          place.scale[0],
+          place.scale[1]};
 }
 
 Tensor fit_image(const Tensor& image, const TensorInfo& input) {
-  const Fit fit = fit_of(image, input);
-  return scaled_middle(image.in_format(Format::Bfyx), fit);
+  const ImageInput wanted{input};
+  schema::FitImagesDef how = resampling_for(wanted);
+  how.reverses = how.grey = false;
+  return transposed(levels_of(image, wanted, how).cast(DType::U8), {1, 2, 0});
 }
 
 Tensor preprocess(const Tensor& image, const TensorInfo& input) {
-  const Tensor scaled = fit_image(image, input);
   const ImageInput wanted{input};
-  Shape shape(input.shape.size(), 1);
-  shape[wanted.channel_axis] = wanted.channels;
-  shape[wanted.y_axis] = scaled.shape()[0];
-  shape[wanted.x_axis] = scaled.shape()[1];
-
-  Tensor result{DType::F32, shape};
-  const std::span<const std::uint8_t> pixels = scaled.values<std::uint8_t>();
-  const std::int64_t pitch = result.pitches()[wanted.x_axis];
-  for (int channel = 0; channel < wanted.channels; ++channel) {
-    std::array<float, 256> of_level{};
-    for (float level = 0; float& value : of_level) {
-      value =
-          input.dtype == DType::U8 ? level : (level / 255 - wanted.mean[channel]) / wanted.deviation[channel];
-      ++level;
-    }
-    float* values = result.values<float>().data() + channel * result.pitches()[wanted.channel_axis];
-    for (std::int64_t pixel = 0; pixel < scaled.size() / colours; ++pixel) {
-      const std::uint8_t* colour = &pixels[colours * pixel];
-      values[pixel * pitch] =
-          of_level[wanted.channels == 1
-                       ? std::lround(std::inner_product(colour, colour + colours, grey_weights.begin(), 0.0F))
-                       : colour[channel]];
-    }
+  Tensor levels = levels_of(image, wanted, resampling_for(wanted));
+  for (int channel = 0; channel < wanted.channels && is_float(input.dtype); ++channel) {
+    for (float& level : levels.cropped(0, channel, 1).values<float>())
+      level = (level / 255 - wanted.steps.mean[channel]) / wanted.steps.deviation[channel];
   }
-  return result.cast(input.dtype);
+  if (wanted.channel_axis > wanted.x_axis) levels = transposed(levels, {1, 2, 0});
+  Shape shape = levels.shape();
+  shape.insert(shape.begin(), input.shape.size() - 3, 1);
+  return levels.reshaped(shape).cast(input.dtype);
 }
 
 }  // namespace clarinet

@@ -1,4 +1,3 @@
-#include <flatbuffers/util.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 #include "base/model_limits.hpp"
 #include "base/text.hpp"
 #include "clarinet/onnx.hpp"
+#include "onnx/makers.hpp"
 #include "onnx/node_import.hpp"
 
 namespace clarinet {
@@ -72,58 +72,24 @@ TensorInfo input_info(const onnx::ValueInfoProto& input) {
   return info;
 }
 
-/// Steps that the input cannot take would be ignored.
-void check_normalising(const TensorInfo& input) {
-  const Preprocessing steps = input.preprocessing.value_or(Preprocessing{});
-  for (const std::vector<float>& values : {steps.mean, steps.deviation}) {
-    require(values.empty() || is_float(input.dtype),
-            "a mean or deviation is given for '{}', which holds {}, expected a float input", input.name,
-            to_string(input.dtype));
-    require(std::ranges::adjacent_find(values, std::not_equal_to{}) == values.end() ||
-                ImageInput{input}.channels == colours,
-            "a mean or deviation has {} values, expected 1 for the grey input '{}'", values.size(),
-            input.name);
-  }
-}
-
-/// A list with a header or a missing line would name every class wrongly.
-void check_class_names(const Model& model) {
-  const std::vector<std::string>& names = model.class_names();
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    if (std::string json; !flatbuffers::EscapeString(names[i].c_str(), names[i].size(), &json, false, true))
-      fail(ErrorKind::Input, "class name {} is {}, expected UTF-8 text", i + 1, quoted_bytes(names[i]));
-  }
-  const std::int64_t count = model.class_count().value_or(std::ssize(names));
-  if (names.empty() || count == std::ssize(names)) return;
-  fail(ErrorKind::Input, "found {} class names, expected the {} of {}", names.size(), count,
-       model.outputs().size() == 1 ? fmt::format("output '{}'", model.outputs()[0].name)
-                                   : "the detector, from label 0, which is the background in torchvision's");
-}
-
 /// Many exports list the initialisers among the inputs. They run faster as constants.
 void add_inputs(GraphImport& import, const onnx::GraphProto& graph, const ImportOptions& options) {
-  std::optional<Preprocessing> preprocessing = options.preprocessing;
   std::set<std::string_view> initialisers;
   for (const onnx::TensorProto& tensor : graph.initializer()) initialisers.insert(tensor.name());
   for (const auto& tensor : graph.sparse_initializer()) initialisers.insert(tensor.values().name());
   for (const std::string& name : options.inputs) initialisers.erase(name);
   for (const onnx::ValueInfoProto& input : graph.input()) {
     if (initialisers.contains(input.name())) continue;
-    TensorInfo info =
+    const TensorInfo info =
         with_context(fmt::format("input '{}'", input.name()), [&] { return input_info(input); });
-    if (info.shape.size() == 3 || info.shape.size() == 4)
-      info.preprocessing = std::exchange(preprocessing, std::nullopt);
     import.values[input.name()] = import.builder.input(info);
     import.state_type(input.name(), input.type().tensor_type().elem_type());
-    check_normalising(info);
   }
-  require(!preprocessing, "preprocessing is given, expected an input of rank 3 or 4 for it");
 }
 
 /// ONNX has no place for an output's count or role, so the model's metadata gives them.
-void add_outputs(GraphImport& import, const onnx::ModelProto& model) {
-  std::map<std::string, std::string> metadata;
-  for (const auto& entry : model.metadata_props()) metadata[entry.key()] = entry.value();
+void add_outputs(GraphImport& import, const onnx::ModelProto& model,
+                 std::map<std::string, std::string> metadata) {
   for (const onnx::ValueInfoProto& output : model.graph().output()) {
     Builder::OutputOptions options;
     const Value value = with_context(fmt::format("output '{}'", output.name()), [&] {
@@ -133,8 +99,10 @@ void add_outputs(GraphImport& import, const onnx::ModelProto& model) {
       for (const Role known : schema::EnumValuesRole()) {
         if (role == snake_case(schema::EnumNameRole(known))) options.role = known;
       }
-      require(role.empty() || options.role != Role::None,
-              "its role is '{}', expected boxes, labels, scores, masks or images", role);
+      require(
+          role.empty() || options.role != Role::None,
+          "its role is '{}', expected one of the format's, such as boxes, labels, scores, masks or images",
+          role);
       return import.find(output.name());
     });
     import.builder.output(output.name(), value, options);
@@ -165,11 +133,19 @@ Model import_model(const std::filesystem::path& path, const ImportOptions& optio
   add_inputs(import, graph, options);
   import.add_initialisers(graph);
   import.add_nodes(graph);
-  add_outputs(import, model);
-  import.builder.set_class_names(options.class_names);
-  Model result = recognise(std::move(builder), options.recognition).build();
-  check_class_names(result);
-  return result;
+  Export exported{.path = path, .on_file = options.on_data_file};
+  for (const auto& entry : model.metadata_props()) exported.metadata[entry.key()] = entry.value();
+  add_outputs(import, model, exported.metadata);
+  Builder recognised = recognise(std::move(builder), options.recognition);
+  const std::vector<TensorInfo> inputs = recognised.inputs();
+  const TensorInfo* image = image_input_among(inputs);
+  exported.outputs = recognised.outputs();
+  exported.takes_sizes = std::ranges::count(inputs, "orig_target_sizes", &TensorInfo::name) > 0;
+  if (image != nullptr) exported.image = *image;
+  describe(recognised,
+           image == nullptr || exported.outputs.empty() ? Conventions{} : makers_conventions(exported),
+           {options.preprocessing, options.class_names, options.head});
+  return recognised.build();
 }
 
 }  // namespace

@@ -10,15 +10,6 @@ namespace {
 
 using namespace vision;
 
-bool is_normalised(const Graph& graph, ValueId id) {
-  return std::ranges::any_of(graph.readers(id), [&](const Node* reader) {
-    if (reader->def->view != nullptr) return is_normalised(graph, reader->outputs[0]);
-    return reader->def->as_step != nullptr &&
-           reader->def->as_step(graph.view(*reader), 0).function == Function::Sub &&
-           graph.value(reader->inputs[1]).is_constant;
-  });
-}
-
 /// Has the outputs return padded rows with their counts, so that the host need not wait.
 void return_counted_rows(Recognition& out, bool pastes_masks) {
   bool has_unpasted_masks = false;
@@ -42,11 +33,8 @@ void return_counted_rows(Recognition& out, bool pastes_masks) {
 
 Builder recognise(Builder source, const RecognitionOptions& options) {
   Recognition out{source};
-  const auto normalised = std::ranges::find_if(out.graph.inputs(), [&](const runtime::Input& input) {
-    const Preprocessing steps = input.info.preprocessing.value_or(Preprocessing{});
-    return steps.mean.size() + steps.deviation.size() > 0 && is_normalised(out.graph, input.value);
-  });
-  std::vector<Rule> rules{merge_duplicates(), join_layer_norm, join_attention};
+  std::vector<Rule> rules{merge_duplicates(),        join_layer_norm, untranspose_attention, join_attention,
+                          join_deformable_attention, mean_distances,  boxes_from_distances};
   for (const auto find : {resized_image, empty_padding, suppression, kept_rows, rescaled_boxes, roi_align,
                           selected_masks, pasted_masks, keypoints, row_by_row}) {
     rules.emplace_back([&out, find](Rewriter& /*same*/, const Use& root) {
@@ -55,12 +43,7 @@ Builder recognise(Builder source, const RecognitionOptions& options) {
   }
   out.run(rules, Sweep::Recognition);
   return_counted_rows(out, options.paste_masks);
-  if (out.detections && normalised != out.graph.inputs().end()) {
-    fail(ErrorKind::Model,
-         "a mean or deviation is given for '{}', expected neither, as this detector normalises its image "
-         "itself",
-         normalised->info.name);
-  }
+  if (std::optional<Graph> padded = without_readbacks(out.graph)) out.graph = std::move(*padded);
   return source;
 }
 

@@ -55,6 +55,14 @@ class Recognition : public Rewriter {
 /// Any node that takes counted rows one by one takes the padded rows instead.
 Replacement row_by_row(Recognition& out, const Use& root);
 
+/// The same graph with room for the most rows wherever data decides a size, and their count on the device.
+/// Nothing unless that leaves the host no wait at all.
+std::optional<Graph> without_readbacks(const Graph& graph);
+
+// YOLO's decoding of boxes.
+Edit mean_distances(Rewriter& out, const Use& root);
+Edit boxes_from_distances(Rewriter& out, const Use& root);
+
 // torchvision's detectors.
 Replacement resized_image(Recognition& out, const Use& root);
 Replacement empty_padding(Recognition& out, const Use& root);

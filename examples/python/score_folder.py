@@ -39,10 +39,9 @@ class Detector:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.folder = arguments.folder
         model = clarinet.load(arguments.model)
-        self.input = model.inputs[0]
         self.results = clarinet.CocoResults(model, arguments.annotations, arguments.category_ids)
         cache: dict[str, Any] = {"cache_dir": arguments.cache_dir} if arguments.cache_dir else {}
-        self.session = clarinet.Session(
+        self.predictor = clarinet.Predictor(
             model, device=assigned_device(ray.get_gpu_ids()), precision=arguments.precision, **cache
         )
 
@@ -51,14 +50,12 @@ class Detector:
         name = Path(os.fsdecode(row["name"]))
         entry = fault = ""
         try:
-            image = clarinet.load_image(self.folder / name)
-            outputs = self.session.run({self.input.name: clarinet.preprocess(image, self.input)})
-            entry = self.results.entry(name, image, outputs)
+            entry = self.results.entry(name, self.predictor.predict(self.folder / name))
         except clarinet.Error as error:
             if error.kind == "model":
                 raise
-            fault = str(error) if error.kind == "file" else f"{self.folder / name}: {error}"
-        return row | {"entry": entry, "fault": fault, "built": self.session.model.programs_built}
+            fault = str(error) if str(self.folder / name) in str(error) else f"{self.folder / name}: {error}"
+        return row | {"entry": entry, "fault": fault, "built": self.predictor.compiled.programs_built}
 
 
 def scored(names: list[Path], arguments: argparse.Namespace) -> Iterator[Row]:

@@ -74,6 +74,9 @@ class Builder {
   }
   void set_class_names(std::vector<std::string> names);
 
+  std::vector<TensorInfo> inputs() const;
+  std::vector<TensorInfo> outputs() const;
+
   /// `wanted` itself if no value has that name.
   std::string unused_name(const std::string& wanted) const;
   /// The type and shape that were inferred for a value.

@@ -7,6 +7,7 @@
 #include "clarinet/device.hpp"
 #include "clarinet/error.hpp"
 #include "clarinet/frames.hpp"
+#include "clarinet/heads.hpp"
 #include "clarinet/model.hpp"
 #include "clarinet/recognise.hpp"
 #include "clarinet/session.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "clarinet/io.hpp"
+#include "clarinet/predictor.hpp"
 
 // Link clarinet::io.
 namespace CLARINET_API clarinet {
@@ -18,7 +18,9 @@ class CocoResults {
   explicit CocoResults(Model model, CocoOptions options = {});
 
   /// One image's results, as text that any process with the same model and options can add().
-  /// `name` is the image's path within its folder, and the outputs are those for preprocess() of it.
+  /// `name` is the image's path within its folder.
+  std::string entry(const std::filesystem::path& name, const Prediction& prediction) const;
+  /// The same from the outputs for preprocess() of the image.
   std::string entry(const std::filesystem::path& name, const Tensor& image, const TensorMap& outputs) const;
   /// Throws if the image's id is there already.
   void add(const std::string& entry);

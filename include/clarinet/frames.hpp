@@ -12,18 +12,22 @@ struct FrameOptions {
   /// The size that frames are scaled to. 0 takes the model's, and if it has none they stay as they are.
   int height = 0;
   int width = 0;
-  /// Keeps a frame's proportions, and centres it between bars of `fill`. If not, it is stretched.
-  bool letterbox = true;
-  std::uint8_t fill = 114;
+  /// In place of the model's own fit: whether a frame keeps its proportions between bars, or is stretched.
+  std::optional<bool> letterbox = std::nullopt;
+  /// The bars' level, in place of the model's.
+  std::optional<std::uint8_t> fill = std::nullopt;
   /// For NV12: the colours of ITU-R 709, as in HD video, and not 601.
   bool bt709 = false;
   /// For NV12: levels from 0 to 255, as in JPEG, and not from 16 to 235.
   bool full_range = false;
+  /// If not, the outputs that a head reads are not returned, and masks are not pasted, which saves their
+  /// transfer.
+  bool own_outputs = true;
 };
 
-/// The same model behind steps that convert, scale and normalise a frame of any size on the device. Its boxes
-/// are in the frame's pixels. It takes "frame", u8 [height, width, 3]; or for NV12 "frame" [height, width]
-/// and "chroma" [height / 2, width / 2, 2].
+/// The same model behind the steps that convert, fit and normalise a frame of any size on the device, and
+/// with its head. Its results are in the frame's pixels. It takes "frame", u8 [height, width, 3]; or for NV12
+/// "frame" [height, width] and "chroma" [height / 2, width / 2, 2].
 Model for_frames(const Model& model, const FrameOptions& options = {});
 
 /// In the program's own memory.

@@ -26,6 +26,9 @@ struct TensorInfo {
   bool holds_logits = false;
 };
 
+/// What a model makes of a photo, by its outputs' roles or its head.
+enum class Task : std::uint8_t { Other, Classification, Detection, ClassMap, DepthMap };
+
 /// A verified model. It is immutable, and copies share it.
 class Model {
  public:
@@ -47,6 +50,7 @@ class Model {
   const std::vector<std::string>& class_names() const;
   /// Of a classifier, or of a detector with its background, if the graph shows it.
   std::optional<std::int64_t> class_count() const;
+  Task task() const;
 
   explicit Model(std::shared_ptr<const Contents> contents) : contents_{std::move(contents)} {}
   const Contents& internal() const { return *contents_; }

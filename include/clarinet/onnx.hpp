@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "clarinet/model.hpp"
+#include "clarinet/heads.hpp"
 #include "clarinet/recognise.hpp"
 #include "clarinet/tensor.hpp"
 
@@ -10,7 +10,8 @@
 namespace CLARINET_API clarinet {
 
 struct ImportOptions {
-  /// For the model's image input, which is its first of rank 3 or 4.
+  /// These two and `head` are those of a Description, over what the model's maker has left in and beside the
+  /// file.
   std::optional<Preprocessing> preprocessing = std::nullopt;
   std::vector<std::string> class_names = {};
   /// Stores large f32 weights as f16, which halves the file. The model still computes in f32.
@@ -19,8 +20,9 @@ struct ImportOptions {
   /// The names that runs will feed. An initialiser that the file also lists as an input stays a constant
   /// unless it is among them.
   std::vector<std::string> inputs = {};
-  /// Called for each other file that the model's weights are read from.
+  /// Called for each other file that the model's weights or description are read from.
   std::function<void(const std::filesystem::path&)> on_data_file = nullptr;
+  std::string head = {};
 };
 
 /// Weights may lie in other files, but only inside the model's folder.

@@ -60,7 +60,8 @@ class Session {
   Session& operator=(Session&&) noexcept;
   ~Session();
 
-  /// Inputs may have any format, offset and pitches. Outputs own their memory.
+  /// Inputs may have any format, offset and pitches. Outputs own their memory. If a value overflows half in
+  /// f16 mode, the session keeps its node in f32 from then on, logs that, and runs again.
   TensorMap run(const TensorMap& inputs);
 
   /// Starts a run and its transfers, for download() to finish. The inputs are free again when it returns.

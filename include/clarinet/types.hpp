@@ -15,7 +15,23 @@ namespace CLARINET_API clarinet {
 namespace schema {
 enum class DType : std::uint8_t { F32, F16, I64, I32, I8, U8, Bool };
 enum class Format : std::uint8_t { Bfyx, Byxf, Yxfb, Fyxb };
-enum class Role : std::uint8_t { None, Boxes, Labels, Scores, Masks, Images };
+enum class Role : std::uint8_t {
+  None,
+  Boxes,
+  Labels,
+  Scores,
+  Masks,
+  Images,
+  Keypoints,
+  Angles,
+  MaskLogits,
+  BoxedMaskLogits,
+  MaskAreas,
+  ClassMap,
+  DepthMap
+};
+enum class Fitting : std::uint8_t { Cover, Crop, Letterbox, Stretch, ShortSide, LeastScaling };
+enum class ImageFilter : std::uint8_t { Bilinear, Bicubic };
 
 struct PreprocessingDef {
   std::int32_t height = 0;
@@ -23,11 +39,23 @@ struct PreprocessingDef {
   float crop_fraction = 1;
   std::vector<float> mean = {};
   std::vector<float> deviation = {};
+  std::optional<Fitting> fit = std::nullopt;
+  std::optional<ImageFilter> filter = std::nullopt;
+  std::optional<bool> antialias = std::nullopt;
+  bool bgr = false;
+  std::uint8_t fill = 114;
+  bool centred = true;
+  bool rounds_down = false;
+  std::int32_t multiple = 0;
+  std::int32_t long_side = 0;
+  bool unrounded = false;
 };
 }  // namespace schema
 
 using schema::DType;
+using schema::Fitting;
 using schema::Format;
+using schema::ImageFilter;
 using schema::Role;
 
 /// Sizes in logical order: batch, feature, y, x for an image, whatever its format.

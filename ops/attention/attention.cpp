@@ -17,6 +17,14 @@ std::int64_t depth_of(const NodeView& node, int input) { return node.input(input
 
 Dim rows_of(const NodeView& node, int input) { return node.input(input).shape.end()[-2]; }
 
+int key_columns(const NodeView& node) { return node.attributes<schema::AttentionDef>().key_columns; }
+
+/// The last axis that a bias broadcasts to.
+Dim bias_columns(const NodeView& node, int input) {
+  if (key_columns(node) == 0) return rows_of(node, 1);
+  return input == bias_input ? ceil_div(rows_of(node, 1), key_columns(node)) : key_columns(node);
+}
+
 /// The batch axes of all inputs together, then two more.
 Dims batched(const NodeView& node, const Dim& rows, const Dim& columns) {
   Dims shape;
@@ -36,11 +44,14 @@ std::vector<TensorType> infer(const NodeView& node) {
   node.expect(1, depth_of(node, 1) == depth_of(node, 0), "a last axis of {}, as the queries have",
               depth_of(node, 0));
   node.expect(2, !differ(rows_of(node, 2), rows_of(node, 1)), "a row for each key");
-  if (node.has_input(bias_input)) {
-    const Dims pairs = batched(node, rows_of(node, 0), rows_of(node, 1));
-    const Dims sum = broadcast(node.float_input(bias_input, 0, kernel_rank).shape, pairs);
+  require(key_columns(node) >= 0 && (key_columns(node) > 0) == node.has_input(bias_input + 1) &&
+              (key_columns(node) == 0 || node.has_input(bias_input)),
+          "key_columns is {}, expected 0, or more with two biases", key_columns(node));
+  for (int input = bias_input; node.has_input(input); ++input) {
+    const Dims pairs = batched(node, rows_of(node, 0), bias_columns(node, input));
+    const Dims sum = broadcast(node.float_input(input, 0, kernel_rank).shape, pairs);
     if (!std::ranges::equal(sum, pairs, std::not_fn(differ)))
-      node.expect(bias_input, false, "a shape that broadcasts to {}", to_string(pairs));
+      node.expect(input, false, "a shape that broadcasts to {}", to_string(pairs));
   }
   return {{node.input(0).dtype, batched(node, rows_of(node, 0), depth_of(node, 2))}};
 }
@@ -58,7 +69,11 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
     for (std::int64_t key = 0; key < keys; ++key) {
       for (std::int64_t i = 0; i < depth_of(node, 0); ++i)
         weights[key] += scale_of(node) * element(0, query, i) * element(1, key, i);
-      if (node.has_input(bias_input)) weights[key] += element(bias_input, query, key);
+      if (const int columns = key_columns(node); columns > 0)
+        weights[key] +=
+            element(bias_input, query, key / columns) + element(bias_input + 1, query, key % columns);
+      else if (node.has_input(bias_input))
+        weights[key] += element(bias_input, query, key);
     }
     const double largest = keys > 0 ? std::ranges::max(weights) : 0;
     double total = 0;
@@ -87,8 +102,9 @@ Job job(const NodeView& node) {
   for (const int input : {0, 1, 2})
     job.inputs.emplace_back(std::array{"Q", "K", "V"}[input],
                             whole(input, rows_of(node, input), depth_of(node, input)));
-  if (node.has_input(bias_input))
-    job.inputs.emplace_back("BIAS", whole(bias_input, rows_of(node, 0), rows_of(node, 1)));
+  for (int input = bias_input; node.has_input(input); ++input)
+    job.inputs.emplace_back(input == bias_input ? "BIAS" : "COLUMN_BIAS",
+                            whole(input, rows_of(node, 0), bias_columns(node, input)));
   job.domain = job.epilogue.shape();
   job.domain.back() = 1;
   return job;
@@ -98,6 +114,7 @@ Program with_depths(Program program, const NodeView& node) {
   return program.define("KEY_DEPTH", depth_of(node, 0))
       .define("VALUE_DEPTH", depth_of(node, 2))
       .define("HAS_BIAS", node.has_input(bias_input))
+      .define("KEY_COLUMNS", key_columns(node))
       .define("ZERO_FOR_NAN", node.attributes<schema::AttentionDef>().zero_for_nan);
 }
 
@@ -184,7 +201,7 @@ Kernel prepare_mma(NodeView node, Setup& setup) {
 }  // namespace
 
 DEFINE_OPERATOR(Attention) {
-  return {.inputs = {.fewest = 3, .most = 4, .data = {0b111}},
+  return {.inputs = {.fewest = 3, .most = 5, .data = {0b111}},
           .semantics = {infer, reference, work},
           .flow = Flow::Dense,
           .takes_epilogue = true,

@@ -71,7 +71,22 @@ INLINE void attend(State* state, int blocks, bool may_end, uint stage, int first
     UNROLL for (int block = 0; block < 2 * blocks; ++block) {
       float* own = scores[block] + 2 * row;
       const int key = first_key + block * 8 + lane % 4 * 2;
-#if HAS_BIAS
+#if KEY_COLUMNS
+      // A stage of whole rows of the grid lets the compiler find each load's place, and share those by row.
+      const uint first = may_end ? min(key, keys - 1)
+                         : KEYS % KEY_COLUMNS == 0 && SPLIT_K == 1
+                             ? first_key / KEYS * KEYS + block * 8 + lane % 4 * 2
+                             : key;
+      const uint second = may_end ? min(key + 1, keys - 1) : first + 1;
+#define BIAS_AT(T, column) SCALAR_AT(T, ADDRESS(T, entry(at, state->rows[row], column)))
+      const float2 bias =
+          KEY_COLUMNS % 2 == 0 && !may_end
+              ? BIAS_AT(BIAS, first / KEY_COLUMNS) +
+                    LOAD(COLUMN_BIAS, entry(at, state->rows[row], first % KEY_COLUMNS))
+              : (float2)(BIAS_AT(BIAS, first / KEY_COLUMNS) + BIAS_AT(COLUMN_BIAS, first % KEY_COLUMNS),
+                         BIAS_AT(BIAS, second / KEY_COLUMNS) + BIAS_AT(COLUMN_BIAS, second % KEY_COLUMNS));
+      const float2 both = (float2)(own[0], own[1]) * scale + bias;
+#elif HAS_BIAS
       const float2 both = (float2)(own[0], own[1]) * scale +
                           LOAD_IF(!may_end || key < keys, BIAS, entry(at, state->rows[row], key));
 #else

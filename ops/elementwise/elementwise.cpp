@@ -88,6 +88,7 @@ double apply(const ElementwiseDef& op, double x, double y) {
     case Function::HardSigmoid: return clipped(op.alpha * x + op.beta, 0, 1);
     case Function::HardSwish: return x * clipped(x / 6 + 0.5, 0, 1);
     case Function::Silu: return x / (1 + std::exp(-x));
+    case Function::QuickGelu: return x / (1 + std::exp(-op.alpha * x));
     case Function::Gelu: return x / 2 * (1 + std::erf(x / std::numbers::sqrt2));
     case Function::GeluTanh: return x / 2 * (1 + std::tanh(std::sqrt(2 / pi) * (x + 0.044715 * x * x * x)));
     case Function::Elu: return x < 0 ? op.alpha * std::expm1(x) : x;

@@ -84,6 +84,10 @@ Kernel prepare(const NodeView& node, Setup& setup) {
   return single_job(node, setup, program, Walk::over_output(node, setup, padded), job);
 }
 
+ValueId rows_read(const NodeView& node, int input, ValueId output_rows) {
+  return node.input(1).sizes()[0] == 0 ? rows_of_first_input(node, input, output_rows) : no_value;
+}
+
 }  // namespace
 
 DEFINE_OPERATOR(Pad) {
@@ -91,7 +95,8 @@ DEFINE_OPERATOR(Pad) {
           .semantics = {infer, reference},
           .flow = Flow::Copies,
           .takes_epilogue = true,
-          .kernels = {{.name = "pad", .prepare = prepare}}};
+          .kernels = {{.name = "pad", .prepare = prepare}},
+          .rows_read = rows_read};
 }
 
 }  // namespace clarinet::ops

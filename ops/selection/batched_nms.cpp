@@ -73,12 +73,8 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
   std::int64_t count = 0;
   for (std::int64_t row = 0; row < outputs[3].size(); ++row) outputs[3].set_integer(row, -1);
   for (std::int64_t image = 0; image < batch; ++image) {
-    for (const Detection& kept : suppress(candidates[image], rules_of(node))) {
-      set_box(outputs[0], 4 * count, kept.box);
-      outputs[1].set_real(count, kept.score);
-      outputs[2].set_integer(count, kept.group);
-      outputs[3].set_integer(count++, image);
-    }
+    for (const Detection& kept : suppress(candidates[image], rules_of(node)))
+      set_row(outputs, count++, kept, image);
   }
   outputs[4].set_integer(0, count);
 }

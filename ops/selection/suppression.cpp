@@ -11,8 +11,8 @@ std::optional<ProgramId> resolving_program(const SuppressionTensors& tensors, co
   constexpr std::int64_t most_rows = 1024;
   constexpr std::int64_t most_groups = 8;
   const Dims& shape = tensors.scores.shape();
-  if (!selector.works_together() || tensors.images || rules.eta < 1 || !below(shape[1], most_rows + 1) ||
-      shape[1] == 0 || !below(shape[2], most_groups + 1))
+  if (!selector.works_together() || tensors.images || tensors.classes || rules.eta < 1 ||
+      !below(shape[1], most_rows + 1) || shape[1] == 0 || !below(shape[2], most_groups + 1))
     return std::nullopt;
   return selector.program(kernels::nms_resolve).define("ROWS", shape[1].value()).add_to(setup);
 }
@@ -22,7 +22,9 @@ ProgramId suppressing_program(const SuppressionTensors& tensors, const Suppressi
   program.exact_division(setup.device()).lanes({});
   program.tensor("BOXES", tensors.boxes).tensor("SCORES", tensors.scores);
   if (tensors.images) program.tensor("IMAGES", *tensors.images);
+  if (tensors.classes) program.tensor("CLASSES", *tensors.classes);
   return program.define("PACKED", tensors.images.has_value())
+      .define("HAS_CLASSES", tensors.classes.has_value())
       .define("CHUNK", rules.eta < 1 ? 1 : 32)
       .define("TIES_BY_GROUP", rules.ties_by_group)
       .add_to(setup);
@@ -34,6 +36,7 @@ Program writing_program(const SuppressionTensors& tensors, const SuppressionRule
       .define("COLUMNS", tensors.rows.shape()[3].value())
       .define("TIES_BY_GROUP", rules.ties_by_group)
       .define("BY_GROUP", rules.rows_by_group)
+      .define("HAS_CLASSES", tensors.classes.has_value())
       .define("LABEL_SHIFT", rules.label_shift);
 }
 
@@ -43,9 +46,10 @@ Job writing_job(const SuppressionTensors& tensors, const SuppressionRules& rules
   Job job{
       .inputs = {{"BOXES", tensors.boxes}, {"SCORES", tensors.scores}},
       .epilogue = {tensors.rows},
-      .parameters = Int{rules.most_kept},
+      .parameters = RowCounts{rules.most_kept, tensors.per_row},
       .domain = {1, 1, max(shape[0] * (rules.per_group ? shape[2] : 1), 1), std::max(rules.most_kept, 1)}};
-  constexpr std::array names{"COUNT", "KEPT_SCORES", "LABELS", "KEPT_IMAGES"};
+  if (tensors.classes) job.inputs.emplace_back("CLASSES", *tensors.classes);
+  constexpr std::array names{"COUNT", "KEPT_SCORES", "LABELS", "KEPT_IMAGES", "SOURCES"};
   for (std::size_t i = 0; i < tensors.other_outputs.size(); ++i)
     job.other_outputs.emplace_back(names[i], at_rank_4(tensors.other_outputs[i]));
   return job;
@@ -95,6 +99,13 @@ std::vector<Detection> suppress(std::vector<Detection> candidates, const Suppres
   return result;
 }
 
+void set_row(std::span<Tensor> outputs, std::int64_t row, const Detection& kept, std::int64_t image) {
+  set_box(outputs[0], 4 * row, kept.box);
+  outputs[1].set_real(row, kept.score);
+  outputs[2].set_integer(row, kept.group);
+  outputs[3].set_integer(row, image);
+}
+
 Suppression::Suppression(const SuppressionTensors& example, const SuppressionRules& rules,
                          const Selector& selector, Setup& setup)
     : selector_{selector},
@@ -115,6 +126,7 @@ void Suppression::record(const SuppressionTensors& tensors, const SuppressionRul
 
   Launch launch{suppress_, (shape[0] * shape[2]).value()};
   launch.read(tensors.boxes).read(tensors.scores);
+  if (tensors.classes) launch.read(*tensors.classes);
   if (tensors.images) {
     const auto all_rows = static_cast<std::int32_t>(shape[1].value());
     launch.read(*tensors.images)

@@ -41,6 +41,9 @@ struct Detection {
 /// The reference: which of one image's candidates remain, in the order of their rows.
 std::vector<Detection> suppress(std::vector<Detection> candidates, const SuppressionRules& rules);
 
+/// Into the first four of BatchedNms's outputs.
+void set_row(std::span<Tensor> outputs, std::int64_t row, const Detection& kept, std::int64_t image);
+
 struct SuppressionTensors {
   /// [n, row, group, 4] and [n, row, group, 1], broadcast where needed.
   DeviceTensor boxes;
@@ -52,6 +55,10 @@ struct SuppressionTensors {
   DeviceTensor rows;
   /// With four columns: the count, scores, labels and image indices. With three: the count.
   std::vector<DeviceTensor> other_outputs;
+  /// For one group whose rows suppress only those of their own class: each row's class [n, row, 1, 1]. There
+  /// is then one more output, of each detection's image and source, where a source gives `per_row` rows.
+  std::optional<DeviceTensor> classes;
+  Dim per_row = 1;
 };
 
 class Suppression {

@@ -1,8 +1,9 @@
 // Packs lists of keys into rows, one list after another. A work-item takes one of the `most` slots of a list.
 // A list is an image's or, with 3 columns, that of one group of an image.
 // Defines: COLUMNS of DST: 3 for ClassNms, 4 for BatchedNms, 5 for Proposal, 7 for DetectionOutput.
-// BY_GROUP, to order a list's rows by group first. LABEL_SHIFT.
+// BY_GROUP, to order a list's rows by group first. LABEL_SHIFT. HAS_CLASSES, for SelectDetections.
 #include "places.clh"
+#include "selection_args.clh"
 #include "walk.clh"
 
 // Each list is sorted, so its zeros are at the end.
@@ -19,17 +20,24 @@ INLINE int count_keys(global const ulong* list, int most) {
   return low;
 }
 
-KERNEL write_detections(INPUT(BOXES), INPUT(SCORES), global const ulong* restrict best, long best_offset,
+KERNEL write_detections(INPUT(BOXES), INPUT(SCORES),
+#if HAS_CLASSES
+                        INPUT(CLASSES),
+#endif
+                        global const ulong* restrict best, long best_offset,
 #if COLUMNS <= 4
                         OUTPUT(COUNT),
 #endif
 #if COLUMNS == 4
                         OUTPUT(KEPT_SCORES), OUTPUT(LABELS), OUTPUT(KEPT_IMAGES),
 #endif
-                        const int most, const Domain domain, EPILOGUE_PARAMS) {
+#if HAS_CLASSES
+                        OUTPUT(SOURCES),
+#endif
+                        const RowCounts counts, const Domain domain, EPILOGUE_PARAMS) {
   TAKE_PLACE(at);
   const int per_image = COLUMNS == 3 ? SCORES.size[2] : 1, lists = SCORES.size[0] * per_image;
-  const int list = at.on[2], rank = at.on[3];
+  const int list = at.on[2], rank = at.on[3], most = counts.most;
   best += best_offset;
   int before = 0, own = 0, total = 0;
   for (int other = 0; other < lists; ++other) {
@@ -60,6 +68,10 @@ KERNEL write_detections(INPUT(BOXES), INPUT(SCORES), global const ulong* restric
     score = GET(SCORES, coord(image, source, group, 0));
   }
 #define CELL(column) coord(0, 0, row, column)
+#if HAS_CLASSES
+  if (rank < own) label = *ADDRESS(CLASSES, coord(image, source, 0, 0));
+  *ADDRESS(SOURCES, CELL(0)) = max(image, 0), *ADDRESS(SOURCES, CELL(1)) = source / counts.per_row;
+#endif
 #if COLUMNS == 3
   *ADDRESS(DST, CELL(0)) = image, *ADDRESS(DST, CELL(1)) = label, *ADDRESS(DST, CELL(2)) = source;
 #else

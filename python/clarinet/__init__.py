@@ -5,9 +5,12 @@ from ._core import (
     CompiledModel,
     Detection,
     Device,
+    Filter,
+    Fit,
     LaunchTime,
     Model,
     Pixels,
+    Prediction,
     Preprocessing,
     RunStatistics,
     TensorInfo,
@@ -19,8 +22,10 @@ from ._core import (
     load,
     load_image,
     preprocess,
+    with_head,
 )
 from .errors import Error
+from .predictor import Predictor
 from .session import Session, compile
 
 __all__ = [
@@ -29,9 +34,13 @@ __all__ = [
     "Detection",
     "Device",
     "Error",
+    "Filter",
+    "Fit",
     "LaunchTime",
     "Model",
     "Pixels",
+    "Prediction",
+    "Predictor",
     "Preprocessing",
     "RunStatistics",
     "Session",
@@ -45,4 +54,5 @@ __all__ = [
     "load",
     "load_image",
     "preprocess",
+    "with_head",
 ]

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
-from typing import Any, Literal, TypedDict, Unpack, cast
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, cast
 
 from . import _core
 from ._core import CompiledModel, Device, Model
 from .errors import Error
+
+if TYPE_CHECKING:
+    import numpy as np
 
 Path = str | PathLike[str]
 
@@ -50,9 +51,16 @@ def _set(settings: object, name: str, value: object) -> None:
         raise TypeError(f"found {name}={value!r}, expected {SessionOptions.__annotations__[name]}") from None
 
 
-def compile(model: Model | Path, **options: Unpack[CompileOptions]) -> CompiledModel:
-    """Builds every program that any input size will need. Threads may share the result."""
-    given: dict[str, Any] = dict(options)
+def take_session_settings(given: dict[str, Any]) -> _core.SessionSettings:
+    settings = _core.SessionSettings()
+    for name in given.keys() & (SessionOptions.__optional_keys__ - CompileOptions.__optional_keys__):
+        _set(settings, name, given.pop(name))
+    return settings
+
+
+def compile_arguments(
+    model: Model | Path, given: dict[str, Any]
+) -> tuple[Model, Device, _core.CompileSettings]:
     if unknown := sorted(given.keys() - CompileOptions.__optional_keys__):
         raise TypeError(
             f"found the option '{unknown[0]}', expected one of {', '.join(CompileOptions.__annotations__)}"
@@ -67,7 +75,12 @@ def compile(model: Model | Path, **options: Unpack[CompileOptions]) -> CompiledM
         _set(settings.detection if hasattr(settings.detection, name) else settings, name, value)
     if not isinstance(device, Device):
         device = Device.best() if device is None else Device.find(str(device))
-    return _core.compile(model if isinstance(model, Model) else _core.load(model), device, settings)
+    return model if isinstance(model, Model) else _core.load(model), device, settings
+
+
+def compile(model: Model | Path, **options: Unpack[CompileOptions]) -> CompiledModel:
+    """Builds every program that any input size will need. Threads may share the result."""
+    return _core.compile(*compile_arguments(model, dict(options)))
 
 
 class Session(_core.Session):
@@ -78,19 +91,17 @@ class Session(_core.Session):
         is_onnx = isinstance(model, str | PathLike) and os.fspath(model).lower().endswith(".onnx")
         self._source = (os.path.abspath(cast(Path, model)), options) if is_onnx else None
         self._overriding: dict[frozenset[str], Session] = {}
-        settings = _core.SessionSettings()
-        for name in given.keys() & (SessionOptions.__optional_keys__ - CompileOptions.__optional_keys__):
-            _set(settings, name, given.pop(name))
+        settings = take_session_settings(given)
         if not isinstance(model, CompiledModel):
             model = compile(model, **given)
         elif given:
             raise TypeError(f"found the option '{min(given)}' for a compiled model, expected it in compile()")
         super().__init__(model, settings)
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray[Any, Any]]:
+    def run(self, inputs: Mapping[str, Any]) -> "dict[str, np.ndarray[Any, Any]]":
         """Takes and returns arrays by name. The outputs own their memory."""
         try:
-            return super().run(inputs)
+            return dict(super().run(inputs))
         except Error:
             # An initialiser that the file lists as an input is compiled as a constant, until a run feeds it.
             names = frozenset(inputs)

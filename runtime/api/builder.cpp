@@ -10,7 +10,8 @@ using runtime::ValueId;
 
 Builder::Builder() : state_{std::make_unique<State>()} {}
 Builder::Builder(const Model& model)
-    : state_{std::make_unique<State>(State{model.internal().graph, model.class_names()})} {}
+    : state_{std::make_unique<State>(
+          State{model.internal().graph, model.class_names(), model.internal().head})} {}
 Builder::Builder(const Builder& other) : state_{std::make_unique<State>(*other.state_)} {}
 Builder::Builder(Builder&&) noexcept = default;
 Builder& Builder::operator=(Builder&&) noexcept = default;
@@ -54,6 +55,9 @@ void Builder::output(const std::string& name, const Value& value, const OutputOp
 
 void Builder::set_class_names(std::vector<std::string> names) { state_->class_names = std::move(names); }
 
+std::vector<TensorInfo> Builder::inputs() const { return input_infos(state_->graph); }
+std::vector<TensorInfo> Builder::outputs() const { return output_infos(state_->graph); }
+
 std::string Builder::unused_name(const std::string& wanted) const {
   return state_->graph.unused_name(wanted);
 }
@@ -68,7 +72,7 @@ std::optional<Tensor> Builder::contents(const Value& value) const {
 }
 
 Model Builder::build() const {
-  return runtime::verified_model(runtime::write_model(state_->graph, state_->class_names));
+  return runtime::verified_model(runtime::write_model(state_->graph, state_->class_names, state_->head));
 }
 
 }  // namespace clarinet

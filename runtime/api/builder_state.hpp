@@ -8,6 +8,7 @@ namespace clarinet {
 struct Builder::State {
   runtime::Graph graph;
   std::vector<std::string> class_names;
+  std::optional<schema::HeadDef> head;
 
   runtime::ValueId find(const Value& value) const {
     require(graph.find(value.name) != runtime::no_value,

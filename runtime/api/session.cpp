@@ -20,9 +20,17 @@ Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
 TensorMap Session::run(const TensorMap& inputs) {
-  upload(inputs);
-  enqueue();
-  return download();
+  for (;;) {
+    upload(inputs);
+    try {
+      enqueue();
+      return download();
+    } catch (const Error& error) {
+      const std::shared_ptr<Executor> wider = call(executor_, &Executor::avoiding, error);
+      if (!wider) throw;
+      executor_ = wider;
+    }
+  }
 }
 
 void Session::start(const TensorMap& inputs) {

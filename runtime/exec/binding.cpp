@@ -146,11 +146,7 @@ void throw_if_faulty(ocl::StatusWord word, const Compiled& model, std::string_vi
   if (!word.has_fault()) return;
   with_node_context(model.node_numbered(word.node()), [&] {
     switch (word.fault()) {
-      case ocl::Fault::HalfOverflow:
-        fail(ErrorKind::Input,
-             "{} overflows half: found a magnitude above 65504, expected at most that in f16 mode; "
-             "keep this node in f32 with --keep-f32, or the whole model",
-             subject);
+      case ocl::Fault::HalfOverflow: fail(ErrorKind::Input, "{} {}", subject, ocl::half_overflow_message);
       case ocl::Fault::BadIndex:
         fail(ErrorKind::Input, "found an index outside its tensor, expected one within the axis");
       case ocl::Fault::InexactInteger: fail(ErrorKind::Input, "{}", ocl::inexact_integer_message);

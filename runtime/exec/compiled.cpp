@@ -4,6 +4,7 @@
 #include <deque>
 #include <future>
 
+#include "base/log.hpp"
 #include "runtime/format/contents.hpp"
 #include "runtime/graph/inference.hpp"
 #include "runtime/passes/passes.hpp"
@@ -31,9 +32,27 @@ Graph graph_for(const Model& model, const CompileOptions& options) {
 
 Compiled::Compiled(const Model& model, std::shared_ptr<ocl::Device> on_device, const Settings& settings)
     : Compiled{graph_for(model, settings.options), std::move(on_device), settings, 0, false} {
-  for (const Input& input : prepared.graph.inputs()) inputs.push_back(input.info);
+  inputs = input_infos(prepared.graph);
   outputs = output_infos(prepared.graph);
   if (programs_built > 0) ocl::trim_cache(settings.options.cache_dir, settings.options.cache_bytes);
+  if (settings.options.precision != Precision::F16) return;
+  // What the callback refers to may be gone by then.
+  source_.emplace(model, settings).second.options.progress = nullptr;
+}
+
+std::shared_ptr<const Compiled> Compiled::keeping_in_f32(const std::string& node) const {
+  if (!source_ || std::ranges::count(source_->second.options.f32_nodes, node) > 0 ||
+      !has_node(source_->first.internal().graph, node))
+    return nullptr;
+  const std::scoped_lock lock{wider_mutex_};
+  if (auto known = wider_[node].lock()) return known;
+  log_warning(fmt::format(
+      "node '{}' overflows half, so it runs in f32 from now on; --keep-f32 does that from the start", node));
+  Settings settings = source_->second;
+  settings.options.f32_nodes.push_back(node);
+  const auto wider = ocl::make_shared<const Compiled>(source_->first, device, settings);
+  wider_[node] = wider;
+  return wider;
 }
 
 Compiled::Compiled(Graph graph, std::shared_ptr<ocl::Device> on_device, const Settings& settings,

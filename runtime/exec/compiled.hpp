@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include "runtime/exec/weights.hpp"
 
 namespace clarinet::runtime {
@@ -15,6 +17,9 @@ class Compiled {
   const Compiled& body(const Node& node, std::size_t index) const { return *bodies_.at(&node)[index]; }
   /// Among this graph's and its subgraphs'.
   const Node& node_numbered(int number) const;
+
+  /// The same model with one more node in f32. Null unless f16 mode has that node in half.
+  std::shared_ptr<const Compiled> keeping_in_f32(const std::string& node) const;
 
   std::shared_ptr<ocl::Device> device;
   std::vector<TensorInfo> inputs;
@@ -33,6 +38,10 @@ class Compiled {
 
   std::map<const Node*, std::vector<std::unique_ptr<const Compiled>>> bodies_;
   int end_number_;
+  /// In f16 mode: what it takes to compile again, and those results that some session still uses.
+  std::optional<std::pair<Model, Settings>> source_;
+  mutable std::mutex wider_mutex_;
+  mutable std::map<std::string, std::weak_ptr<const Compiled>> wider_;
 };
 
 }  // namespace clarinet::runtime

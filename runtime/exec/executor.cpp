@@ -41,7 +41,17 @@ void FaultTracker::forget_deferred() {
 }
 
 Executor::Executor(std::shared_ptr<const Compiled> model, const SessionOptions& options)
-    : model_{std::move(model)}, queues_{*model_, options}, runner_{*model_, queues_, options} {}
+    : model_{std::move(model)},
+      options_{options},
+      queues_{*model_, options},
+      runner_{*model_, queues_, options} {}
+
+std::shared_ptr<Executor> Executor::avoiding(const Error& error) const {
+  const bool overflows =
+      std::string_view{error.what()}.find(ocl::half_overflow_message) != std::string_view::npos;
+  const auto wider = overflows ? model_->keeping_in_f32(error.node()) : nullptr;
+  return wider ? ocl::make_shared<Executor>(wider, options_) : nullptr;
+}
 
 void Executor::drop_inputs() {
   stage_ = Stage::NoInputs;

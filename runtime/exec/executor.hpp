@@ -41,6 +41,10 @@ class Executor {
   std::map<std::string, Shape> output_shapes() const;
   cl::Event write_to(const BufferMap& outputs, std::span<const cl_event> after);
 
+  /// An executor like this one that keeps a node in f32, if the error is that node's overflow in the latest
+  /// run.
+  std::shared_ptr<Executor> avoiding(const Error& error) const;
+
   bool is_ready() const;
   void wait() { queues_.wait(); }
   void check();
@@ -59,6 +63,7 @@ class Executor {
   void start_reading();
 
   std::shared_ptr<const Compiled> model_;
+  SessionOptions options_;
   Queues queues_;
   GraphRunner runner_;
   Stage stage_ = Stage::NoInputs;

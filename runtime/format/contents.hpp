@@ -13,6 +13,7 @@ struct Model::Contents {
   std::vector<TensorInfo> outputs;
   std::vector<std::string> class_names;
   std::optional<std::int64_t> class_count;
+  std::optional<schema::HeadDef> head;
 };
 
 namespace runtime {
@@ -29,7 +30,12 @@ Bytes bytes_of(flatbuffers::FlatBufferBuilder& builder);
 /// The main graph of a buffer whose structure is verified. Constants share the bytes.
 Graph read_graph(const Bytes& bytes);
 /// Leaves out the nodes that no output needs.
-Bytes write_model(const Graph& graph, const std::vector<std::string>& class_names);
+Bytes write_model(const Graph& graph, const std::vector<std::string>& class_names,
+                  const std::optional<schema::HeadDef>& head);
+
+Task task_of(const std::vector<TensorInfo>& outputs, const std::optional<schema::HeadDef>& head);
+/// Of a classifier, or of a detector with its background, if the graph or the head shows it.
+std::optional<std::int64_t> class_count_of(const Graph& graph, const std::optional<schema::HeadDef>& head);
 
 }  // namespace runtime
 }  // namespace clarinet

@@ -46,19 +46,33 @@ void check_structure(const Bytes& bytes) {
   check_graphs(*schema::GetModel(bytes.data.get()));
 }
 
-std::optional<std::int64_t> class_count_of(const Graph& graph) {
+}  // namespace
+
+Task task_of(const std::vector<TensorInfo>& outputs, const std::optional<schema::HeadDef>& head) {
+  using schema::HeadKind;
+  const HeadKind kind = head ? head->kind : HeadKind::Unknown;
+  const auto has = [&](Role role) { return std::ranges::count(outputs, role, &TensorInfo::role) > 0; };
+  if (kind == HeadKind::ClassMap || has(Role::ClassMap)) return Task::ClassMap;
+  if (kind == HeadKind::DepthMap || has(Role::DepthMap)) return Task::DepthMap;
+  if (kind != HeadKind::Unknown || (has(Role::Boxes) && has(Role::Labels) && has(Role::Scores)))
+    return Task::Detection;
+  return outputs.size() == 1 && outputs[0].shape.size() == 2 ? Task::Classification : Task::Other;
+}
+
+std::optional<std::int64_t> class_count_of(const Graph& graph, const std::optional<schema::HeadDef>& head) {
+  if (head && head->classes > 0) return head->classes;
   ops::Dim count = ops::Dim::named("classes");
   for (const Output& output : graph.outputs()) {
     const ops::Dims& shape = graph.value(output.value).shape;
     if (graph.outputs().size() == 1 && shape.size() == 2) count = shape[1];
     const Node* source = graph.producer(output.value);
-    if (output.role == Role::Labels && source != nullptr && source->def->suppresses)
-      count = graph.value(source->inputs[1]).shape.back();
+    if (output.role != Role::Labels || source == nullptr || !source->def->suppresses) continue;
+    const bool is_given_labels =
+        source->op.AsSelectDetections() != nullptr && graph.view(*source).has_input(2);
+    if (!is_given_labels) count = graph.value(source->inputs[1]).shape.back();
   }
   return count.fixed() ? std::optional{count.value()} : std::nullopt;
 }
-
-}  // namespace
 
 Bytes bytes_of(flatbuffers::FlatBufferBuilder& builder) {
   const auto owner = std::make_shared<flatbuffers::DetachedBuffer>(builder.Release());
@@ -73,9 +87,13 @@ Model verified_model(const Bytes& bytes) {
           stored.min_reader_version(), reader_version);
   Model::Contents contents{bytes, read_graph(bytes)};
   const Graph& graph = contents.graph;
-  for (const Input& input : graph.inputs()) contents.inputs.push_back(input.info);
+  if (stored.head() != nullptr) {
+    with_context("the head", [&] { check_enums(*stored.head()); });
+    stored.head()->UnPackTo(&contents.head.emplace());
+  }
+  contents.inputs = input_infos(graph);
   contents.outputs = output_infos(graph);
-  contents.class_count = class_count_of(graph);
+  contents.class_count = class_count_of(graph, contents.head);
   for (flatbuffers::uoffset_t i = 0; i < flatbuffers::VectorLength(stored.class_names()); ++i) {
     contents.class_names.push_back(stored.class_names()->Get(i)->str());
   }
@@ -116,5 +134,6 @@ const std::vector<TensorInfo>& Model::inputs() const { return contents_->inputs;
 const std::vector<TensorInfo>& Model::outputs() const { return contents_->outputs; }
 const std::vector<std::string>& Model::class_names() const { return contents_->class_names; }
 std::optional<std::int64_t> Model::class_count() const { return contents_->class_count; }
+Task Model::task() const { return runtime::task_of(contents_->outputs, contents_->head); }
 
 }  // namespace clarinet

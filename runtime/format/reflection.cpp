@@ -77,6 +77,28 @@ std::uint32_t version_up_to(const std::vector<Member*>& members, const Member* l
   return version;
 }
 
+std::uint32_t version_of_value(const fb::EnumDef& values, int value) {
+  return version_up_to(values.Vals(), values.ReverseLookup(value));
+}
+
+/// `pack` writes only the fields that differ from their defaults.
+template <class Pack>
+std::uint32_t version_of_table(const fb::StructDef& type, const Pack& pack) {
+  fb::FlatBufferBuilder builder{128};
+  builder.Finish(pack(builder));
+  const fb::Table& table = *fb::GetRoot<fb::Table>(builder.GetBufferPointer());
+  std::uint32_t version = 1;
+  for (const fb::FieldDef* field : type.fields.vec) {
+    if (!table.CheckField(field->value.offset)) continue;
+    version = std::max(version, version_up_to(type.fields.vec, field));
+    const fb::EnumDef* values = field->value.type.enum_def;
+    if (values != nullptr)
+      version =
+          std::max(version, version_of_value(*values, table.GetField<std::uint8_t>(field->value.offset, 0)));
+  }
+  return version;
+}
+
 }  // namespace
 
 template <class Table>
@@ -88,6 +110,7 @@ void check_enums(const Table& table) {
 template void check_enums(const schema::Node&);
 template void check_enums(const schema::Input&);
 template void check_enums(const schema::Output&);
+template void check_enums(const schema::Head&);
 
 std::string to_json(const schema::Model& model) { return print(&model, schema::ModelTypeTable()) + "\n"; }
 
@@ -101,23 +124,29 @@ std::string attributes_to_json(const schema::OpUnion& op) {
 }
 
 std::uint32_t version_of(const schema::OpUnion& op) {
-  const auto of_value = [](const fb::EnumDef& values, int value) {
-    return version_up_to(values.Vals(), values.ReverseLookup(value));
-  };
   const fb::EnumDef& operators = *parsed_schema().enums_.Lookup("clarinet.schema.Op");
-  const auto& fields = operators.ReverseLookup(static_cast<int>(op.type))->union_type.struct_def->fields.vec;
-  // Only the fields that differ from their defaults are written.
-  fb::FlatBufferBuilder builder{128};
-  builder.Finish(op.Pack(builder));
-  const fb::Table& table = *fb::GetRoot<fb::Table>(builder.GetBufferPointer());
-  std::uint32_t version = of_value(operators, static_cast<int>(op.type));
-  for (const fb::FieldDef* field : fields) {
-    if (!table.CheckField(field->value.offset)) continue;
-    version = std::max(version, version_up_to(fields, field));
-    if (const fb::EnumDef* values = field->value.type.enum_def)
-      version = std::max(version, of_value(*values, table.GetField<std::uint8_t>(field->value.offset, 0)));
-  }
-  return version;
+  const auto type = static_cast<int>(op.type);
+  return std::max(version_of_value(operators, type),
+                  version_of_table(*operators.ReverseLookup(type)->union_type.struct_def,
+                                   [&](fb::FlatBufferBuilder& builder) { return op.Pack(builder); }));
+}
+
+std::uint32_t version_of(const schema::PreprocessingDef& steps) {
+  return version_of_table(
+      *parsed_schema().LookupStruct("clarinet.schema.Preprocessing"),
+      [&](fb::FlatBufferBuilder& builder) { return schema::CreatePreprocessing(builder, &steps); });
+}
+
+std::uint32_t version_of(const schema::HeadDef& head) {
+  schema::ModelDef model;
+  model.head = std::make_unique<schema::HeadDef>(head);
+  return version_of_table(*parsed_schema().root_struct_def_, [&](fb::FlatBufferBuilder& builder) {
+    return schema::CreateModel(builder, &model);
+  });
+}
+
+std::uint32_t version_of(Role role) {
+  return version_of_value(*parsed_schema().enums_.Lookup("clarinet.schema.Role"), static_cast<int>(role));
 }
 
 Bytes parse_json(const char* text) {

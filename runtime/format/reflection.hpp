@@ -20,5 +20,8 @@ Bytes parse_json(const char* text);
 
 /// The oldest format that has all that the operator uses, by the schema's own marks.
 std::uint32_t version_of(const schema::OpUnion& op);
+std::uint32_t version_of(const schema::PreprocessingDef& steps);
+std::uint32_t version_of(const schema::HeadDef& head);
+std::uint32_t version_of(Role role);
 
 }  // namespace clarinet::runtime

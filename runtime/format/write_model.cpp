@@ -99,11 +99,15 @@ Offset<schema::Graph> write_graph(FlatBufferBuilder& out, const Graph& graph,
 
 }  // namespace
 
-Bytes write_model(const Graph& main, const std::vector<std::string>& class_names) {
+Bytes write_model(const Graph& main, const std::vector<std::string>& class_names,
+                  const std::optional<schema::HeadDef>& head) {
   std::vector<const Graph*> graphs{&main};
   // One allocation, where growing by doubling would briefly hold the weights three times.
   std::size_t room = 4096;
-  std::uint32_t version = 1;
+  std::uint32_t version = head ? version_of(*head) : 1;
+  for (const Input& input : main.inputs())
+    version = std::max(version, version_of(input.info.preprocessing.value_or(Preprocessing{})));
+  for (const Output& output : main.outputs()) version = std::max(version, version_of(output.role));
   for (std::size_t i = 0; i < graphs.size(); ++i) {
     const Needed needed{*graphs[i]};
     room += 512 * (needed.nodes.size() + needed.constants.size());
@@ -119,8 +123,9 @@ Bytes write_model(const Graph& main, const std::vector<std::string>& class_names
   out.ForceDefaults(true);
   const auto stored =
       write_all(out, graphs, [&](const Graph* graph) { return write_graph(out, *graph, graphs); });
-  schema::FinishModelBuffer(
-      out, schema::CreateModel(out, version, stored, out.CreateVectorOfStrings(class_names)));
+  const auto names = out.CreateVectorOfStrings(class_names);
+  const Offset<schema::Head> stored_head = head ? schema::CreateHead(out, &*head) : 0;
+  schema::FinishModelBuffer(out, schema::CreateModel(out, version, stored, names, stored_head));
   return bytes_of(out);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/image_input.hpp"
 #include "runtime/graph/inference.hpp"
 #include "runtime/graph/subgraphs.hpp"
 
@@ -12,10 +13,9 @@ namespace {
 void remove_one(std::vector<const Node*>& all, const Node* node) { all.erase(std::ranges::find(all, node)); }
 
 void check_preprocessing(const Preprocessing& steps, const TensorInfo& input) {
-  require(steps.height >= 0 && steps.width >= 0 && (steps.height == 0) == (steps.width == 0),
+  require((steps.height == 0) == (steps.width == 0),
           "the photo's size is {}x{}, expected two positive sizes or none", steps.height, steps.width);
-  require(steps.crop_fraction >= 0.1F && steps.crop_fraction <= 1,
-          "the crop fraction is {}, expected 0.1 to 1", steps.crop_fraction);
+  check_fit(steps);
   require(input.shape.size() == 3 || input.shape.size() == 4,
           "it has preprocessing and rank {}, expected rank 3 or 4", input.shape.size());
   for (const std::vector<float>* values : {&steps.mean, &steps.deviation}) {
@@ -77,6 +77,12 @@ std::vector<Axis> to_axes(const ops::Dims& dims) {
   axes.reserve(dims.size());
   for (const ops::Dim& dim : dims) axes.push_back(dim.fixed() ? Axis{dim.value()} : Axis{formula_of(dim)});
   return axes;
+}
+
+std::vector<TensorInfo> input_infos(const Graph& graph) {
+  std::vector<TensorInfo> infos(graph.inputs().size());
+  std::ranges::transform(graph.inputs(), infos.begin(), &Input::info);
+  return infos;
 }
 
 std::vector<TensorInfo> output_infos(const Graph& graph) {
@@ -201,6 +207,12 @@ void Graph::set_format(const std::string& name, Format format) {
       output->format = format;
     }
   });
+}
+
+void Graph::set_preprocessing(const std::string& input, const Preprocessing& steps) {
+  TensorInfo& info = std::ranges::find(inputs_, find(input), &Input::value)->info;
+  with_context(fmt::format("input '{}'", input), [&] { check_preprocessing(steps, info); });
+  info.preprocessing = steps;
 }
 
 std::vector<ValueId> Graph::add(Node node, const std::vector<std::string>& output_names) {

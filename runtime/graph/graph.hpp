@@ -89,6 +89,8 @@ class Graph {
   /// Of each input and output of this name.
   void set_format(const std::string& name, Format format);
 
+  void set_preprocessing(const std::string& input, const Preprocessing& steps);
+
   /// Adds a node with new outputs. An input that decides sizes goes through on_host().
   std::vector<ValueId> add(Node node, const std::vector<std::string>& output_names = {});
   /// The value itself if the host knows it, or else a Readback of it.
@@ -168,6 +170,7 @@ const Node* sole_producer(const Graph& graph, ValueId id);
 
 std::vector<Axis> to_axes(const ops::Dims& dims);
 
+std::vector<TensorInfo> input_infos(const Graph& graph);
 std::vector<TensorInfo> output_infos(const Graph& graph);
 
 /// Runs `work`, and names the node in any error from it.

@@ -3,12 +3,10 @@
 #include "runtime/passes/rules.hpp"
 
 namespace clarinet::rules {
-namespace {
 
 using namespace schema;
 
-/// Where a Slice starts, if it takes neighbours on this axis and all of the others.
-std::optional<Dim> start_of(const Use& slice, int axis) {
+std::optional<Dim> slice_start(const Use& slice, int axis) {
   const ops::Layout whole = ops::Layout::row_major(slice.input(0).shape());
   const std::optional<ops::Layout> place = slice.node()->def->view(slice.graph->view(*slice.node()), whole);
   if (!place || whole.pitches[axis] == 0) return std::nullopt;
@@ -16,8 +14,6 @@ std::optional<Dim> start_of(const Use& slice, int axis) {
   const ops::Layout wanted = whole.sliced(axis, start, place->shape[axis]);
   return place->shape == wanted.shape && place->same_places(wanted) ? std::optional{start} : std::nullopt;
 }
-
-}  // namespace
 
 Edit flatten_channels_last(Rewriter& out, const Use& root) {
   Slot map;
@@ -71,6 +67,30 @@ Edit extend_earlier_concat(Rewriter& out, const Use& root) {
   return {};
 }
 
+Edit rejoin_slices(Rewriter& out, const Use& root) {
+  if (!made_by({Op::Concat}).matches(root) || out.graph.origin(root.id) != Origin::Device) return {};
+  const int axis = ops::checked_axis(root.attributes<ConcatDef>().axis, root.shape().size());
+  Node node = *root.node();
+  for (std::size_t first = 0; first < node.inputs.size(); ++first) {
+    if (!made_by({Op::Slice}).matches(root.input(first))) continue;
+    const Use whole = root.input(first).input(0);
+    Dim covered = 0;
+    for (std::size_t i = first; i < node.inputs.size(); ++i) {
+      const Use part = root.input(i);
+      if (!made_by({Op::Slice}).matches(part) || part.input(0).id != whole.id ||
+          slice_start(part, axis) != covered)
+        break;
+      covered = covered + part.shape()[axis];
+      if (covered != whole.shape()[axis]) continue;
+      node.inputs.erase(node.inputs.begin() + static_cast<std::ptrdiff_t>(first) + 1,
+                        node.inputs.begin() + static_cast<std::ptrdiff_t>(i) + 1);
+      node.inputs[first] = whole.id;
+      return out.add_all(node)[0];
+    }
+  }
+  return {};
+}
+
 Edit gather_only_slice(Rewriter& out, const Use& root) {
   Slot indices;
   Slot gathered;
@@ -84,7 +104,7 @@ Edit gather_only_slice(Rewriter& out, const Use& root) {
     return {};
   const int axis = ops::checked_axis(gathered.attributes<GatherDef>().axis, root.shape().size());
   const Dim count = root.shape()[axis];
-  const std::optional<Dim> start = start_of(root, axis);
+  const std::optional<Dim> start = slice_start(root, axis);
   if (!start || !start->fixed() || !count.fixed() || count == 0) return {};
   const Tensor own = indices.value().data->cropped(0, start->value(), count.value()).clone();
   return out.add(gathered.node()->op, {gathered.input(0), out.constant(own)});
@@ -101,7 +121,7 @@ Edit join_roll(Rewriter& out, const Use& root) {
   Use source = tail.input(0);
   const Dim shift = tail.shape()[axis];
   if (source.id != head.input(0).id || !shift.fixed() || root.shape()[axis] != source.shape()[axis] ||
-      start_of(tail, axis) != head.shape()[axis] || start_of(head, axis) != Dim{0})
+      slice_start(tail, axis) != head.shape()[axis] || slice_start(head, axis) != Dim{0})
     return {};
   Shape pads(2 * root.shape().size());
   Slot earlier_pads;

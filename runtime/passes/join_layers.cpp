@@ -21,6 +21,41 @@ Use unscaled(Use use, float& scale) {
   }
 }
 
+/// The same, also before a transpose.
+Use unscaled_operand(Rewriter& out, const Use& use, float& scale) {
+  const Use operand = unscaled(use, scale);
+  if (!made_by({Op::Transpose}).matches(operand)) return operand;
+  const Use before = unscaled(operand.input(0), scale);
+  return before.id == operand.input(0).id ? operand : out.add_like(*operand.node(), {before});
+}
+
+/// The order that swaps the last two axes.
+TransposeDef swap_for(const Use& matrices) {
+  std::vector<int> order = axis_order(Format::Bfyx, matrices.shape().size());
+  std::swap(order.back(), order[order.size() - 2]);
+  return {.order = order};
+}
+
+/// SAM's bias is the sum of one for the key's row and one for its column: [...,rows,1] and [...,1,columns].
+/// Gives each as [...,Q,rows or columns].
+std::vector<Use> bias_by_grid(Rewriter& out, const Use& bias) {
+  if (!bias.is(Function::Add) || bias.value().rank() < 2 || bias->made.value().rank() < 3) return {};
+  const Dims sum = bias->made.shape();
+  if (!ops::all_fixed({sum.end()[-2], sum.back()}) || sum.end()[-2] * sum.back() != bias.shape().back())
+    return {};
+  std::vector<Use> parts;
+  for (const int kept : {2, 1}) {
+    Dims wanted = sum;
+    wanted.end()[kept - 3] = 1;
+    const auto part = std::ranges::find(bias->arguments, wanted, &Use::shape);
+    Dims shape = bias.shape();
+    shape.back() = sum.end()[-kept];
+    if (wanted == sum || part == bias->arguments.end() || !parts.emplace_back(out.reshaped(*part, shape)))
+      return {};
+  }
+  return parts;
+}
+
 struct Scores {
   /// The product of queries and keys.
   Use product;
@@ -110,6 +145,20 @@ Edit join_layer_norm(Rewriter& out, const Use& root) {
   return out.add(NormalizeDef{.epsilon = epsilon.real()}, {x});
 }
 
+Edit untranspose_attention(Rewriter& out, const Use& root) {
+  Slot values;
+  Slot weights;
+  if (!made_by({Op::MatMul}, {values, made_by({Op::Transpose}, {made_by({Op::Softmax}).into(weights)})})
+           .matches(root) ||
+      root.attributes<MatMulDef>().transpose_b ||
+      std::min(values.value().rank(), weights.value().rank()) < 2 ||
+      root.input(1).attributes<TransposeDef>().order != swap_for(weights).order ||
+      !as_scores(weights.input(0), 2))
+    return {};
+  const Use product = out.add(MatMulDef{}, {weights, out.add(swap_for(values), {values})});
+  return out.add(swap_for(product), {product});
+}
+
 Edit join_attention(Rewriter& out, const Use& root) {
   if (!root.is(Op::MatMul) || !root.is_computed() || root->node->op.AsMatMul()->transpose_b) return {};
   const Use& given = root->arguments[0];
@@ -125,8 +174,9 @@ Edit join_attention(Rewriter& out, const Use& root) {
       ops::checked_axis(softmax.axis, normalised.size()) + 1 != std::ssize(normalised))
     return {};
   const Term& product = *scores->product.term;
-  const std::vector<Use> operands{unscaled(product.arguments[0], scores->scale),
-                                  unscaled(product.arguments[1], scores->scale), root->arguments[1]};
+  const std::vector<Use> operands{unscaled_operand(out, product.arguments[0], scores->scale),
+                                  unscaled_operand(out, product.arguments[1], scores->scale),
+                                  root->arguments[1]};
   const auto is_shallow = [](const Use& each) {
     constexpr std::int64_t deepest = 256;
     return ops::below(each.shape().back(), deepest + 1) && each.shape().back() != 0;
@@ -145,15 +195,17 @@ Edit join_attention(Rewriter& out, const Use& root) {
   std::vector<Use> inputs = keeps_shape ? operands : in_one_shape(out, *scores, operands);
   constexpr int highest_rank = 5;
   if (inputs.empty() || std::max(inputs[0].value().rank(), root.value().rank()) > highest_rank) return {};
-  if (!product.node->op.AsMatMul()->transpose_b) {
-    std::vector<int> swapped = axis_order(Format::Bfyx, inputs[1].shape().size());
-    std::swap(swapped.back(), swapped[swapped.size() - 2]);
-    inputs[1] = out.add(TransposeDef{.order = swapped}, {inputs[1]});
-  }
+  if (!product.node->op.AsMatMul()->transpose_b) inputs[1] = out.add(swap_for(inputs[1]), {inputs[1]});
   for (const auto& [bias, sum] : scores->biases) inputs.push_back(bias);
   if (inputs.size() > 4)
     inputs = {inputs[0], inputs[1], inputs[2], out.add(Function::Add, {inputs[3], inputs[4]})};
-  const Use result = out.add(AttentionDef{.scale = scores->scale, .zero_for_nan = zero_for_nan}, inputs);
+  AttentionDef op{.scale = scores->scale, .zero_for_nan = zero_for_nan};
+  if (const std::vector<Use> parts = inputs.size() == 4 ? bias_by_grid(out, inputs[3]) : std::vector<Use>{};
+      !parts.empty() && inputs[3].shape().back() == inputs[1].shape().end()[-2]) {
+    inputs = {inputs[0], inputs[1], inputs[2], parts[0], parts[1]};
+    op.key_columns = static_cast<int>(parts[1].shape().back().value());
+  }
+  const Use result = out.add(op, inputs);
   return keeps_shape ? result : out.reshaped(result, root.shape());
 }
 

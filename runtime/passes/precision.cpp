@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 #include "runtime/passes/passes.hpp"
@@ -20,15 +21,62 @@ struct Standing {
   bool returned = false;
   /// It is the result of a node that the user keeps in f32, or a copy or average of one.
   bool kept_wide = false;
+  /// Arithmetic on it gives the places that a map is sampled at.
+  bool is_coordinate = false;
+  /// A constant past half's range went into it, and nothing has bounded it since.
+  bool is_huge = false;
 
   /// So logits, box deltas and the insides of a spelled-out norm stay in f32.
   bool suits_half() const {
-    return !returned && !kept_wide && (feeds_dense || (from_dense && reaches_dense));
+    return !returned && !kept_wide && !is_coordinate && !is_huge &&
+           (feeds_dense || (from_dense && reaches_dense));
   }
 };
 
 bool keeps_range(const Node& node) {
   return (node.def->flow == Flow::Copies || node.def->flow == Flow::Averages) && node.epilogue.empty();
+}
+
+bool exceeds_half(const ops::Value& value) {
+  if (!value.is_constant || !value.data || value.dtype != DType::F32) return false;
+  const Tensor dense = value.data->in_format(Format::Bfyx);
+  const auto is_too_large = [](float number) { return std::abs(number) >= 65520 && std::isfinite(number); };
+  return std::ranges::count_if(dense.values<float>(), is_too_large) > 0;
+}
+
+void mark_coordinates(const Graph& graph, std::vector<Standing>& of) {
+  for (const Node& node : std::views::reverse(graph.nodes())) {
+    const bool leads_on = of[node.outputs[0]].is_coordinate;
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      if (node.inputs[i] == no_value) continue;
+      const Flow flow = node.def->flow;
+      of[node.inputs[i]].is_coordinate |= node.def->inputs.data.has(i)
+                                              ? leads_on && (flow == Flow::Copies || flow == Flow::Arithmetic)
+                                              : flow == Flow::Averages;
+    }
+    for (const ops::Step& step : node.epilogue) {
+      if (step.operand != no_value) of[step.operand].is_coordinate |= leads_on;
+    }
+  }
+}
+
+void mark_huge_values(const Graph& graph, std::vector<Standing>& of) {
+  using enum schema::Function;
+  for (ValueId id = 0; id < std::ssize(of); ++id) of[id].is_huge = exceeds_half(graph.value(id));
+  for (const Node& node : graph.nodes()) {
+    const auto after = [&](bool is_huge, const ops::Step& step) {
+      const auto is = [&](auto... functions) { return ((step.function == functions) || ...); };
+      if (step.gives_bool || is(Sigmoid, Tanh, HardSigmoid, Clip, Log, Sin, Cos, Erf)) return false;
+      return is_huge || (is(Add, Sub, Mul) && of[step.operand].is_huge);
+    };
+    bool is_huge = false;
+    for (int i = 0; i < std::ssize(node.inputs) && node.def->flow != Flow::Other; ++i)
+      is_huge |= node.inputs[i] != no_value && node.def->inputs.data.has(i) && of[node.inputs[i]].is_huge;
+    if (node.def->as_step != nullptr)
+      is_huge = after(of[node.inputs[0]].is_huge, node.def->as_step(graph.view(node), 0));
+    for (const ops::Step& step : node.epilogue) is_huge = after(is_huge, step);
+    of[node.outputs[0]].is_huge |= is_huge;
+  }
 }
 
 std::vector<Standing> standings(const Graph& graph) {
@@ -65,8 +113,12 @@ std::vector<Standing> standings(const Graph& graph) {
 }
 
 bool reads_wide(const Node& node, const std::vector<Standing>& standing) {
-  return std::ranges::any_of(node.inputs,
-                             [&](ValueId id) { return id != no_value && standing[id].kept_wide; });
+  for (int i = 0; i < std::ssize(node.inputs); ++i) {
+    if (node.inputs[i] == no_value) continue;
+    const Standing& input = standing[node.inputs[i]];
+    if (input.kept_wide || (input.is_huge && node.def->inputs.data.has(i))) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -74,6 +126,10 @@ bool reads_wide(const Node& node, const std::vector<Standing>& standing) {
 void assign_storage_types(Graph& graph, const CompileOptions& options) {
   const Precision precision = options.precision;
   std::vector<Standing> standing = standings(graph);
+  if (precision == Precision::F16) {
+    mark_coordinates(graph, standing);
+    mark_huge_values(graph, standing);
+  }
   for (Node& node : graph.nodes()) {
     const auto is_kept = [&](const std::string& name) {
       return std::ranges::count(options.f32_nodes, name) > 0;

@@ -8,17 +8,24 @@ namespace clarinet::rules {
 using schema::Function;
 using schema::Op;
 
+/// Where a Slice starts, if it takes neighbours on this axis and all of the others.
+std::optional<Dim> slice_start(const Use& slice, int axis);
+
 /// Nodes that compute the same thing become one. It remembers those that it has seen.
 Rule merge_duplicates();
 Edit join_layer_norm(Rewriter& out, const Use& root);
+/// Values times transposed attention weights, as YOLO has them, become the usual product between two
+/// transposes.
+Edit untranspose_attention(Rewriter& out, const Use& root);
 Edit join_attention(Rewriter& out, const Use& root);
+Edit join_deformable_attention(Rewriter& out, const Use& root);
 
 Edit fold_constant(Rewriter& out, const Use& root);
 /// Batch norm becomes a product and a sum by channel.
 Edit expand_batch_norm(Rewriter& out, const Use& root);
 /// A constant product or sum by channel after a convolution moves into its filters and bias.
 Edit fold_into_filters(Rewriter& out, const Use& root);
-/// A spelled-out GELU, SiLU or hard-swish becomes one function, which can then be fused.
+/// A spelled-out GELU, QuickGELU, SiLU or hard-swish becomes one function, which can then be fused.
 Edit join_activation(Rewriter& out, const Use& root);
 /// A nearest upsampling by a power of two needs no sizes, so the map that it took them from can be fused.
 Edit drop_upsampled_sizes(Rewriter& out, const Use& root);
@@ -28,6 +35,8 @@ Edit flatten_channels_last(Rewriter& out, const Use& root);
 Edit drop_expand(Rewriter& out, const Use& root);
 /// A concatenation that starts as an earlier one does takes that one's output, so that both can share memory.
 Edit extend_earlier_concat(Rewriter& out, const Use& root);
+/// Neighbouring slices that a concatenation joins again, as in YOLO's C2f, are the value that they came from.
+Edit rejoin_slices(Rewriter& out, const Use& root);
 /// Two slices that are joined the other way round are one wrapping Pad, which takes in a roll before it too.
 Edit join_roll(Rewriter& out, const Use& root);
 /// Splitting an axis, swapping its two parts and joining them again, as in a channel shuffle, is one Gather.

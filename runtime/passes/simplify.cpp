@@ -25,6 +25,17 @@ void set_thresholds(Graph& graph, const DetectionOptions& options) {
       last->def->set_thresholds != nullptr,
       "detection options are given, expected a last suppression step that is recognised, and not node '{}'",
       last->name);
+  if (const schema::SelectDetectionsDef* op = last->op.AsSelectDetections()) {
+    for (const auto& [name, value] : {std::pair{op->score_constant, options.score_threshold},
+                                      std::pair{op->iou_constant, options.iou_threshold}}) {
+      const ValueId id = graph.find(name);
+      if (!value || name.empty()) continue;
+      require(id != no_value && graph.value(id).is_constant && graph.value(id).dtype == DType::F32 &&
+                  ops::product(graph.value(id).shape) == 1,
+              "found the threshold '{}', expected a constant of one f32", name);
+      graph.make_constant(id, Tensor::of<float>(ops::to_shape(graph.value(id).shape), {*value}));
+    }
+  }
   Rewriter{graph}.run({[&, target = &*last](Rewriter& out, const Use& root) mutable -> Edit {
     if (root.node() != target) return {};
     Node changed = *std::exchange(target, nullptr);
@@ -37,7 +48,8 @@ void simplify(Graph& graph, bool optimise, bool for_gpu) {
   Rewriter rewriter{graph};
   if (!optimise) return rewriter.run({expand_batch_norm});
   rewriter.run({fold_constant, expand_batch_norm, fold_into_filters, join_activation, flatten_channels_last,
-                drop_expand, extend_earlier_concat, join_roll, join_shuffle, drop_upsampled_sizes});
+                drop_expand, rejoin_slices, extend_earlier_concat, join_roll, join_shuffle,
+                drop_upsampled_sizes});
   if (for_gpu) rewriter.run({fold_constant, merge_phases});
   rewriter.run({fold_constant, join_reshapes, split_before_transpose, merge_summed_layers, project_own_class,
                 gather_only_slice});

@@ -28,6 +28,13 @@ std::vector<Case> cases() {
       {"masked keys",
        AttentionDef{.scale = 0.2F, .zero_for_nan = true},
        {fed({9, 64}), fed({90, 64}, 1), fed({90, 64}, 2), mask(9, 90)}},
+      {"a bias by the keys' rows and columns",
+       AttentionDef{.scale = 0.2F, .key_columns = 16},
+       {fed({2, 40, 16}), fed({2, 144, 16}, 1), fed({2, 144, 8}, 2), fed({2, 40, 9}, 3),
+        fed({2, 40, 16}, 4)}},
+      {"the same with an odd number of columns",
+       AttentionDef{.scale = 0.2F, .key_columns = 7},
+       {fed({20, 8}), fed({77, 8}, 1), fed({77, 8}, 2), fed({20, 11}, 3), fed({1, 7}, 4)}},
       {"no key", scaled, {fed({19, 8}), fed({0, 8}), fed({0, 8})}, true}};
 }
 

@@ -92,7 +92,7 @@ TEST_CASE("a wrong input is refused, and the next run works") {
   CHECK(session.run({{"x", Tensor::of<float>({1, 1, 2, 2}, {1, 4, 2, 3})}}).at("y").real(0) == 4);
 }
 
-TEST_CASE("a value that overflows half in f16 mode names its node") {
+TEST_CASE("a value that overflows half in f16 mode names its node, which run() then keeps in f32") {
   const auto model = [](float weight) {
     Builder b;
     const auto scaled = [&](const Value& x, float by, const char* name) {
@@ -105,13 +105,17 @@ TEST_CASE("a value that overflows half in f16 mode names its node") {
   const auto run = [&](float x) {
     return session.run({{"x", Tensor::of<float>({1, 1}, {x})}}).at("y").real(0);
   };
-  check_mentions(error_of([&] { run(-300); }), {"node 'grow'", "overflows half"});
+  const auto without_blocking = [&](float x) {
+    session.start({{"x", Tensor::of<float>({1, 1}, {x})}});
+    return session.download().at("y").real(0);
+  };
+  check_mentions(error_of([&] { without_blocking(-300); }), {"node 'grow'", "overflows half"});
   CHECK(run(255) == 130560);
   CHECK(std::isinf(run(INFINITY)));
-  check_mentions(error_of([&] { compile(model(1e5), device(), {.precision = Precision::F16}); }),
-                 {"node 'grow'", "a weight overflows half"});
-  Session kept{compile(model(1e5), device(), {.precision = Precision::F16, .f32_nodes = {"grow"}})};
-  CHECK(kept.run({{"x", Tensor::of<float>({1, 1}, {-3})}}).at("y").real(0) == -6e5);
+  CHECK(run(-300) == -153600);
+  CHECK(without_blocking(-400) == -204800);
+  session = Session{compile(model(1e5), device(), {.precision = Precision::F16})};
+  CHECK(without_blocking(-3) == -6e5);
   check_mentions(error_of([&] { compile(model(1), device(), {.f32_nodes = {"grew"}}); }), {"no node 'grew'"});
 }
 

@@ -104,7 +104,9 @@ TEST_CASE("a fault gives status 1, one message and no file") {
   check_fault("run_model net.clnet -i image=bytes.npy", {"'image'", "expected 'x'"});
   check_fault("run_model net.clnet -i bytes.npy", {"bytes.npy", "holds u8", "expected f32"});
   check_fault("run_model net.clnet --shape 1x4x8x8", {"[1,4,8,8]", "expected [batch,3,height,width]"});
-  check_fault("run_model net.clnet -i huge.npy --precision f16", {"node '", "overflows half"});
+  const Finished widened = run_in(folder, "run_model net.clnet -i huge.npy --precision f16");
+  CHECK(widened.status == 0);
+  check_mentions(widened.errors, {"run_model: node '", "overflows half, so it runs in f32"});
   check_fault("run_model net.clnet --shape 1x3x8x8 --device abacus", {"no device 'abacus'"});
   check_fault("OCL_ICD_FILENAMES= OCL_ICD_VENDORS=$PWD/no_drivers run_model net.clnet --shape 1x3x8x8",
               {"no OpenCL device"});

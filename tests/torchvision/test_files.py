@@ -90,7 +90,7 @@ def test_a_wrong_file_is_named_for_what_it_is(run, tmp_path):
         (["new.pt"], "new.pt: found a PyTorch checkpoint"),
         ([model, "-i", "old.pth"], "old.pth: found a PyTorch checkpoint"),
         ([model, "-i", "last.npy"], "its channels are last"),
-        ([model, "-i", "two.npz"], "two.npz: found the arrays [a.npy, b.npy], expected 'x'"),
+        ([model, "-i", "two.npz"], "two.npz: found the arrays [a, b], expected 'x'"),
         ([model, "-i", "flipped.npz"], "flipped.npz: found a damaged array"),
         ([model, "-i", "cut.npy"], "it is cut short"),
     ]:

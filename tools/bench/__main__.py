@@ -13,6 +13,7 @@ from classifiers import CLASSIFIERS, measure_classifier
 from detectors import DETECTORS, measure_detector
 from from_numpy import measure_from_numpy
 from layers import measure_copies, measure_layers
+from photos import measure_photos
 from results import Row, Settings, table
 from roi_align import measure_roi_align
 from runner import Runner
@@ -23,7 +24,7 @@ MEASURES = (
     | dict.fromkeys(DETECTORS, measure_detector)
     | {f"{name}.onnx": measure_stock_export for name in STOCK_DETECTORS}
     | {"pyramid_roi_align": measure_roi_align, "layers": measure_layers, "copies": measure_copies}
-    | {"numpy": measure_from_numpy}
+    | {"numpy": measure_from_numpy, "photos": measure_photos}
 )
 OTHER_CLASSIFIERS = torchvision.models.list_models(torchvision.models)
 

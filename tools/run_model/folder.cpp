@@ -1,6 +1,4 @@
-#include <deque>
 #include <future>
-#include <mutex>
 
 #include "clarinet/coco.hpp"
 #include "tools/command.hpp"
@@ -13,11 +11,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct Finished {
-  TensorMap outputs;
-  std::string coco_entry;
-};
-
 volatile std::sig_atomic_t stopping_signal = 0;
 
 fs::path partial_name(const fs::path& results) {
@@ -28,77 +21,70 @@ fs::path partial_name(const fs::path& results) {
 
 /// A path that cannot be written should not cost a whole run.
 void claim_files(const fs::path& folder, const std::vector<fs::path>& names, const Arguments& arguments,
-                 const Model& model, FileUses& uses) {
+                 FileUses& uses) {
   uses.read(arguments.annotations);
   for (const fs::path& name : names) uses.read(folder / name);
-  for (const fs::path& name : arguments.output_folder.empty() ? std::vector<fs::path>{} : names)
-    claim_outputs(arguments.output_folder / name, model, uses);
   uses.try_writing(arguments.coco);
   if (!arguments.coco.empty()) uses.write(partial_name(arguments.coco));
 }
 
 /// Gives how many images failed.
 std::size_t run_images(const fs::path& folder, const std::vector<fs::path>& names, const Arguments& arguments,
-                       const Model& model, Session& session, std::optional<CocoResults>& coco,
-                       std::size_t& done) {
-  const TensorInfo& input = model.inputs()[0];
-  // Decoding an image and encoding its masks take longer than a GPU's run, so threads share them.
-  std::mutex session_mutex;
-  const bool keeps_outputs = !coco || !arguments.output_folder.empty();
-  const auto finish = [&](const fs::path& name) {
-    const Tensor image = load_image(folder / name);
-    return with_context((folder / name).string(), [&] {
-      const TensorMap inputs{{input.name, preprocess(image, input)}};
-      std::unique_lock lock{session_mutex};
-      const TensorMap outputs = session.run(inputs);
-      lock.unlock();
-      return Finished{keeps_outputs ? outputs : TensorMap{}, coco ? coco->entry(name, image, outputs) : ""};
-    });
-  };
-  const std::size_t at_once = std::clamp(std::thread::hardware_concurrency(), 2U, 8U);
-  std::deque<std::future<Finished>> pending;
-
+                       const Predictor& predictor, std::optional<CocoResults>& coco, std::size_t& done) {
   Progress progress{"images"};
   std::size_t failed = 0;
-  for (; done < names.size(); ++done) {
+  const bool keeps_outputs = !coco || !arguments.output_folder.empty();
+  const auto finish = [&](const fs::path& name,
+                          const std::shared_future<std::pair<Prediction, std::string>>& result) {
     if (stopping_signal != 0)
       fail(ErrorKind::Input, "stopped by {}", stopping_signal == SIGINT ? "SIGINT" : "SIGTERM");
     progress.update(done, names.size());
-    while (pending.size() < std::min(at_once, names.size() - done))
-      pending.push_back(std::async(std::launch::async, finish, names[done + pending.size()]));
-    std::future<Finished> next = std::move(pending.front());
-    pending.pop_front();
-    const fs::path& name = names[done];
-    TensorMap outputs;
     try {
-      Finished finished = next.get();
-      outputs = std::move(finished.outputs);
-      if (coco) with_context((folder / name).string(), [&] { coco->add(finished.coco_entry); });
+      const std::string& entry = result.get().second;
+      if (coco) with_context((folder / name).string(), [&] { coco->add(entry); });
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::Model) throw;
       progress.erase();
       fmt::print(stderr, "run_model: {}\n", error.what());
       ++failed;
-      continue;
+      return;
     }
     std::list<PendingFile> files;
-    if (!arguments.output_folder.empty()) stage_outputs(arguments.output_folder / name, outputs, files);
+    if (!arguments.output_folder.empty())
+      stage_outputs(arguments.output_folder / name, result.get().first.outputs, files);
     for (PendingFile& file : files) file.commit();
-    if (coco || !files.empty()) continue;
+    if (coco || !files.empty()) return;
     progress.erase();
     fmt::print("{}\n", name.string());
-    print_summary(model, outputs);
+    print_summary(predictor.model(), result.get().first);
     flush_output();
-  }
+  };
+  std::vector<Image> images;
+  images.reserve(names.size());
+  for (const fs::path& name : names) images.emplace_back(folder / name);
+  predictor.for_each(images, [&](std::size_t index, const Predictor::Outcome& outcome) {
+    // Encoding masks takes longer than a GPU's run, so it happens here, on the decoding threads.
+    const std::shared_future result = std::async(std::launch::deferred, [&] {
+      const Prediction found = outcome();
+      const auto entry = [&] { return coco ? coco->entry(names[index], found) : ""; };
+      return std::pair{keeps_outputs ? found : Prediction{},
+                       with_context((folder / names[index]).string(), entry)};
+    });
+    result.wait();
+    return [&, index, result] {
+      finish(names[index], result);
+      ++done;
+    };
+  });
   return failed;
 }
 
 }  // namespace
 
 void run_on_folder(const fs::path& folder, const Arguments& arguments, const Model& model, FileUses& uses,
-                   const std::function<CompiledModel()>& compiled) {
+                   const std::function<Predictor(std::size_t images)>& predictor_for) {
   const auto [names, skipped] = list_folder(folder);
-  claim_files(folder, names, arguments, model, uses);
+  claim_files(folder, names, arguments, uses);
   std::optional<CocoResults> coco;
   if (!arguments.coco.empty())
     with_context(arguments.model,
@@ -106,13 +92,15 @@ void run_on_folder(const fs::path& folder, const Arguments& arguments, const Mod
   if (!skipped.empty())
     fmt::print("{} skipped as hidden, linked twice or no image, such as {}\n", skipped.size(),
                skipped[0].string());
-  Session session{compiled(), arguments.session};
+  const Predictor predictor = predictor_for(names.size());
+  for (const fs::path& name : arguments.output_folder.empty() ? std::vector<fs::path>{} : names)
+    claim_outputs(arguments.output_folder / name, predictor.model(), uses);
   for (const int signal : {SIGINT, SIGTERM})
     std::signal(signal, [](int number) { stopping_signal = number; });
   std::size_t done = 0;
   std::size_t failed = 0;
   try {
-    failed = run_images(folder, names, arguments, model, session, coco, done);
+    failed = run_images(folder, names, arguments, predictor, coco, done);
     if (coco) coco->save(arguments.coco);
   } catch (const std::exception& error) {
     const std::string reason = fmt::format("{}, after {} of {} images", error.what(), done, names.size());

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <random>
 
+#include "base/image_input.hpp"
 #include "tools/run_model/run_model.hpp"
 
 namespace clarinet::tools {
@@ -101,22 +102,23 @@ std::vector<std::string> input_paths(const Arguments& arguments, const std::vect
   return paths;
 }
 
-std::optional<std::filesystem::path> folder_of(const Arguments& arguments, const Model& model) {
-  if (arguments.inputs.size() != 1 || model.inputs().size() != 1) return std::nullopt;
-  const std::filesystem::path path = split(arguments.inputs[0], model.inputs()).value;
-  std::error_code ignored;
-  return std::filesystem::is_directory(path, ignored) ? std::optional{path} : std::nullopt;
-}
-
-Tensor canvas_of(const Arguments& arguments, const Model& model) {
-  require(is_detector(model),
-          "{}: found no outputs with the roles of boxes, labels and scores, expected a detector for --draw",
-          arguments.model);
-  for (const std::string& text : arguments.inputs) {
-    const auto [input, path] = split(text, model.inputs());
-    if (!is_array_file(path)) return fit_image(load_image(path), *input);
+std::optional<PhotoSource> take_photo(Arguments& arguments, const Model& model) {
+  std::vector<TensorInfo> fed = model.inputs();
+  if (fed.size() > 1) std::erase_if(fed, follows_from_image);
+  for (auto text = arguments.inputs.begin(); text != arguments.inputs.end(); ++text) {
+    std::error_code ignored;
+    const bool is_folder = std::filesystem::is_directory(text->substr(text->find('=') + 1), ignored) ||
+                           std::filesystem::is_directory(*text, ignored);
+    if (is_array_file(*text) && !is_folder) continue;
+    const auto [input, path] = split(*text, fed);
+    with_context(path, [&, &info = *input] { ImageInput{info}; });
+    if (is_folder && fed.size() > 1)
+      fail(ErrorKind::Input, "{}: found a folder, expected a model of one input for it", path);
+    PhotoSource source{input->name, path, is_folder};
+    arguments.inputs.erase(text);
+    return source;
   }
-  fail(ErrorKind::Input, "found no image among the inputs, expected one for --draw");
+  return std::nullopt;
 }
 
 TensorMap gather_inputs(const Arguments& arguments, const std::vector<TensorInfo>& declared) {

@@ -1,3 +1,7 @@
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include "base/image_input.hpp"
 #include "clarinet/compare.hpp"
 #include "io/json.hpp"
 #include "tools/command.hpp"
@@ -43,8 +47,10 @@ void declare_options(CLI::App& parser, Arguments& arguments) {
       ->check(CLI::Range(0.0, 1.0));
   add("--max-detections", "N", compile.detection.max_detections, "The most detections for each image")
       ->check(CLI::PositiveNumber);
+  add("--batch", "N", arguments.batch, "A folder's images in one run, where the model allows a choice")
+      ->check(CLI::Range(1, 1024));
   add_unpasted_masks_flag(parser, arguments.unpasted_masks);
-  add("--draw", "FILE", arguments.drawing, "Write the input image with its detections as a PNG")
+  add("--draw", "FILE", arguments.drawing, "Write the photo with its results as a PNG")
       ->check([](const std::string& path) {
         return extension_of(path) == ".png" ? "" : "found '" + path + "', expected a .png file";
       });
@@ -70,12 +76,6 @@ void list_devices() {
   }
 }
 
-CompiledModel compile_with_progress(const Model& model, const Device& device, CompileOptions options) {
-  Progress progress{"building programs"};
-  options.progress = [&](int done, int total) { progress.update(done, total); };
-  return compile(model, device, options);
-}
-
 Json report_of(const Device& device, const CompiledModel& model, const RunStatistics& run,
                const Timings& timings) {
   Json report{{"device", device.name()},          {"programs_built", model.programs_built()},
@@ -88,50 +88,121 @@ Json report_of(const Device& device, const CompiledModel& model, const RunStatis
   return report;
 }
 
-Model open(const Arguments& arguments, FileUses& files) {
-  const RecognitionOptions recognition{.paste_masks = !arguments.unpasted_masks};
-  files.read(arguments.model);
-  if (!is_onnx(arguments.model)) return open_model(arguments.model, recognition);
-  return import_onnx(arguments.model,
-                     {.recognition = recognition,
-                      .inputs = names_fed(arguments),
-                      .on_data_file = [&](const std::filesystem::path& path) { files.read(path); }});
+Model open(const Arguments& arguments, const DescriptionArguments& description, FileUses& files) {
+  for (const std::string& path : {arguments.model, description.classes}) files.read(path);
+  return description.open(arguments.model,
+                          {.recognition = {.paste_masks = !arguments.unpasted_masks},
+                           .inputs = names_fed(arguments),
+                           .on_data_file = [&](const std::filesystem::path& path) { files.read(path); }},
+                          is_onnx(arguments.model));
 }
 
-void run(const Arguments& arguments) {
+Device device_for(const Arguments& arguments) {
+  return arguments.device.empty() ? Device::best() : Device::find(arguments.device);
+}
+
+/// `make` takes the options to compile with.
+template <class Make>
+auto with_progress(const Arguments& arguments, const Make& make) {
+  Progress progress{"building programs"};
+  CompileOptions options = arguments.compile;
+  options.progress = [&](int done, int total) { progress.update(done, total); };
+  return with_context(arguments.model, [&] { return make(options); });
+}
+
+/// For a folder of `images`, or with 0 for one photo.
+Predictor predictor_for(const Arguments& arguments, const Model& model, const Device& device,
+                        const std::string& input, std::size_t images) {
+  // A wider batch costs other programs, which a small folder does not repay.
+  constexpr std::size_t many_images = 256;
+  constexpr int wide_batch = 8;
+  const bool shows_outputs =
+      images == 0 && std::ranges::count(model.outputs(), Role::Masks, &TensorInfo::role) == 0;
+  const PredictorOptions options{.batch = images == 0 ? 1
+                                          : arguments.batch == 0 && images >= many_images && device.is_gpu()
+                                              ? wide_batch
+                                              : arguments.batch,
+                                 .own_outputs = shows_outputs || !arguments.output_folder.empty(),
+                                 .input = input,
+                                 .session = arguments.session};
+  return with_progress(arguments, [&](const CompileOptions& compile_options) {
+    return Predictor{model, device, compile_options, options};
+  });
+}
+
+void run_folder(const Arguments& arguments, const Model& model, const PhotoSource& folder, FileUses& uses) {
+  require(!arguments.bench && !arguments.compare && !arguments.describe && arguments.shapes.empty() &&
+              arguments.inputs.empty() &&
+              (arguments.drawing + arguments.report + arguments.graphviz + arguments.trace).empty(),
+          "{}: found a folder, expected one input for --bench, --compare, --describe, --draw, --graphviz, "
+          "--profile, --report or --shape",
+          folder.path.string());
+  run_on_folder(folder.path, arguments, model, uses, [&](std::size_t images) {
+    return predictor_for(arguments, model, device_for(arguments), folder.input, images);
+  });
+}
+
+/// A cache that is made ahead must also serve photos and folders.
+void build_image_programs(const Arguments& arguments, const Model& model, const Device& device) {
+  for (const std::size_t images : {0, 1}) try {
+      predictor_for(arguments, model, device, "", images);
+    } catch (const Error& error) {
+      // The model takes no images.
+      if (error.kind() == ErrorKind::Device) throw;
+    }
+}
+
+void run(Arguments arguments, const DescriptionArguments& description, bool names_cache) {
   FileUses uses;
-  const Model model = open(arguments, uses);
-  for (const std::string& path : input_paths(arguments, model.inputs())) uses.read(path);
-  const auto choose_device = [&] {
-    return arguments.device.empty() ? Device::best() : Device::find(arguments.device);
-  };
-  const auto compile_for = [&](const Device& device) {
-    return with_context(arguments.model,
-                        [&] { return compile_with_progress(model, device, arguments.compile); });
-  };
-  if (const auto folder = folder_of(arguments, model)) {
-    require(!arguments.bench && !arguments.compare && !arguments.describe && arguments.shapes.empty() &&
-                (arguments.drawing + arguments.report + arguments.graphviz + arguments.trace).empty(),
-            "{}: found a folder, expected one input for --bench, --compare, --describe, --draw, --graphviz, "
-            "--profile, "
-            "--report or --shape",
-            folder->string());
-    return run_on_folder(*folder, arguments, model, uses, [&] { return compile_for(choose_device()); });
-  }
+  const Model given = open(arguments, description, uses);
+  const std::optional<PhotoSource> source = take_photo(arguments, given);
+  if (source) uses.read(source->path);
+  for (const std::string& path : input_paths(arguments, given.inputs())) uses.read(path);
+  if (source && source->is_folder) return run_folder(arguments, given, *source, uses);
   require(arguments.coco.empty(), "found --coco with no folder, expected -i FOLDER for a model of one input");
-  const bool only_describes = (arguments.describe || !arguments.graphviz.empty()) &&
+  require(arguments.drawing.empty() || given.task() > Task::Classification,
+          "{}: found no outputs with the roles of boxes, labels and scores, expected a detector for --draw, "
+          "or its --head: {}",
+          arguments.model, known_heads);
+  if (!source && !arguments.drawing.empty())
+    fail(ErrorKind::Input, "found no image among the inputs, expected one for --draw");
+  const bool only_describes = (arguments.describe || !arguments.graphviz.empty()) && !source &&
                               arguments.inputs.empty() && arguments.shapes.empty() && !arguments.bench &&
                               !arguments.compare && arguments.output_folder.empty() &&
                               arguments.report.empty() && arguments.trace.empty();
-  const TensorMap inputs = only_describes ? TensorMap{} : gather_inputs(arguments, model.inputs());
-  const Tensor canvas = arguments.drawing.empty() ? Tensor{} : canvas_of(arguments, model);
-  if (!arguments.output_folder.empty()) claim_outputs(arguments.output_folder, model, uses);
+  const Tensor photo = source ? load_image(source->path) : Tensor{};
+  std::vector<TensorInfo> fed = given.inputs();
+  std::erase_if(fed, [&](const TensorInfo& input) {
+    return source && (input.name == source->input || follows_from_image(input));
+  });
+  TensorMap inputs =
+      only_describes
+          ? TensorMap{}
+          : gather_inputs(arguments,
+                          source && !arguments.inputs.empty() && fed.empty() ? given.inputs() : fed);
+  if (source && inputs.contains(source->input))
+    fail(ErrorKind::Input, "input '{}' is given twice, expected once", source->input);
+  if (!arguments.output_folder.empty()) claim_outputs(arguments.output_folder, given, uses);
   if (std::error_code reported_later; !arguments.output_folder.empty())
     std::filesystem::create_directories(arguments.output_folder, reported_later);
   for (const std::string& path : {arguments.drawing, arguments.report, arguments.graphviz, arguments.trace})
     uses.try_writing(path);
-  const Device device = choose_device();
-  const CompiledModel compiled = compile_for(device);
+  const Device device = device_for(arguments);
+  const std::optional<Predictor> predictor =
+      source ? std::optional{predictor_for(arguments, given, device, source->input, 0)} : std::nullopt;
+  const DetectionOptions& thresholds = arguments.compile.detection;
+  const bool needs_head =
+      given.task() == Task::Detection &&
+      (thresholds.score_threshold || thresholds.iou_threshold || thresholds.max_detections);
+  const Model model = predictor ? predictor->model() : needs_head ? with_head(given) : given;
+  const CompiledModel compiled =
+      predictor ? predictor->compiled() : with_progress(arguments, [&](const CompileOptions& options) {
+        return compile(model, device, options);
+      });
+  if (predictor)
+    inputs.merge(with_context(source->path.string(), [&] { return predictor->inputs_of(photo); }));
+  if (only_describes && names_cache) build_image_programs(arguments, given, device);
+  if (!arguments.output_folder.empty()) claim_outputs(arguments.output_folder, model, uses, given.outputs());
 
   // No file takes its name until all are written.
   std::list<PendingFile> files;
@@ -147,18 +218,22 @@ void run(const Arguments& arguments) {
   if (!only_describes) {
     Session session{compiled, arguments.session};
     const TensorMap outputs = with_context(arguments.model, [&] { return session.run(inputs); });
+    const Prediction found = predictor
+                                 ? predictor->prediction_of(photo, outputs)
+                                 : Prediction{.detections = is_detector(model) ? detections_of(model, outputs)
+                                                                               : std::vector<Detection>{},
+                                              .outputs = outputs};
     const Timings timings = arguments.bench ? benchmark(session, inputs) : Timings{};
-    if (!arguments.output_folder.empty()) stage_outputs(arguments.output_folder, outputs, files);
+    if (!arguments.output_folder.empty()) stage_outputs(arguments.output_folder, found.outputs, files);
     if (!arguments.report.empty())
       stage(arguments.report, to_text(report_of(device, compiled, session.statistics(), timings)) + "\n");
-    if (!arguments.drawing.empty())
-      stage(arguments.drawing, to_png(draw_detections(canvas, detections_of(model, outputs), model)));
+    if (!arguments.drawing.empty()) stage(arguments.drawing, to_png(picture_of(photo, model, found)));
     const std::vector<LaunchTime> launches =
         arguments.trace.empty() ? std::vector<LaunchTime>{} : profile_of(compiled, arguments.session, inputs);
     if (!arguments.trace.empty()) stage(arguments.trace, trace_of(launches));
     commit();
     fmt::print("device: {}\n", device.name());
-    print_summary(model, outputs);
+    print_summary(model, found);
     if (arguments.bench) print_timings(timings);
     if (!arguments.trace.empty()) print_costliest(launches);
   }
@@ -176,12 +251,17 @@ void run(const Arguments& arguments) {
 int main(int argc, char** argv) {
   using namespace clarinet::tools;
   Arguments arguments;
+  DescriptionArguments description;
   return run_command("run_model", argc, argv, [&](CLI::App& parser) {
     declare_options(parser, arguments);
+    description.add_to(parser);
+    const auto log = spdlog::stderr_logger_mt("clarinet");
+    log->set_pattern("run_model: %v");
+    log->set_level(spdlog::level::warn);
     return [&] {
       if (arguments.list_devices) return list_devices();
       if (arguments.model.empty()) throw CLI::RequiredError{"model"};
-      return run(arguments);
+      return run(arguments, description, parser.count("--cache-dir") > 0);
     };
   });
 }

@@ -1,7 +1,9 @@
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <set>
 
 #include "tools/run_model/run_model.hpp"
@@ -47,11 +49,24 @@ void print_classes(const Tensor& scores, const std::vector<std::string>& names, 
 void print_detections(const Model& model, const std::vector<Detection>& detections) {
   fmt::print("{} detection{}\n", detections.size(), detections.size() == 1 ? "" : "s");
   const bool is_batch = !detections.empty() && detections.back().image > 0;
-  for (const auto& [box, label, score, image, mask] : detections) {
-    fmt::print("  {}{:5.1f}%  {} ({})  [{:.1f}, {:.1f}, {:.1f}, {:.1f}]\n",
-               is_batch ? fmt::format("image {}: ", image) : "", 100 * score, class_name(model, label), label,
-               box[0], box[1], box[2], box[3]);
+  for (const Detection& found : detections) {
+    fmt::print("  {}{:5.1f}%  {} ({})  [{:.1f}]", is_batch ? fmt::format("image {}: ", found.image) : "",
+               100 * found.score, class_name(model, found.label), found.label, fmt::join(found.box, ", "));
+    if (found.angle) fmt::print(" turned by {:.1f} degrees", *found.angle * 180 / std::numbers::pi);
+    if (!found.keypoints.empty()) fmt::print("\n          keypoints");
+    for (const auto& [x, y, score] : found.keypoints) fmt::print(" ({:.1f}, {:.1f})", x, y);
+    fmt::print("\n");
   }
+}
+
+void print_class_shares(const Model& model, const Tensor& map) {
+  std::map<std::int64_t, double> counts;
+  for (std::int64_t i = 0; i < map.size(); ++i) ++counts[map.integer(i)];
+  std::vector<std::pair<std::int64_t, double>> shares{counts.begin(), counts.end()};
+  std::ranges::stable_sort(shares, std::greater{}, &std::pair<std::int64_t, double>::second);
+  for (const auto& [label, count] : shares | std::views::take(shown_classes))
+    fmt::print("  {:5.1f}% of the pixels  {} ({})\n", 100 * count / static_cast<double>(map.size()),
+               class_name(model, label), label);
 }
 
 /// One that no other output's is, and that stays inside its folder whatever the output is called.
@@ -70,17 +85,28 @@ std::string file_name_for(const std::string& output, std::size_t index) {
 
 }  // namespace
 
-void print_summary(const Model& model, const TensorMap& outputs) {
+void print_summary(const Model& model, const Prediction& prediction) {
   for (const TensorInfo& info : model.outputs()) {
-    const Tensor& tensor = outputs.at(info.name);
+    const Tensor& tensor = prediction.outputs.at(info.name);
     fmt::print("{}: {} {}, {}\n", info.name, to_string(tensor.dtype()), to_string(tensor.shape()),
                statistics_of(tensor));
-    if (info.role == Role::None) print_classes(tensor, model.class_names(), info.holds_logits);
+    if (info.role == Role::None && !is_detector(model))
+      print_classes(tensor, model.class_names(), info.holds_logits);
+    if (info.role == Role::ClassMap) print_class_shares(model, tensor);
   }
-  if (is_detector(model)) print_detections(model, detections_of(model, outputs));
+  if (is_detector(model)) print_detections(model, prediction.detections);
 }
 
-void claim_outputs(const std::filesystem::path& folder, const Model& model, FileUses& files) {
+Tensor picture_of(const Tensor& photo, const Model& model, const Prediction& prediction) {
+  for (const TensorInfo& info : model.outputs()) {
+    if (info.role == Role::ClassMap || info.role == Role::DepthMap)
+      return draw_map(photo, prediction.outputs.at(info.name));
+  }
+  return draw_detections(photo, prediction.detections, model);
+}
+
+void claim_outputs(const std::filesystem::path& folder, const Model& model, FileUses& files,
+                   const std::vector<TensorInfo>& claimed) {
   std::set<std::string> names;
   for (const TensorInfo& output : model.outputs()) names.insert(output.name);
   std::filesystem::path existing = std::filesystem::absolute(folder);
@@ -91,6 +117,7 @@ void claim_outputs(const std::filesystem::path& folder, const Model& model, File
          folder.string(), existing.string());
   for (std::size_t index = 0; const std::string& name : names) {
     const std::filesystem::path file = folder / file_name_for(name, index++);
+    if (std::ranges::count(claimed, name, &TensorInfo::name) > 0) continue;
     is_directory(folder, ignored) ? files.try_writing(file) : files.write(file);
   }
 }

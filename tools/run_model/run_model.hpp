@@ -4,8 +4,8 @@
 
 #include "base/fail.hpp"
 #include "base/files.hpp"
-#include "clarinet/io.hpp"
 #include "clarinet/onnx.hpp"
+#include "clarinet/predictor.hpp"
 
 // The parts of the command, each in the file of its subject.
 namespace clarinet::tools {
@@ -23,6 +23,7 @@ struct Arguments {
   std::string annotations;
   Shape category_ids;
   std::string trace;
+  int batch = 0;
   CompileOptions compile;
   SessionOptions session;
   bool list_devices = false;
@@ -41,20 +42,28 @@ std::vector<std::string> names_fed(const Arguments& arguments);
 /// The files and folders that -i names.
 std::vector<std::string> input_paths(const Arguments& arguments, const std::vector<TensorInfo>& declared);
 
+/// The first photo or folder that -i names. It goes through the model's image pipeline.
+struct PhotoSource {
+  std::string input;
+  std::filesystem::path path;
+  bool is_folder = false;
+};
+
+/// Takes it out of the arguments.
+std::optional<PhotoSource> take_photo(Arguments& arguments, const Model& model);
+
 /// The tensors that -i and --shape give. With --bench, an input of fixed shape needs neither.
 TensorMap gather_inputs(const Arguments& arguments, const std::vector<TensorInfo>& declared);
 
-/// The folder of images that -i names for the model's only input, if it does.
-std::optional<std::filesystem::path> folder_of(const Arguments& arguments, const Model& model);
-
-/// For --draw: the first image among the inputs, as the model sees it.
-Tensor canvas_of(const Arguments& arguments, const Model& model);
-
 /// One line for each output, then the likeliest classes or the detections.
-void print_summary(const Model& model, const TensorMap& outputs);
+void print_summary(const Model& model, const Prediction& prediction);
+
+/// The photo with the results on it.
+Tensor picture_of(const Tensor& photo, const Model& model, const Prediction& prediction);
 
 /// Throws if a file that stage_outputs() would write has another use, or cannot be written.
-void claim_outputs(const std::filesystem::path& folder, const Model& model, FileUses& files);
+void claim_outputs(const std::filesystem::path& folder, const Model& model, FileUses& files,
+                   const std::vector<TensorInfo>& claimed = {});
 
 /// Writes each output as a .npy file, which takes its name only when committed.
 void stage_outputs(const std::filesystem::path& folder, const TensorMap& outputs,
@@ -63,7 +72,7 @@ void stage_outputs(const std::filesystem::path& folder, const TensorMap& outputs
 /// Runs the model on each image below a folder. One that fails is reported, and this throws once the others
 /// are done and their results are written. A run that is stopped keeps the results that it has.
 void run_on_folder(const std::filesystem::path& folder, const Arguments& arguments, const Model& model,
-                   FileUses& uses, const std::function<CompiledModel()>& compiled);
+                   FileUses& uses, const std::function<Predictor(std::size_t images)>& predictor_for);
 
 /// In milliseconds.
 struct Percentiles {

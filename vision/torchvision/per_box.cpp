@@ -165,7 +165,7 @@ Replacement keypoints(Recognition& out, const Use& root) {
   const auto [values, count] = out.rows_of({outer_maps, boxes});
   const Use part = out.add(SliceDef{}, {out.add(KeypointsDef{}, values), out.integers({gives_scores ? 3 : 0}),
                                         out.integers({gives_scores ? 4 : 3}), out.integers({1})});
-  return {out.reshaped(part, root.shape(), true), count};
+  return {out.reshaped(part, root.shape(), true), count, gives_scores ? Role::None : Role::Keypoints};
 }
 
 }  // namespace clarinet::vision

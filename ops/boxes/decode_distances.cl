@@ -1,0 +1,35 @@
+// A work-item takes the two sides of one box along x or y. SRC is [n, side, bin, anchor] and DST
+// [n, side, 1, anchor]. Defines: COUNT, of the bins, or 0 if SRC holds distances; HAS_ANCHORS; CENTRED.
+#include "walk.clh"
+
+KERNEL decode_distances(INPUT(SRC),
+#if COUNT
+                        INPUT(BINS),
+#endif
+#if HAS_ANCHORS
+                        INPUT(ANCHORS),
+#endif
+                        const Domain domain, EPILOGUE_PARAMS) {
+  TAKE_PLACE(at);
+  const Coord opposite = coord(at.on[0], at.on[1] + 2, 0, at.on[3]);
+#define BOTH_SIDES(bin)                                        \
+  (float2)(GET(SRC, coord(at.on[0], at.on[1], bin, at.on[3])), \
+           GET(SRC, coord(at.on[0], at.on[1] + 2, bin, at.on[3])))
+#if COUNT
+  float2 logits[COUNT], largest = -INFINITY, total = 0, sides = 0;
+  UNROLL for (int bin = 0; bin < COUNT; ++bin) largest = fmax(largest, logits[bin] = BOTH_SIDES(bin));
+  UNROLL for (int bin = 0; bin < COUNT; ++bin) {
+    const float2 weight = exp(logits[bin] - largest);
+    total += weight, sides += weight * GET(BINS, coord(0, 0, 0, bin));
+  }
+  sides /= total;
+#else
+  float2 sides = BOTH_SIDES(0);
+#endif
+#if HAS_ANCHORS
+  sides = GET(ANCHORS, at) + (float2)(-sides.x, sides.y);
+  if (CENTRED) sides = (float2)((sides.x + sides.y) * 0.5f, sides.y - sides.x);
+#endif
+  FINISH(at, sides.x);
+  FINISH(opposite, sides.y);
+}
