@@ -62,7 +62,9 @@ ImageInput::ImageInput(const TensorInfo& input)
   steps = input.preprocessing.value_or(Preprocessing{});
   for (auto [side, axis] : {std::pair{&steps.height, y_axis}, std::pair{&steps.width, x_axis}}) {
     if (!input.shape[axis].name.empty()) continue;
-    require(input.shape[axis].size > 0 && (*side == 0 || *side == input.shape[axis].size),
+    require(input.shape[axis].size > 0, "input '{}' needs an image of {}x{}, expected at least one pixel",
+            input.name, input.shape[x_axis].size, input.shape[y_axis].size);
+    require(*side == 0 || *side == input.shape[axis].size,
             "the size for images is {}x{}, expected that of input '{}', {}", steps.width, steps.height,
             input.name, to_string(input.shape));
     *side = static_cast<int>(input.shape[axis].size);

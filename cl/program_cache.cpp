@@ -2,6 +2,7 @@
 
 #define XXH_INLINE_ALL
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -26,19 +27,21 @@ std::string checksum(const fs::path& file, std::string_view binary) {
   return digest(file.filename().string() + digest(binary));
 }
 
-/// Keeps other processes from one program of a cache, if its folder can be written. Each has a byte of one
+/// Keeps the user's other processes from one program, whatever their caches. Each has a byte of one empty
 /// file.
 class ProgramLock {
  public:
-  ProgramLock(const fs::path& folder, const std::string& key) {
-    std::error_code if_read_only;
-    fs::create_directories(folder, if_read_only);
-    file_ = open((folder / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  explicit ProgramLock(const std::string& key) {
+    std::error_code if_missing;
+    const fs::path path = fs::temp_directory_path(if_missing) / fmt::format("clarinet-{}.lock", geteuid());
+    file_ =
+        if_missing ? -1 : open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
     struct flock range{.l_type = F_WRLCK,
                        .l_whence = SEEK_SET,
                        .l_start = std::stol(key.substr(0, 7), nullptr, 16),
                        .l_len = 1};
-    if (file_ >= 0) fcntl(file_, F_OFD_SETLKW, &range);
+    if (struct stat status{}; fstat(file_, &status) == 0 && status.st_uid == geteuid())
+      fcntl(file_, F_OFD_SETLKW, &range);
   }
   ProgramLock(const ProgramLock&) = delete;
   ProgramLock& operator=(const ProgramLock&) = delete;
@@ -99,7 +102,7 @@ ProgramCache::Result ProgramCache::get(const ProgramSpec& spec, const fs::path& 
   }
   const fs::path file = folder / (key + ".program");
   std::optional<ProgramLock> alone;
-  if (info.builds_collide && !folder.empty()) alone.emplace(folder, key);
+  if (info.builds_collide) alone.emplace(key);
   const std::optional<cl::Program> loaded = folder.empty() ? std::nullopt : load(file, spec.options);
   const cl::Program program = loaded ? *loaded : build(spec, source);
   if (!loaded && !folder.empty()) store(file, program);

@@ -109,6 +109,8 @@ Decoded jpeg(std::string_view file, const Room& room) {
     const bool is_warning = tjGetErrorCode(decoder.get()) == TJERR_WARNING;
     const std::string_view reason = tjGetErrorStr2(decoder.get());
     if (!is_warning || reason.find("remature") != std::string_view::npos) refuse_damaged(reason);
+    // It gives only its first warning.
+    if (file.find("\xFF\xD9", file.rfind("\xFF\xDA")) == std::string_view::npos) refuse_damaged("no end");
   };
   const int status =
       tjDecompressHeader3(decoder.get(), bytes_of(file), file.size(), &width, &height, &sampling, &space);

@@ -256,9 +256,9 @@ Model for_frames(const Model& model, const FrameOptions& options) {
   if (options.height > 0) steps.height = options.height;
   if (options.width > 0) steps.width = options.width;
   steps.fill = options.fill.value_or(steps.fill);
-  if (options.letterbox)
+  if (options.letterbox.has_value() || options.fill)
     std::tie(steps.fit, steps.crop_fraction) =
-        std::pair{*options.letterbox ? Fitting::Letterbox : Fitting::Stretch, 1.0F};
+        std::pair{options.letterbox.value_or(true) ? Fitting::Letterbox : Fitting::Stretch, 1.0F};
   require(input.shape.size() != 4 || !input.shape[0].name.empty() || input.shape[0].size == 1,
           "input '{}' has the shape {}, expected a batch of 1 for single frames: give lists of them to a "
           "Predictor",

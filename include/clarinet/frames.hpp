@@ -14,7 +14,7 @@ struct FrameOptions {
   int width = 0;
   /// In place of the model's own fit: whether a frame keeps its proportions between bars, or is stretched.
   std::optional<bool> letterbox = std::nullopt;
-  /// The bars' level, in place of the model's.
+  /// The bars' level, in place of the model's. Given alone, it asks for a letterbox.
   std::optional<std::uint8_t> fill = std::nullopt;
   /// For NV12: the colours of ITU-R 709, as in HD video, and not 601.
   bool bt709 = false;

@@ -26,10 +26,11 @@ def as_tensors(detections):
 
 def joined(results):
     """Several photos' detections as one set, in which the label tells the photos apart."""
-    return {
-        "boxes": torch.cat([each["boxes"].cpu().float() for each in results]),
-        "labels": torch.cat([each["labels"].cpu().long() + 10_000 * i for i, each in enumerate(results)]),
-    }
+    boxes = torch.cat([each["boxes"].cpu().float() for each in results])
+    labels = torch.cat([each["labels"].cpu().long() + 10_000 * i for i, each in enumerate(results)])
+    # A box that lay in a letterbox's bar is cut to no area, and so overlaps nothing.
+    boxes[:, 2:] = torch.maximum(boxes[:, 2:], boxes[:, :2] + 1)
+    return {"boxes": boxes, "labels": labels}
 
 
 def pairs(detections, expected):

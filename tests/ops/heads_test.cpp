@@ -19,7 +19,7 @@ std::vector<Case> selections() {
            {boxes, {seeded_scores({2, 700, 5})}}},
           {"given labels",
            SelectDetectionsDef{.iou_threshold = 0.2F},
-           {boxes, {seeded_scores({2, 700, 1})}, as_given(seeded({2, 700}, DType::I64))}},
+           {boxes, {seeded_scores({2, 700, 1})}, as_given(seeded({2, 700}, DType::F32).cast(DType::I64))}},
           {"rotated",
            SelectDetectionsDef{.iou_threshold = 0.3F},
            {{seeded_boxes({2, 150}, 60)}, {seeded_scores({2, 150, 2})}, left_out(), fed({2, 150})}}};

@@ -69,10 +69,10 @@ TEST_CASE("a frame is letterboxed or stretched, and boxes come back in its pixel
 
   const TensorMap boxed = run_on(for_frames(model, {.fill = 7}), frame);
   CHECK(numbers_of(boxed.at("y")) ==
-        std::vector<double>{7, 7, 7, 7, 5, 25, 45, 65, 5, 25, 45, 65, 7, 7, 7, 7});
+        std::vector<double>{7, 7, 7, 7, 7, 25, 45, 63, 7, 25, 45, 63, 7, 7, 7, 7});
   CHECK(numbers_of(boxed.at("boxes")) == std::vector<double>{2, 1, 6, 3, 0, 0, 8, 4});
   const TensorMap stretched = run_on(for_frames(model, {.letterbox = false}), frame);
-  CHECK(numbers_of(stretched.at("y").cropped(2, 0, 1)) == std::vector<double>{5, 25, 45, 65});
+  CHECK(numbers_of(stretched.at("y").cropped(2, 0, 1)) == std::vector<double>{7, 25, 45, 63});
   CHECK(numbers_of(stretched.at("boxes")) == std::vector<double>{2, 1.5, 6, 2.5, 0, 0, 8, 4});
   check_against_reference(for_frames(model), {inputs_of({Pixels::Rgb, 32, 1, pixels.data()}),
                                               inputs_of({Pixels::Rgb, 1, 1, pixels.data()})});

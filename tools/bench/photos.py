@@ -117,16 +117,21 @@ def measure_resnet(precision: Any, count: int, settings: Settings, runner: Runne
     images, theirs = torch.stack([data[i][0] for i in range(8)]), peer.deployed(net, precision)
     report = runner.run(model, {"x": images[:1]}, precision).report
     stated = clarinet.Preprocessing(224, 224, 0.875, MEAN, DEVIATION)
-    predictor = clarinet.Predictor(
-        clarinet.import_onnx(model, preprocessing=stated), batch=8, device=runner.device, precision=precision
+    described = clarinet.import_onnx(model, preprocessing=stated)
+    paths = [path for path, _ in data.samples[:8]]
+    # A level may round the other way, which a seeded net magnifies. So both sides get the same pixels.
+    own = np.concatenate(
+        [clarinet.preprocess(clarinet.load_image(path), described.inputs[0]) for path in paths]
     )
-    found = np.concatenate(
-        [each.outputs["y"] for each in predictor.predict([path for path, _ in data.samples[:8]])]
-    )
+    is_fitted_alike = bool(np.abs(own - images.numpy()).max() < 1.01 / 255 / min(DEVIATION))
+    images = torch.from_numpy(own)
+    predictor = clarinet.Predictor(described, batch=8, device=runner.device, precision=precision)
+    found = np.concatenate([each.outputs["y"] for each in predictor.predict(paths)])
     in_half = theirs(peer.on_device(images, precision)) if precision == "f16" else None
     row = Row(
         f"resnet50, {count} JPEGs", precision, *close(torch.from_numpy(found), net(images), in_half), report
     )
+    row.agrees &= is_fitted_alike
     if settings.timed:
         (runner.folder / "names.txt").write_text("\n".join(f"class {i}" for i in range(1000)))
         flags = ["--size", 224, "--crop-fraction", 0.875, "--classes", runner.folder / "names.txt"]

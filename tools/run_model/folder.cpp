@@ -92,9 +92,13 @@ void run_on_folder(const fs::path& folder, const Arguments& arguments, const Mod
   if (!skipped.empty())
     fmt::print("{} skipped as hidden, linked twice or no image, such as {}\n", skipped.size(),
                skipped[0].string());
+  const auto claim = [&](const Model& whose, const std::vector<TensorInfo>& claimed) {
+    for (const fs::path& name : arguments.output_folder.empty() ? std::vector<fs::path>{} : names)
+      claim_outputs(arguments.output_folder / name, whose, uses, claimed);
+  };
+  claim(model, {});
   const Predictor predictor = predictor_for(names.size());
-  for (const fs::path& name : arguments.output_folder.empty() ? std::vector<fs::path>{} : names)
-    claim_outputs(arguments.output_folder / name, predictor.model(), uses);
+  claim(predictor.model(), model.outputs());
   for (const int signal : {SIGINT, SIGTERM})
     std::signal(signal, [](int number) { stopping_signal = number; });
   std::size_t done = 0;
