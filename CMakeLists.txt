@@ -52,7 +52,7 @@ foreach(core clarinet_objects clarinet)
 endforeach()
 
 if(CLARINET_BUILD_TOOLS)
-  set(clarinet_io_modules stb libexif libzip libwebpdemux libtiff-4 libturbojpeg fontconfig)
+  set(clarinet_io_modules stb libexif libzip libwebpdemux libtiff-4 libjpeg fontconfig)
   add_subdirectory(io)
   add_subdirectory(onnx)
   add_subdirectory(tools)

@@ -16,12 +16,15 @@ std::vector<ClassScore> top_classes(const Tensor& scores, int count, bool are_lo
     if (std::isnan(scores.real(i))) continue;
     classes.push_back({i, scores.real(i)});
   }
-  std::ranges::stable_sort(classes, std::greater{}, &ClassScore::probability);
-  if (!classes.empty() &&
-      (are_logits || classes.back().probability < 0 || classes.front().probability > 1.001)) {
-    const double largest = classes.front().probability;
+  if (classes.empty()) return classes;
+  const auto [least, most] = std::ranges::minmax(classes, {}, &ClassScore::probability);
+  const auto best = classes.begin() + std::clamp<std::ptrdiff_t>(count, 0, std::ssize(classes));
+  std::ranges::partial_sort(
+      classes, best, {}, [](const ClassScore& score) { return std::pair{-score.probability, score.index}; });
+  if (are_logits || least.probability < 0 || most.probability > 1.001) {
     double sum = 0;
-    for (ClassScore& score : classes) sum += score.probability = std::exp(score.probability - largest);
+    for (ClassScore& score : classes)
+      sum += score.probability = std::exp(score.probability - most.probability);
     for (ClassScore& score : classes) score.probability /= sum;
   }
   classes.resize(std::min<std::size_t>(classes.size(), std::max(count, 0)));

@@ -2,7 +2,6 @@
 #include <libexif/exif-data.h>
 #include <stb_image.h>
 #include <tiffio.h>
-#include <turbojpeg.h>
 #include <webp/decode.h>
 #include <webp/demux.h>
 
@@ -10,7 +9,7 @@
 #include "base/files.hpp"
 #include "base/image_input.hpp"
 #include "base/text.hpp"
-#include "io/image_batch.hpp"
+#include "io/jpeg.hpp"
 
 namespace clarinet {
 namespace {
@@ -31,11 +30,6 @@ struct Decoded {
 void check_size(std::int64_t width, std::int64_t height) {
   if (width > most_pixels / std::max<std::int64_t>(height, 1))
     fail(ErrorKind::File, "the image is {}x{}, expected at most {} pixels", width, height, most_pixels);
-}
-
-[[noreturn]] void refuse_damaged(std::string_view reason) {
-  fail(ErrorKind::File, "found a damaged image ({}), expected a whole one: copy or download it again",
-       reason);
 }
 
 const unsigned char* bytes_of(std::string_view text) {
@@ -94,37 +88,17 @@ Decoded with_stb(std::string_view file) {
           orientation_in(file.starts_with("\x89PNG") ? exif_of_png(file) : exif_of_jpeg(file))};
 }
 
-using Room = std::function<Tensor(std::int64_t, std::int64_t)>;
-
 /// An upright one goes straight into the room.
-Decoded jpeg(std::string_view file, const Room& room) {
-  const std::unique_ptr<void, int (*)(tjhandle)> decoder{tjInitDecompress(), tjDestroy};
-  int width = 0;
-  int height = 0;
-  int sampling = 0;
-  int space = 0;
-  // Cameras' files often have stray bytes, of which the decoder only warns.
-  const auto check = [&](int status) {
-    if (status == 0) return;
-    const bool is_warning = tjGetErrorCode(decoder.get()) == TJERR_WARNING;
-    const std::string_view reason = tjGetErrorStr2(decoder.get());
-    if (!is_warning || reason.find("remature") != std::string_view::npos) refuse_damaged(reason);
-    // It gives only its first warning.
-    if (file.find("\xFF\xD9", file.rfind("\xFF\xDA")) == std::string_view::npos) refuse_damaged("no end");
-  };
-  const int status =
-      tjDecompressHeader3(decoder.get(), bytes_of(file), file.size(), &width, &height, &sampling, &space);
-  // This decoder gives no RGB for the inks of print, and knows only the usual samplings.
-  if (space == TJCS_CMYK || space == TJCS_YCCK || sampling < 0) return with_stb(file);
-  check(status);
-  if (width <= 0 || height <= 0) refuse_damaged("no JPEG frame");
-  check_size(width, height);
-  Decoded image{.orientation = orientation_in(exif_of_jpeg(file))};
-  image.is_placed = image.orientation == 1;
-  image.pixels = image.is_placed ? room(height, width) : Tensor{DType::U8, {height, width, colours}};
-  check(tjDecompress2(decoder.get(), bytes_of(file), file.size(), image.pixels.values<std::uint8_t>().data(),
-                      width, 0, height, TJPF_RGB, TJFLAG_LIMITSCANS));
-  return image;
+Decoded jpeg(std::string_view file, const ImageRoom& room) {
+  JpegReader reader{file};
+  // libjpeg gives no RGB for the inks of print.
+  if (reader.has_inks()) return with_stb(file);
+  const Shape shape = reader.shape();
+  check_size(shape[1], shape[0]);
+  const int orientation = orientation_in(exif_of_jpeg(file));
+  const RoomForImage target = orientation == 1 ? room(shape[0], shape[1]) : RoomForImage{{DType::U8, shape}};
+  reader.read(target);
+  return {target.pixels, orientation, orientation == 1};
 }
 
 Decoded webp(std::string_view file) {
@@ -177,7 +151,7 @@ Decoded tiff(const std::filesystem::path& path) {
   return {rgba.cropped(2, 0, colours), orientation};
 }
 
-Tensor upright(const Decoded& image, const Room& room) {
+Tensor upright(const Decoded& image, const ImageRoom& room) {
   if (image.is_placed) return image.pixels;
   const int orientation = image.orientation >= 1 && image.orientation <= 8 ? image.orientation : 1;
   Shape shape = image.pixels.shape();
@@ -193,14 +167,14 @@ Tensor upright(const Decoded& image, const Room& room) {
   }
   if (orientation % 4 == 2 || orientation % 4 == 3) flip(1);
   if (orientation % 4 == 3 || orientation % 4 == 0) flip(0);
-  Tensor result = room(shape[0], shape[1]);
+  Tensor result = room(shape[0], shape[1]).pixels;
   result.copy_from({DType::U8, shape, pitches, offset, {std::shared_ptr<void>{}, image.pixels.data()}});
   return result;
 }
 
 }  // namespace
 
-Tensor load_image(const std::filesystem::path& path, const Room& room) {
+Tensor load_image(const std::filesystem::path& path, const ImageRoom& room) {
   return with_context(path.string(), [&] {
     const Bytes file = read_file(path);
     const std::string_view text = file.text();
@@ -212,7 +186,7 @@ Tensor load_image(const std::filesystem::path& path, const Room& room) {
 
 Tensor load_image(const std::filesystem::path& path) {
   return load_image(path, [](std::int64_t height, std::int64_t width) {
-    return Tensor{DType::U8, {height, width, colours}};
+    return RoomForImage{{DType::U8, {height, width, colours}}};
   });
 }
 

@@ -36,8 +36,4 @@ class ImageBatch {
 /// Throws unless it is u8 [height, width, 3].
 void check_image(const Tensor& image);
 
-/// As load_image(), into the memory that `room` gives for the upright image's height and width.
-Tensor load_image(const std::filesystem::path& path,
-                  const std::function<Tensor(std::int64_t, std::int64_t)>& room);
-
 }  // namespace clarinet

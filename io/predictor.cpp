@@ -1,3 +1,4 @@
+#include <cmath>
 #include <condition_variable>
 #include <deque>
 #include <future>
@@ -5,6 +6,7 @@
 
 #include "base/fail.hpp"
 #include "clarinet/heads.hpp"
+#include "io/decode.hpp"
 #include "io/image_batch.hpp"
 
 namespace clarinet {
@@ -48,6 +50,19 @@ PackedModel packed_for(const Model& model, const PredictorOptions& options) {
   return for_packed_frames(
       model, {options.bgr, options.input, options.batch > 0 ? options.batch : usual_batch, options.batch > 0,
               options.own_outputs});
+}
+
+/// A crop needs only its own part of the image, and what the widest filter reaches.
+std::array<std::int64_t, 4> pixels_read(const FittedImage& image) {
+  const ImagePlace& place = image.place;
+  const Shape edges{0, 0, image.width, image.height};
+  std::array<std::int64_t, 4> bounds{};
+  for (int side = 0; side < 4; ++side) {
+    const double reach = (side < 2 ? -2 : 2) * (std::max(place.scale[side], 1.0F) + 1.0);
+    bounds[side] =
+        std::llround((static_cast<double>(edges[side]) - place.origin[side]) * place.scale[side] + reach);
+  }
+  return bounds;
 }
 
 void swap_red_and_blue(const Tensor& image) {
@@ -103,7 +118,7 @@ class Predictor::State {
     const auto room = [&](std::int64_t height, std::int64_t width) {
       const FittedImage image = fit_sizes(packed.steps, height, width);
       if (!batch->has_room_for(image)) flush();
-      return batch->add(image);
+      return RoomForImage{batch->add(image), pixels_read(image)};
     };
     batch->clear();
     for (std::size_t i = 0; i < images.size(); ++i) try {
@@ -117,7 +132,7 @@ class Predictor::State {
           if (images.size() == 1 && last_size_.exchange(given.size()) == given.size())
             batch->hold(image, given);
           else
-            room(given.shape()[0], given.shape()[1]).copy_from(given);
+            room(given.shape()[0], given.shape()[1]).pixels.copy_from(given);
         }
         members.push_back(i);
       } catch (const Error&) {

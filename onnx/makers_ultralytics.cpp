@@ -92,6 +92,8 @@ Conventions yolo(const Export& model, const Metadata& stated, std::int64_t class
   head.iou_threshold = are_rows ? 1 : 0.7F;
   head.clips = task != "obb";
   head.suppressed = suppressed;
+  // Its NMS is written out once for each image of the batch that it was exported with.
+  if (suppressed) head.most_images = stated.value("batch", 1);
   found.preprocessing->multiple = stated.value("stride", 32);
   return found;
 }

@@ -277,8 +277,10 @@ PackedModel for_packed_frames(const Model& model, const PackedOptions& options) 
   Axis batch = input.shape.size() == 4 ? input.shape[0] : 1;
   const bool splits = input.shape.size() == 4 &&
                       (tells_images_apart(model, batch) || (model.internal().head && !options.own_outputs));
+  const int most = model.internal().head ? model.internal().head->most_images : 0;
+  const int wanted = most > 0 ? std::min(most, options.batch) : options.batch;
   const bool is_single =
-      !splits || options.batch == 1 ||
+      !splits || wanted == 1 ||
       (options.own_outputs && std::ranges::count(model.outputs(), Role::Masks, &TensorInfo::role) > 0);
   require(
       splits || !batch.name.empty() || batch.size == 1 || model.task() != Task::Detection ||
@@ -287,15 +289,15 @@ PackedModel for_packed_frames(const Model& model, const PackedOptions& options) 
       input.name, to_string(input.shape));
   if (!batch.name.empty()) batch = is_single ? Axis{1} : Axis{"images"};
   if (batch.size == 1 && !is_single && options.widens) {
-    if (auto wider = vision::with_wider_batch(builder.internal().graph, options.batch)) {
+    if (auto wider = vision::with_wider_batch(builder.internal().graph, wanted)) {
       builder.internal().graph = std::move(*wider);
-      batch = options.batch;
+      batch = wanted;
     }
   }
   Pipeline pipeline{builder, input, options.own_outputs};
   pipeline.take_packed(options.bgr, batch);
   pipeline.give_results(true);
-  return {builder.build(), steps, batch.name.empty() ? static_cast<int>(batch.size) : options.batch,
+  return {builder.build(), steps, batch.name.empty() ? static_cast<int>(batch.size) : wanted,
           batch.name.empty(), pipeline.has_one_size()};
 }
 

@@ -139,12 +139,14 @@ class DetectionHead : Emitter {
       const std::optional<Tensor> number = graph.value(node.inputs[input]).data;
       if (!number || number->size() != 1 || !is_float(number->dtype())) continue;
       const runtime::Node* source = graph.producer(node.inputs[1]);
-      while (source != nullptr && source->def->view != nullptr) source = graph.producer(source->inputs[0]);
+      while (source != nullptr && source->def->flow == ops::Flow::Copies)
+        source = graph.producer(source->inputs[0]);
       std::string& name = compares && source != nullptr && source->op.AsReduce() != nullptr
                               ? op_.score_constant
                               : op_.iou_constant;
       if (name.empty()) name = builder_.constant(number->cast(DType::F32), "head/threshold").name;
-      graph.replace_input(node, input, graph.find(name));
+      if (builder_.contents({name})->real(0) == number->real(0))
+        graph.replace_input(node, input, graph.find(name));
     }
   }
 

@@ -13,9 +13,10 @@ using schema::Op;
 bool keeps_images_apart(const runtime::Graph& graph, const Node& node, int input) {
   const ops::NodeView view = graph.view(node);
   const Op type = node.op.type;
-  if (type == Op::Reduce || type == Op::Where || type == Op::MatMul || type == Op::Attention)
-    return view.output().rank() >= (type == Op::Reduce ? 2 : 3) &&
-           view.input(input).rank() >= view.output().rank();
+  const int rank = view.output().rank();
+  const bool has_batch_axes =
+      type == Op::Where || ((type == Op::MatMul || type == Op::Attention) && rank >= 3);
+  if (type == Op::Reduce || has_batch_axes) return view.input(input).rank() >= rank;
   if (const auto* norm = node.op.AsNormalize())
     return ops::checked_axis(norm->axis, view.output().shape.size()) > 0;
   return node.def->rows_read != nullptr &&

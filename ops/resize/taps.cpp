@@ -29,7 +29,12 @@ double source_of(const ResizeDef& op, const ResizedAxis& axis, double index) {
   }
   const double span = (axis.region_end - axis.region_start) * (input - 1);
   switch (op.coordinates) {
-    case Coordinates::HalfPixelSymmetric: return (input - unscaled(output)) / 2 + half_pixel;
+    case Coordinates::HalfPixelSymmetric: {
+      // In f32 as ONNX Runtime does it, which decides on which side of a pixel's edge a place falls.
+      const auto scale = static_cast<float>(axis.numerator / axis.denominator);
+      const float share = static_cast<float>(output) / (scale * static_cast<float>(input));
+      return static_cast<float>(static_cast<float>(input / 2) * (1 - share) + (index + 0.5) / scale - 0.5);
+    }
     case Coordinates::PytorchHalfPixel: return output > 1 ? half_pixel : 0;
     case Coordinates::AlignCorners: return output > 1 ? index * (input - 1) / (output - 1) : 0;
     case Coordinates::Asymmetric: return unscaled(index);
@@ -42,12 +47,14 @@ double source_of(const ResizeDef& op, const ResizedAxis& axis, double index) {
 }
 
 double nearest_to(Rounding rounding, double source, bool shrinks) {
+  // 9 over the f32 nearest to 1.2 is still a tie, as in ONNX Runtime.
+  constexpr double slack = 1e-6;
   switch (rounding) {
     case Rounding::CeilIfShrinking: return shrinks ? std::ceil(source) : std::floor(source);
-    case Rounding::PreferCeil: return std::floor(source + 0.5);
+    case Rounding::PreferCeil: return std::floor(source + 0.5 + slack);
     case Rounding::Floor: return std::floor(source);
     case Rounding::Ceil: return std::ceil(source);
-    default: return std::ceil(source - 0.5);
+    default: return std::ceil(source - 0.5 - slack);
   }
 }
 

@@ -175,7 +175,7 @@ def seeded_detector(name, photos):
             module for module in net.class_labels_classifier.modules() if isinstance(module, torch.nn.Linear)
         ][-1]
         give_statistics(last, 0, 3)
-        give_statistics(net.bbox_predictor.layers[-1], -0.5, 0.7)
+        give_statistics(net.bbox_predictor.layers[-1], -0.5, 0.2)
     else:
         give_statistics(net.model.decoder.class_embed[-1], -3.5 if FULL_SIZE else -2, 1.3)
     net(images)

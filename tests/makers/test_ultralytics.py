@@ -19,11 +19,11 @@ QUICK = {
     "keypoints, own NMS, a batch of 2": ("yolo11n-pose", {"nms": True, "batch": 2}),
     "rotated": ("yolo11n-obb", {}),
     "end to end": ("yolo26n", {"nms": False}),
-    "free sizes": ("yolo11n", {"dynamic": True}),
+    "own NMS, free sizes": ("yolo11n", {"nms": True, "dynamic": True, "batch": 2}),
 }
 SLOW = {
     "own NMS": ("yolo11n", {"nms": True}),
-    "own NMS, free sizes": ("yolo11n", {"nms": True, "dynamic": True, "batch": 3}),
+    "free sizes": ("yolo11n", {"dynamic": True}),
     "half": ("yolo11n", {"half": True}),
     "keypoints": ("yolo11n-pose", {}),
     "masks, own NMS": ("yolo11n-seg", {"nms": True}),
@@ -73,8 +73,11 @@ def test_detections_are_the_makers(name, photos, tmp_path):
     options = {"rect": arguments.get("dynamic", False)} | (
         {"nms": False} if arguments.get("nms") is False else {}
     )
-    # The maker's masks have the input's pixels, which are several of the photo's.
-    check_detections(model, photos, maker_of(net, **options), name, least_mask_share=0.9)
+    # The maker cuts its masks to whole pixels of the input, which are several of the photo's.
+    check_detections(model, photos, maker_of(net, **options), name, least_mask_share=0.85)
+    assert [len(each) for each in predictor_of(model).detect([photos[0]] * 3)] == [
+        len(predictor_of(model).detect(photos[0]))
+    ] * 3
 
 
 @pytest.mark.parametrize("arguments", [{}, {"nms": True}])

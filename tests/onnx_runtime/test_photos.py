@@ -83,6 +83,19 @@ def test_a_jpeg_has_pillows_pixels_unless_it_is_cut_short(options, tmp_path):
             clarinet.load_image(tmp_path / "a.jpg")
 
 
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"subsampling": 0}, {"subsampling": 1}])
+def test_a_crop_of_a_jpeg_is_that_of_all_its_pixels(options, tmp_path):
+    model = model_of([node("Identity", ["x"], ["y"])], {"x": np.zeros((1, 3, 20, 20), np.float32)})
+    steps = clarinet.Preprocessing(crop_fraction=0.6, filter=clarinet.Filter.bicubic)
+    predictor = clarinet.Predictor(imported(model, preprocessing=steps), device=device())
+    for _ in range(30):
+        Image.fromarray(RANDOM.integers(0, 256, (*RANDOM.integers(1, 200, 2), 3), np.uint8)).save(
+            tmp_path / "a.jpg", **options
+        )
+        of_file, of_array = predictor.predict([tmp_path / "a.jpg", clarinet.load_image(tmp_path / "a.jpg")])
+        np.testing.assert_array_equal(of_file.outputs["y"], of_array.outputs["y"])
+
+
 def normal(*shape):
     return RANDOM.normal(size=shape).astype(np.float32)
 

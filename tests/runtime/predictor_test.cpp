@@ -66,6 +66,9 @@ TEST_CASE("a batch of 1 is widened only if no node mixes its images") {
     return wide.model().outputs()[0].shape[0].size;
   };
   CHECK(batch_of([](Builder& b, const Value& x) { return b.add(SoftmaxDef{}, {x}); }) == 4);
+  CHECK(batch_of([](Builder& b, const Value& x) {
+          return b.add(MatMulDef{}, {b.add(FlattenDef{}, {x}), b.constant(seeded({144, 5}))});
+        }) == 4);
   CHECK(batch_of([](Builder& b, const Value& x) { return b.add(ReduceDef{.axes = {2}}, {x}); }) == 4);
   CHECK(batch_of([](Builder& b, const Value& x) {
           return b.add(Function::Mul, {x, b.add(SoftmaxDef{.axis = 0}, {x})});
