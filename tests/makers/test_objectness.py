@@ -1,5 +1,7 @@
 """The heads of YOLOv5 and YOLOX, against their published steps written out with OpenCV and torchvision."""
 
+import copy
+
 import clarinet
 import cv2
 import numpy as np
@@ -61,7 +63,8 @@ def test_detections_are_those_of_the_published_steps(head, photos, tmp_path):
 
     def predict(photo, precision):
         x, origin, scale, limits = fitted(photo)
-        rows = (net(x) if is_v5 else decoded(net(x)))[0]
+        rows = net(x) if precision == "f32" else copy.deepcopy(net).half()(x.half()).float()
+        rows = (rows if is_v5 else decoded(rows))[0]
         scores, labels = (rows[:, 5:] * rows[:, 4:5]).max(1)
         boxes = torch.cat([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2], 1)
         boxes, labels, scores = (each[scores > (0.25 if is_v5 else 0.3)] for each in (boxes, labels, scores))

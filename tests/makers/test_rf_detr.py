@@ -4,7 +4,7 @@ import clarinet
 import pytest
 import rfdetr
 import torch
-from comparing import FULL_SIZE, check_detections, operators_of
+from comparing import FULL_SIZE, PRECISIONS, check_detections, operators_of
 from yolo import give_statistics
 
 
@@ -23,9 +23,14 @@ def test_detections_are_the_makers(variant, photos, tmp_path, run):
     give_statistics(net.class_embed, -3.7, 1.3)
     maker.predict(str(photos[0]))
 
+    makers = {"f32": maker}
+    if "f16" in PRECISIONS:
+        on_gpu = getattr(rfdetr, variant)(pretrain_weights=None, device="cuda", **sizes)
+        on_gpu.model.model.load_state_dict(net.state_dict())
+        makers["f16"] = on_gpu.inference(compile=False, dtype=torch.float16)
+
     def predict(photo, precision):
-        # Its predictor has no half of its own here, so f16 is held to the same 95%.
-        found = maker.predict(str(photo))
+        found = makers[precision].predict(str(photo))
         result = {
             "boxes": torch.tensor(found.xyxy),
             "labels": torch.tensor(found.class_id),

@@ -106,7 +106,8 @@ def test_a_classifier_crops_as_its_maker_does(photos, tmp_path):
 def test_the_command_takes_photos_folders_and_tensors(photos, tmp_path, run):
     net, model = exported(tmp_path, "yolo11n")
     expected = predictor_of(model).detect(photos)
-    done = run(f"run_model {model} -i {photos[1]} --draw out.png -o out")
+    done = run(f"run_model {model} -i {photos[1]} --draw out.png -o out --coco one.json")
+    assert len(json.loads((tmp_path / "one.json").read_text())) == len(expected[1])
     assert f"{len(expected[1])} detections" in done.stdout, done.stderr
     assert clarinet.load_image(tmp_path / "out.png").shape == (720, 1280, 3)
     assert {path.stem for path in (tmp_path / "out").iterdir()} == {

@@ -1,6 +1,5 @@
 #include <future>
 
-#include "clarinet/coco.hpp"
 #include "tools/command.hpp"
 #include "tools/run_model/progress.hpp"
 #include "tools/run_model/run_model.hpp"
@@ -81,14 +80,22 @@ std::size_t run_images(const fs::path& folder, const std::vector<fs::path>& name
 
 }  // namespace
 
+std::optional<CocoResults> coco_results_for(const Arguments& arguments, const Model& model) {
+  if (arguments.coco.empty()) return std::nullopt;
+  return with_context(arguments.model,
+                      [&] { return CocoResults{model, {arguments.annotations, arguments.category_ids}}; });
+}
+
+void print_left_out(const Arguments& arguments, const CocoResults& results) {
+  for (const auto& [name, count] : results.left_out())
+    fmt::print("{} has no category '{}', so {} detected are left out\n", arguments.annotations, name, count);
+}
+
 void run_on_folder(const fs::path& folder, const Arguments& arguments, const Model& model, FileUses& uses,
                    const std::function<Predictor(std::size_t images)>& predictor_for) {
   const auto [names, skipped] = list_folder(folder);
   claim_files(folder, names, arguments, uses);
-  std::optional<CocoResults> coco;
-  if (!arguments.coco.empty())
-    with_context(arguments.model,
-                 [&] { coco.emplace(model, CocoOptions{arguments.annotations, arguments.category_ids}); });
+  std::optional<CocoResults> coco = coco_results_for(arguments, model);
   if (!skipped.empty())
     fmt::print("{} skipped as hidden, linked twice or no image, such as {}\n", skipped.size(),
                skipped[0].string());
@@ -112,11 +119,7 @@ void run_on_folder(const fs::path& folder, const Arguments& arguments, const Mod
     with_context(reason, [&] { coco->save(partial_name(arguments.coco)); });
     fail(ErrorKind::File, "{}; their results are in {}", reason, partial_name(arguments.coco).string());
   }
-  if (coco) {
-    for (const auto& [name, count] : coco->left_out())
-      fmt::print("{} has no category '{}', so {} detected are left out\n", arguments.annotations, name,
-                 count);
-  }
+  if (coco) print_left_out(arguments, *coco);
   if (failed > 0)
     fail(ErrorKind::Input, "{} of {} images failed, and the others are done", failed, names.size());
   fmt::print("{} image{}\n", names.size(), names.size() == 1 ? "" : "s");

@@ -54,7 +54,7 @@ void declare_options(CLI::App& parser, Arguments& arguments) {
       ->check([](const std::string& path) {
         return extension_of(path) == ".png" ? "" : "found '" + path + "', expected a .png file";
       });
-  CLI::Option* coco = add("--coco", "FILE", arguments.coco, "Write a folder's detections as COCO results");
+  CLI::Option* coco = add("--coco", "FILE", arguments.coco, "Write the detections as COCO results");
   add("--annotations", "FILE", arguments.annotations, "COCO's ids for the images and classes")->needs(coco);
   add("--category-ids", "ID,...", arguments.category_ids, "The category id of each label, from label 0")
       ->delimiter(',')
@@ -159,7 +159,9 @@ void run(Arguments arguments, const DescriptionArguments& description, bool name
   if (source) uses.read(source->path);
   for (const std::string& path : input_paths(arguments, given.inputs())) uses.read(path);
   if (source && source->is_folder) return run_folder(arguments, given, *source, uses);
-  require(arguments.coco.empty(), "found --coco with no folder, expected -i FOLDER for a model of one input");
+  require(arguments.coco.empty() || source, "found --coco with no photo, expected -i PHOTO or -i FOLDER");
+  uses.read(arguments.annotations);
+  std::optional<CocoResults> coco = coco_results_for(arguments, given);
   require(arguments.drawing.empty() || given.task() > Task::Classification,
           "{}: found no outputs with the roles of boxes, labels and scores, expected a detector for --draw, "
           "or its --head: {}",
@@ -185,7 +187,8 @@ void run(Arguments arguments, const DescriptionArguments& description, bool name
   if (!arguments.output_folder.empty()) claim_outputs(arguments.output_folder, given, uses);
   if (std::error_code reported_later; !arguments.output_folder.empty())
     std::filesystem::create_directories(arguments.output_folder, reported_later);
-  for (const std::string& path : {arguments.drawing, arguments.report, arguments.graphviz, arguments.trace})
+  for (const std::string& path :
+       {arguments.drawing, arguments.coco, arguments.report, arguments.graphviz, arguments.trace})
     uses.try_writing(path);
   const Device device = device_for(arguments);
   const std::optional<Predictor> predictor =
@@ -231,9 +234,14 @@ void run(Arguments arguments, const DescriptionArguments& description, bool name
     const std::vector<LaunchTime> launches =
         arguments.trace.empty() ? std::vector<LaunchTime>{} : profile_of(compiled, arguments.session, inputs);
     if (!arguments.trace.empty()) stage(arguments.trace, trace_of(launches));
+    if (coco) {
+      with_context(source->path.string(), [&] { coco->add(coco->entry(source->path.filename(), found)); });
+      coco->save(arguments.coco);
+    }
     commit();
     fmt::print("device: {}\n", device.name());
     print_summary(model, found);
+    if (coco) print_left_out(arguments, *coco);
     if (arguments.bench) print_timings(timings);
     if (!arguments.trace.empty()) print_costliest(launches);
   }

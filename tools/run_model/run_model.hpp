@@ -4,6 +4,7 @@
 
 #include "base/fail.hpp"
 #include "base/files.hpp"
+#include "clarinet/coco.hpp"
 #include "clarinet/onnx.hpp"
 #include "clarinet/predictor.hpp"
 
@@ -68,6 +69,10 @@ void claim_outputs(const std::filesystem::path& folder, const Model& model, File
 /// Writes each output as a .npy file, which takes its name only when committed.
 void stage_outputs(const std::filesystem::path& folder, const TensorMap& outputs,
                    std::list<PendingFile>& files);
+
+/// Empty results, if --coco is given.
+std::optional<CocoResults> coco_results_for(const Arguments& arguments, const Model& model);
+void print_left_out(const Arguments& arguments, const CocoResults& results);
 
 /// Runs the model on each image below a folder. One that fails is reported, and this throws once the others
 /// are done and their results are written. A run that is stopped keeps the results that it has.
