@@ -35,6 +35,8 @@ include(cmake/targets.cmake)
 include(cmake/generate.cmake)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.cpp cl/*.cpp ops/*.cpp runtime/*.cpp vision/*.cpp)
+clarinet_optimise_lightly(vision/*.cpp runtime/api/*.cpp runtime/passes/*.cpp ops/attention/*.cpp ops/boxes/*.cpp ops/image/*.cpp
+                          ops/masks/*.cpp ops/roi_align/*.cpp ops/sample/*.cpp ops/scan/*.cpp ops/selection/*.cpp)
 # The library hides its insides, so the tests and fit_costs link these objects themselves.
 add_library(clarinet_objects OBJECT ${core_sources} ${generated_sources})
 clarinet_internal_target(clarinet_objects <fmt/ranges.h>)

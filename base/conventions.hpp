@@ -18,6 +18,9 @@ Conventions conventions_of(const std::string& head, const std::vector<TensorInfo
 /// Stands for a description that is unknown or contradicts the model. Only a photo is then refused.
 inline Conventions unusable(std::string problem) { return {schema::HeadDef{.problem = std::move(problem)}}; }
 
+/// Throws if the model's description is such a one.
+void check_description(const Model& model);
+
 void describe(Builder& builder, Conventions maker, const Description& user);
 
 }  // namespace CLARINET_API clarinet

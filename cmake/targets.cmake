@@ -23,3 +23,9 @@ function(clarinet_internal_target target)
     target_precompile_headers(${target} REUSE_FROM clarinet_objects)
   endif()
 endfunction()
+
+# Code that runs once for a model gains nothing from more than -O1, which takes a third less time to compile.
+function(clarinet_optimise_lightly)
+  file(GLOB_RECURSE sources ${ARGN})
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+endfunction()

@@ -60,8 +60,10 @@ std::int64_t ImageBatch::end() const {
 }
 
 bool ImageBatch::has_room_for(const FittedImage& image) const {
+  const bool fits_input =
+      model_.batch_is_fixed || (std::ssize(places_) + 1) * image.height * image.width <= most_input_pixels_;
   return places_.empty() ||
-         (std::ssize(places_) < model_.batch && end() + pixels_of(image) <= most_batch_pixels &&
+         (std::ssize(places_) < model_.batch && fits_input && end() + pixels_of(image) <= most_batch_pixels &&
           image.height == places_[0].height && image.width == places_[0].width);
 }
 

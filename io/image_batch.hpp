@@ -8,7 +8,9 @@ namespace clarinet {
 /// The images of one run, one after another in memory that later runs use again.
 class ImageBatch {
  public:
-  explicit ImageBatch(const PackedModel& model) : model_{model} {}
+  /// A free batch grows only while the model's input has at most this many pixels.
+  explicit ImageBatch(const PackedModel& model, std::int64_t most_input_pixels = 0)
+      : model_{model}, most_input_pixels_{most_input_pixels} {}
 
   std::size_t size() const { return places_.size(); }
   void clear();
@@ -27,6 +29,7 @@ class ImageBatch {
   std::int64_t end() const;
 
   const PackedModel& model_;
+  std::int64_t most_input_pixels_;
   std::vector<FittedImage> places_;
   /// [pixels, 3]
   Tensor memory_;

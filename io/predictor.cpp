@@ -3,6 +3,7 @@
 #include <deque>
 #include <future>
 #include <mutex>
+#include <stop_token>
 
 #include "base/fail.hpp"
 #include "clarinet/heads.hpp"
@@ -42,8 +43,18 @@ class Pool {
   std::function<std::unique_ptr<T>()> make_;
 };
 
+/// Of the model's input, in a batch that the user has not chosen.
+constexpr std::int64_t usual_input_pixels = 1 << 22;
+
+/// While one computes, another's images are on their way in.
+std::size_t sessions_for(const Device& device) {
+  constexpr std::size_t large_memory = std::size_t{16} << 30;
+  return !device.is_gpu() ? 1 : device.memory_bytes() < large_memory ? 2 : 3;
+}
+
 PackedModel packed_for(const Model& model, const PredictorOptions& options) {
-  constexpr int usual_batch = 8;
+  // torchvision's detectors enlarge their images themselves.
+  const int usual_batch = is_detector(model) ? 2 : 8;
   constexpr int most_batch = 1024;
   if (options.batch < 0 || options.batch > most_batch)
     fail(ErrorKind::Input, "the batch is {}, expected 0 to {}", options.batch, most_batch);
@@ -79,11 +90,12 @@ class Predictor::State {
       : packed{packed_for(model, options)},
         compiled{compile(packed.model, device, compile_options)},
         bgr_{options.bgr},
-        // While one session computes, another's images are on their way in.
         sessions_{
-            device.is_gpu() ? 3U : 1U,
+            sessions_for(device),
             [this, settings = options.session] { return std::make_unique<Session>(compiled, settings); }},
-        batches_{SIZE_MAX, [this] { return std::make_unique<ImageBatch>(packed); }} {}
+        batches_{SIZE_MAX, [this, most = options.batch > 0 ? INT64_MAX : usual_input_pixels] {
+                   return std::make_unique<ImageBatch>(packed, most);
+                 }} {}
 
   FittedImage fitted(const Tensor& image) const {
     check_image(image);
@@ -91,7 +103,8 @@ class Predictor::State {
   }
 
   /// Runs the images in as few batches as their sizes allow. `first` is the number of the first, for errors.
-  std::vector<Outcome> run(std::span<const Image> images, std::size_t first) {
+  std::vector<Outcome> run(std::span<const Image> images, std::size_t first,
+                           const std::stop_token& stop = {}) {
     std::vector<Outcome> outcomes(images.size());
     const std::shared_ptr<ImageBatch> batch = batches_.borrow();
     std::vector<std::size_t> members;
@@ -104,7 +117,9 @@ class Predictor::State {
     };
     const auto flush = [&] {
       try {
-        const TensorMap outputs = sessions_.borrow()->run(batch->inputs());
+        std::shared_ptr<Session> session = sessions_.borrow();
+        if (stop.stop_requested()) fail(ErrorKind::Input, "the results are no longer wanted");
+        const TensorMap outputs = std::exchange(session, nullptr)->run(batch->inputs());
         for (std::size_t i = 0; i < members.size(); ++i)
           outcomes[members[i]] = [found = batch->prediction(i, outputs)] { return found; };
       } catch (const Error& error) {
@@ -161,10 +176,12 @@ void Predictor::for_each(
     const std::vector<Image>& images,
     const std::function<std::function<void()>(std::size_t, const Outcome&)>& prepare) const {
   const auto batch = static_cast<std::size_t>(state_->packed.batch);
+  std::stop_source stop;
   const auto work = [&](std::size_t first) {
     std::vector<std::function<void()>> rest;
     for (const Outcome& outcome :
-         state_->run(std::span{images}.subspan(first, std::min(batch, images.size() - first)), first))
+         state_->run(std::span{images}.subspan(first, std::min(batch, images.size() - first)), first,
+                     stop.get_token()))
       rest.push_back(prepare(first + rest.size(), outcome));
     return rest;
   };
@@ -175,7 +192,12 @@ void Predictor::for_each(
     for (; next < images.size() && pending.size() < at_once; next += batch)
       pending.push_back(
           std::async(images.size() > batch ? std::launch::async : std::launch::deferred, work, next));
-    for (const std::function<void()>& finish : pending.front().get()) finish();
+    try {
+      for (const std::function<void()>& finish : pending.front().get()) finish();
+    } catch (...) {
+      stop.request_stop();
+      throw;
+    }
   }
 }
 

@@ -3,6 +3,7 @@ find_package(ONNX REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+clarinet_optimise_lightly(convert_*.cpp makers*.cpp import.cpp functions.cpp)
 add_library(clarinet_onnx STATIC ${sources})
 add_library(clarinet::onnx ALIAS clarinet_onnx)
 clarinet_internal_target(clarinet_onnx <onnx/onnx_pb.h>)

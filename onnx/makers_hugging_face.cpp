@@ -102,10 +102,11 @@ std::optional<schema::HeadDef> head_of(const Export& model, const std::string& t
     head->max_detections = 100;
     return head;
   }
-  require(
-      !model.has_output("pred_boxes"),
-      "found the model type '{}', expected detr, yolos, rt_detr, rt_detr_v2, d_fine or another that is known",
-      type);
+  if (model.has_output("pred_boxes"))
+    return unusable(fmt::format("config.json: found the model type '{}', expected a known one, such as detr, "
+                                "yolos, rt_detr or d_fine",
+                                type))
+        .head;
   const TensorInfo& first = model.outputs[0];
   if (model.has_output("predicted_depth") || (type == "depth_anything" && first.shape.size() == 3))
     return schema::HeadDef{.kind = HeadKind::DepthMap,
@@ -140,7 +141,7 @@ std::optional<Conventions> hugging_face_conventions(const Export& model) {
       check_fit(steps);
       return steps;
     });
-    const bool has_classes = found.head ? found.head->classes > 0
+    const bool has_classes = found.head ? found.head->kind != HeadKind::DepthMap
                                         : model.outputs.size() == 1 && model.outputs[0].shape.size() == 2 &&
                                               model.outputs[0].name != "pooler_output" &&
                                               !model.outputs[0].name.ends_with("embeds");

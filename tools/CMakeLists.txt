@@ -1,6 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
+clarinet_optimise_lightly(main.cpp describe.cpp profile.cpp)
 add_executable(import_onnx import_onnx/main.cpp)
 clarinet_internal_target(import_onnx)
 target_link_libraries(import_onnx PRIVATE clarinet::io clarinet::onnx CLI11::CLI11)

@@ -1,5 +1,6 @@
 // The one image pipeline: the steps before a model that fit images to it, and those after it that bring its
 // results back into their pixels.
+#include "base/conventions.hpp"
 #include "base/packed_frames.hpp"
 #include "base/resample.hpp"
 #include "runtime/format/contents.hpp"
@@ -16,7 +17,7 @@ using enum schema::Function;
 
 /// The model's image input, with the steps that it states or else gets.
 TensorInfo image_input_of(const Model& model, const std::string& name = {}) {
-  vision::check_known(model.internal().head);
+  check_description(model);
   const auto named = std::ranges::find(model.inputs(), name, &TensorInfo::name);
   const TensorInfo* found = named != model.inputs().end() ? &*named : image_input_among(model.inputs());
   require(found != nullptr || !model.inputs().empty(), "the model has no input, expected one for an image");

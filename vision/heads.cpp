@@ -1,7 +1,8 @@
 // From a detector's own outputs to detections, on the device.
 #include "vision/heads.hpp"
 
-#include "clarinet/heads.hpp"
+#include "base/conventions.hpp"
+#include "runtime/format/contents.hpp"
 
 namespace clarinet {
 namespace vision {
@@ -189,17 +190,18 @@ Expression maps_of(Emitter& out, const HeadDef& head) {
   return out.builder().info(maps).shape.size() == 3 ? out.unsqueeze(maps, {1}) : maps;
 }
 
-void check_known(const std::optional<HeadDef>& head) {
-  if (head && head->kind == HeadKind::Unknown)
+}  // namespace vision
+
+void check_description(const Model& model) {
+  const std::optional<schema::HeadDef>& head = model.internal().head;
+  if (head && head->kind == schema::HeadKind::Unknown)
     fail(ErrorKind::Model, "{}; name the head with --head: {}", head->problem, known_heads);
 }
-
-}  // namespace vision
 
 Model with_head(const Model& model) {
   Builder builder{model};
   const std::optional<schema::HeadDef> head = std::exchange(builder.internal().head, std::nullopt);
-  vision::check_known(head);
+  check_description(model);
   const TensorInfo* image = image_input_among(model.inputs());
   require(model.task() == Task::Detection && (!head || image != nullptr),
           "found no head and no outputs with the roles of boxes, labels and scores, expected a detector, or "

@@ -22,9 +22,6 @@ void add_detections(Builder& builder, const schema::HeadDef& head, const TensorI
 /// The maps [N,C,H,W] of a head that gives one value for each pixel.
 Expression maps_of(Emitter& out, const schema::HeadDef& head);
 
-/// Throws unless a photo can go through this head.
-void check_known(const std::optional<schema::HeadDef>& head);
-
 /// Gives a graph whose batch is 1 a larger one. Nothing if some node might mix the images.
 std::optional<runtime::Graph> with_wider_batch(runtime::Graph graph, int batch);
 

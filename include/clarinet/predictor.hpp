@@ -20,8 +20,8 @@ struct Prediction {
 };
 
 struct PredictorOptions {
-  /// The images of one run, for a model whose batch is free, or is 1 and provably can be more. 0 means 8 for
-  /// the former, and leaves the latter as it is.
+  /// The images of one run, for a model whose batch is free, or is 1 and provably can be more. 0 means up to
+  /// 8 for the former, and leaves the latter as it is.
   int batch = 0;
   /// Whether tensors that are given have blue first.
   bool bgr = false;

@@ -1,6 +1,7 @@
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
+#include "base/conventions.hpp"
 #include "base/image_input.hpp"
 #include "clarinet/compare.hpp"
 #include "io/json.hpp"
@@ -157,6 +158,7 @@ void run(Arguments arguments, const DescriptionArguments& description, bool name
   const Model given = open(arguments, description, uses);
   const std::optional<PhotoSource> source = take_photo(arguments, given);
   if (source) uses.read(source->path);
+  if (source) with_context(arguments.model, [&] { check_description(given); });
   for (const std::string& path : input_paths(arguments, given.inputs())) uses.read(path);
   if (source && source->is_folder) return run_folder(arguments, given, *source, uses);
   require(arguments.coco.empty() || source, "found --coco with no photo, expected -i PHOTO or -i FOLDER");
@@ -247,7 +249,11 @@ void run(Arguments arguments, const DescriptionArguments& description, bool name
   }
   commit();
   if (!arguments.compare) return;
-  if (const std::optional<Difference> found = first_difference(model, device, arguments.compile, inputs))
+  // A pixel's level may round either way, so both sides start from the host's.
+  const bool starts_on_host = source && given.inputs().size() == 1;
+  if (starts_on_host) inputs = {{source->input, preprocess(photo, given.inputs()[0])}};
+  const Model compared = !starts_on_host ? model : needs_head ? with_head(given) : given;
+  if (const std::optional<Difference> found = first_difference(compared, device, arguments.compile, inputs))
     fail(ErrorKind::Device, "{}: node '{}' leaves the reference: {}", arguments.model, found->node,
          found->detail);
   fmt::print("every node agrees with the reference\n");
