@@ -1,7 +1,6 @@
 #pragma once
 
 #include "base/image_input.hpp"
-#include "clarinet/frames.hpp"
 
 // The form of for_frames() that takes several images of any sizes, with one plan for all.
 namespace CLARINET_API clarinet {

@@ -1,5 +1,7 @@
 // The one image pipeline: the steps before a model that fit images to it, and those after it that bring its
 // results back into their pixels.
+#include "clarinet/frames.hpp"
+
 #include "base/conventions.hpp"
 #include "base/packed_frames.hpp"
 #include "base/resample.hpp"

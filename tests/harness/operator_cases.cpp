@@ -124,18 +124,24 @@ std::size_t check_one(const Choice& choice, std::size_t variant, const Case& nod
 void check_kernel(const std::string& kernel, const std::vector<DType>& types,
                   const std::vector<Case>& cases) {
   const Choice choice{kernel};
-  for (const DType dtype : types) {
-    const std::size_t variants = check_one(choice, 0, cases[0], dtype, storages[0]);
-    for (const Storage& storage : std::span{storages}.subspan(1))
-      check_one(choice, 0, cases[0], dtype, storage);
-    for (std::size_t variant = 1; variant < variants; ++variant)
-      check_one(choice, variant, cases[0], dtype, storages[0]);
+  // Each combination costs PoCL a second or two.
+  const bool takes_all = setting("SWEEP", device().is_gpu() ? 1 : 0) != 0;
+  for (std::size_t type = 0; type < types.size(); ++type) {
+    const std::size_t variants = check_one(choice, 0, cases[0], types[type], storages[0]);
+    const auto is_due = [&](std::size_t number) { return takes_all || number % types.size() == type; };
+    for (std::size_t storage = 1; storage < storages.size(); ++storage) {
+      if (is_due(storage)) check_one(choice, 0, cases[0], types[type], storages[storage]);
+    }
+    for (std::size_t variant = 1; variant < variants; ++variant) {
+      if (is_due(variant)) check_one(choice, variant, cases[0], types[type], storages[0]);
+    }
   }
   for (std::size_t i = 1; i < cases.size(); ++i) {
     // NHWC is what tuned kernels run on, so every case has it.
     check_one(choice, 2 * i, cases[i], types[i % types.size()], storages[0]);
-    check_one(choice, 2 * i + 1, cases[i], types[(i + 1) % types.size()],
-              storages[1 + i % (storages.size() - 1)]);
+    if (takes_all || i % 2 == 1)
+      check_one(choice, 2 * i + 1, cases[i], types[(i + 1) % types.size()],
+                storages[1 + i % (storages.size() - 1)]);
   }
 }
 

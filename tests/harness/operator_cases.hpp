@@ -50,7 +50,7 @@ inline const std::vector<DType> all_types{DType::F32, DType::F16, DType::I64, DT
 /// variants. Each variant runs the first case in
 /// every type, and variant 0 runs it in every layout too: the four formats, and a crop with an offset and
 /// wider pitches. The other cases take types, layouts and variants in turn, since each combination costs a
-/// build.
+/// build. On a CPU the first case's layouts and variants take the types in turn too, unless SWEEP=1.
 void check_kernel(const std::string& kernel, const std::vector<DType>& types, const std::vector<Case>& cases);
 
 /// The reference's result for a node whose operands are all given.

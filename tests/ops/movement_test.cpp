@@ -27,7 +27,7 @@ TEST_CASE("reorder in every type and layout") {
   check_kernel("copy", all_types, {{"ragged", ReorderDef{.format = Format::Byxf}, {fed({2, 67, 3, 5})}}});
 }
 
-TEST_CASE("a reorder turns squares of vectors") {
+TEST_CASE("a reorder transposes squares of vectors") {
   for (const Format format : {Format::Byxf, Format::Bfyx}) {
     check_kernel("copy", {DType::F16, DType::F32, DType::U8},
                  {{"ragged", ReorderDef{.format = format}, {fed({2, 67, 3, 75})}},
