@@ -29,7 +29,7 @@ class Predictor:
         self.compiled: CompiledModel = self._core.compiled
 
     @overload
-    def detect(self, images: list[Any] | tuple[Any, ...]) -> list[list[Detection]]: ...  # type: ignore[overload-overlap]
+    def detect(self, images: list[Any] | tuple[Any, ...]) -> list[list[Detection]]: ...  # type: ignore[overload-overlap,unused-ignore]
     @overload
     def detect(self, images: object) -> list[Detection]: ...
     def detect(self, images: object) -> Any:
@@ -39,7 +39,7 @@ class Predictor:
         return self._core.run([images], True)[0].detections
 
     @overload
-    def predict(self, images: list[Any] | tuple[Any, ...]) -> list[Prediction]: ...  # type: ignore[overload-overlap]
+    def predict(self, images: list[Any] | tuple[Any, ...]) -> list[Prediction]: ...  # type: ignore[overload-overlap,unused-ignore]
     @overload
     def predict(self, images: object) -> Prediction: ...
     def predict(self, images: object) -> Any:
