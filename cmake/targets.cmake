@@ -25,7 +25,8 @@ function(clarinet_internal_target target)
 endfunction()
 
 # Code that runs once for a model gains nothing from more than -O1, which takes a third less time to compile.
+# Clang refuses a precompiled header of another level.
 function(clarinet_optimise_lightly)
   file(GLOB_RECURSE sources ${ARGN})
-  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-O1>)
 endfunction()
