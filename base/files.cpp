@@ -85,6 +85,12 @@ PendingFile::~PendingFile() {
   fs::remove(temporary_, ignored);
 }
 
+bool PendingFile::commit_if_first() {
+  std::error_code error;
+  std::filesystem::create_hard_link(temporary_, destination_, error);
+  return !error;
+}
+
 void PendingFile::commit() {
   std::error_code error;
   if (!temporary_.empty()) fs::rename(temporary_, destination_, error);

@@ -40,6 +40,8 @@ class PendingFile {
   ~PendingFile();
 
   void commit();
+  /// The same, unless the destination exists. Of several writers, only one succeeds.
+  bool commit_if_first();
 
   /// Whether a file is one that is being written, or that a killed process left.
   static bool is_temporary(const std::filesystem::path& file);

@@ -7,6 +7,7 @@
 #include "cl/device_info.hpp"
 #include "cl/opencl.hpp"
 #include "cl/program_cache.hpp"
+#include "cl/tuning_cache.hpp"
 
 namespace clarinet::ocl {
 
@@ -20,6 +21,7 @@ class Device {
   /// Unless one was given, it is created on first use, since listing devices should not cost a context each.
   const cl::Context& context();
   ProgramCache& programs() { return programs_; }
+  TuningCache& answers() { return answers_; }
 
   cl::CommandQueue make_queue(cl_command_queue_properties properties = 0);
   /// Memory that the device really has: drivers otherwise put off allocating, and failing, until first use.
@@ -33,7 +35,10 @@ class Device {
   std::mutex mutex_;
   cl::Context context_;
   ProgramCache programs_{*this};
+  TuningCache answers_{info_.identity()};
 };
+
+DeviceInfo query_device(const cl::Device& device);
 
 /// Every available device of every platform.
 std::vector<std::shared_ptr<Device>> find_devices();

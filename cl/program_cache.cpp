@@ -1,26 +1,18 @@
 #include "cl/program_cache.hpp"
 
-#define XXH_INLINE_ALL
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 #include "base/fail.hpp"
 #include "base/files.hpp"
 #include "base/log.hpp"
 #include "cl/device.hpp"
+#include "cl/digest.hpp"
 
 namespace clarinet::ocl {
 namespace fs = std::filesystem;
 namespace {
-
-constexpr std::size_t digest_length = 32;
-
-std::string digest(std::string_view bytes) {
-  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
-}
 
 /// Covers the entry's name too, so that one entry copied over another is noticed.
 std::string checksum(const fs::path& file, std::string_view binary) {
@@ -53,9 +45,13 @@ class ProgramLock {
   int file_;
 };
 
-void store(const fs::path& file, const cl::Program& program) {
+void store(const fs::path& file, const cl::Program& program, const cl::Device& device) {
   try {
-    const std::vector<unsigned char> binary = program.getInfo<CL_PROGRAM_BINARIES>().at(0);
+    // It has an entry for each device of its context.
+    const std::vector<cl::Device> devices = program.getInfo<CL_PROGRAM_DEVICES>();
+    const auto own = std::ranges::find(devices, device(), [](const cl::Device& each) { return each(); });
+    const std::vector<unsigned char> binary =
+        program.getInfo<CL_PROGRAM_BINARIES>().at(own - devices.begin());
     const std::string_view bytes{reinterpret_cast<const char*>(binary.data()), binary.size()};
     fs::create_directories(file.parent_path());
     write_file(file, {checksum(file, bytes), bytes});
@@ -94,8 +90,7 @@ std::string expanded_source(const ProgramSpec& spec) {
 ProgramCache::Result ProgramCache::get(const ProgramSpec& spec, const fs::path& folder) {
   const DeviceInfo& info = device_.info();
   const std::string source = expanded_source(spec);
-  const std::string key =
-      digest(fmt::format("{}\n{}\n{}\n{}\n{}", info.name, info.platform, info.driver, spec.options, source));
+  const std::string key = digest(fmt::format("{}\n{}\n{}", info.identity(), spec.options, source));
   {
     const std::scoped_lock lock{mutex_};
     if (const auto found = programs_.find(key); found != programs_.end()) return {found->second};
@@ -105,7 +100,7 @@ ProgramCache::Result ProgramCache::get(const ProgramSpec& spec, const fs::path& 
   if (info.builds_collide) alone.emplace(key);
   const std::optional<cl::Program> loaded = folder.empty() ? std::nullopt : load(file, spec.options);
   const cl::Program program = loaded ? *loaded : build(spec, source);
-  if (!loaded && !folder.empty()) store(file, program);
+  if (!loaded && !folder.empty()) store(file, program, device_.handle());
   const std::scoped_lock lock{mutex_};
   return {programs_.try_emplace(key, program).first->second, !loaded};
 }
@@ -121,7 +116,7 @@ std::optional<cl::Program> ProgramCache::load(const fs::path& file, const std::s
     }
     cl::Program program{
         device_.context(), {device_.handle()}, cl::Program::Binaries{{binary.begin(), binary.end()}}};
-    program.build(options.c_str());
+    program.build({device_.handle()}, options.c_str());
     std::error_code if_read_only;
     fs::last_write_time(file, fs::file_time_type::clock::now(), if_read_only);
     return program;
@@ -135,7 +130,7 @@ cl::Program ProgramCache::build(const ProgramSpec& spec, const std::string& sour
   return checked([&] {
     cl::Program program{device_.context(), source};
     try {
-      program.build(spec.options.c_str());
+      program.build({device_.handle()}, spec.options.c_str());
     } catch (const cl::BuildError& error) {
       fail(ErrorKind::Device, "the kernel {} did not build on {} (options '{}'): {}\n{}", spec.source->name,
            device_.info().name, spec.options, to_error(error).what(),

@@ -2,9 +2,14 @@
 set(generated_dir ${PROJECT_BINARY_DIR}/generated)
 set(schema ${PROJECT_SOURCE_DIR}/schema/model.fbs)
 
+set(flatc flatbuffers::flatc)
+if(CMAKE_CROSSCOMPILING)
+  find_program(HOST_FLATC flatc REQUIRED NO_CMAKE_FIND_ROOT_PATH)
+  set(flatc ${HOST_FLATC})
+endif()
 add_custom_command(
   OUTPUT ${generated_dir}/clarinet/model_generated.h
-  COMMAND flatbuffers::flatc --cpp --cpp-std c++17 --scoped-enums --gen-object-api --object-suffix Def --reflect-names
+  COMMAND ${flatc} --cpp --cpp-std c++17 --scoped-enums --gen-object-api --object-suffix Def --reflect-names
           -o ${generated_dir}/flatc ${schema}
   COMMAND ${CMAKE_COMMAND} -DINPUT=${generated_dir}/flatc/model_generated.h
           -DOUTPUT=${generated_dir}/clarinet/model_generated -P ${CMAKE_CURRENT_LIST_DIR}/finish_schema.cmake
@@ -17,7 +22,7 @@ file(CONFIGURE OUTPUT ${generated_dir}/clarinet/schema_text.hpp @ONLY CONTENT
 
 file(GLOB_RECURSE kernel_files CONFIGURE_DEPENDS ops/*.cl)
 file(GLOB_RECURSE kernel_headers CONFIGURE_DEPENDS cl/*.clh ops/*.clh)
-set(declarations "")
+set(declarations "/// Of all the sources.\nextern const std::string_view digest;\n")
 foreach(kernel IN LISTS kernel_files)
   cmake_path(GET kernel STEM name)
   string(APPEND declarations "extern const ocl::KernelSource ${name};\n")

@@ -30,3 +30,10 @@ function(clarinet_optimise_lightly)
   file(GLOB_RECURSE sources ${ARGN})
   set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-O1>)
 endfunction()
+
+# A library of the project, of which only the public names are exported.
+function(clarinet_public_library target alias)
+  add_library(clarinet::${alias} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${alias} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  target_link_options(${target} PRIVATE LINKER:-Bsymbolic-functions LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+endfunction()

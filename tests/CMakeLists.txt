@@ -21,6 +21,10 @@ include(doctest)
 doctest_discover_tests(clarinet_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:")
 
 
+add_library(posing_device MODULE devices/posing_device.cpp)
+clarinet_warnings(posing_device)
+target_link_libraries(posing_device PRIVATE OpenCL::Headers ${CMAKE_DL_LIBS})
+
 add_executable(onnx_node_tests onnx_node_tests.cpp)
 clarinet_internal_target(onnx_node_tests)
 target_link_libraries(onnx_node_tests PRIVATE clarinet::onnx)

@@ -16,7 +16,7 @@ using schema::HeadExtra;
 using schema::HeadKind;
 using Outputs = std::vector<TensorInfo>;
 
-const Preprocessing imagenet{.mean = {0.485F, 0.456F, 0.406F}, .deviation = {0.229F, 0.224F, 0.225F}};
+Preprocessing imagenet() { return {.mean = {0.485F, 0.456F, 0.406F}, .deviation = {0.229F, 0.224F, 0.225F}}; }
 
 Preprocessing fitted(Fitting fit, int side, bool antialias, Preprocessing steps = {}) {
   steps.height = steps.width = side;
@@ -128,7 +128,7 @@ Conventions rf_detr(const Outputs& outputs) {
     head.extra = HeadExtra::Masks;
     head.outputs.push_back(masks->name);
   }
-  Preprocessing steps = fitted(Fitting::Stretch, 560, false, imagenet);
+  Preprocessing steps = fitted(Fitting::Stretch, 560, false, imagenet());
   steps.unrounded = true;
   return {head, steps};
 }
@@ -249,7 +249,7 @@ Conventions conventions_of(const std::string& head, const Outputs& outputs) {
   if (head == "rtdetr") return rt_detr(outputs);
   if (head == "rfdetr") return rf_detr(outputs);
   require(head == "detr", "found no such head");
-  Preprocessing steps = fitted(Fitting::ShortSide, 800, true, imagenet);
+  Preprocessing steps = fitted(Fitting::ShortSide, 800, true, imagenet());
   steps.long_side = 1333;
   return {logits_and_boxes(HeadKind::Detr, outputs), steps};
 }

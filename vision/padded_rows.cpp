@@ -115,7 +115,7 @@ class Padder : Emitter {
                       .matches(terms.use(old_, total->inputs[0])) &&
                   sums.value().rank() == 1,
               "it counts to no known bound");
-      const Expression count = *count_read(node.inputs[0]);
+      Expression count = *count_read(node.inputs[0]);
       replace(node, 0, size_of(value_of(sums.id), 0));
       return count;
     }

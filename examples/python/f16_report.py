@@ -36,38 +36,26 @@ def compare(
     return counts
 
 
-def report(arguments: argparse.Namespace) -> int:
-    names = clarinet.images_in(arguments.folder)
-    model = clarinet.load(arguments.model)
-    device = clarinet.Device.find(arguments.device) if arguments.device else clarinet.Device.best()
-    sessions = [
-        clarinet.Session(model, device=device, precision="f32"),
-        clarinet.Session(model, device=device, precision="f16"),
-    ]
+def report(first: clarinet.Predictor, second: clarinet.Predictor, paths: list[Path], iou: float = 0.9) -> int:
+    """Prints what the second detector makes of the first's detections. Gives the exit status."""
     counts: Counter[tuple[int, str]] = Counter()
     failed = 0
-    for name in names:
+    for path in paths:
         try:
-            image = clarinet.preprocess(clarinet.load_image(arguments.folder / name), model.inputs[0])
-            exact, half = (
-                clarinet.detections_of(model, session.run({model.inputs[0].name: image}))
-                for session in sessions
-            )
+            counts += compare(first.detect(path), second.detect(path), iou)
         except clarinet.Error as error:
             if error.kind == "model":
                 raise
-            print(error if error.kind == "file" else f"{arguments.folder / name}: {error}", file=sys.stderr)
+            print(error if str(path) in str(error) else f"{path}: {error}", file=sys.stderr)
             failed += 1
-            continue
-        counts += compare(exact, half, arguments.iou)
 
     outcomes = ("matched", "lost", "gained")
     rows = [
-        (clarinet.class_name(model, label), [counts[label, outcome] for outcome in outcomes])
+        (clarinet.class_name(first.model, label), [counts[label, outcome] for outcome in outcomes])
         for label in sorted({label for label, _ in counts})
     ]
     totals = [sum(row[column] for _, row in rows) for column in range(len(outcomes))]
-    print(f"{len(names) - failed} images on {device.name}, matched in class at IoU {arguments.iou}")
+    print(f"{len(paths) - failed} images, matched in class at IoU {iou}")
     for title, cells in [("class", outcomes), *rows, ("all", totals)]:
         print(f"{title:24}", *(f"{cell:>8}" for cell in cells))
     return 1 if failed else 0
@@ -81,8 +69,14 @@ def main() -> int:
         "--iou", type=float, default=0.9, help="the least overlap of a match (default: %(default)s)"
     )
     parser.add_argument("--device", help="an index or part of a name")
+    arguments = parser.parse_args()
     try:
-        return report(parser.parse_args())
+        paths = [arguments.folder / name for name in clarinet.images_in(arguments.folder)]
+        model = clarinet.load(arguments.model)
+        device = clarinet.Device.find(arguments.device) if arguments.device else clarinet.Device.best()
+        print(f"device: {device.name}")
+        exact = clarinet.Predictor(model, device=device, precision="f32")
+        return report(exact, clarinet.Predictor(model, device=device, precision="f16"), paths, arguments.iou)
     except clarinet.Error as error:
         print(error, file=sys.stderr)
         return 1

@@ -17,6 +17,9 @@ if "RAY_ADDRESS" not in os.environ:
     os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 
+# NVIDIA's driver then numbers its GPUs as Ray does.
+os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
+
 import ray
 
 Row = dict[str, Any]
@@ -25,12 +28,25 @@ Row = dict[str, Any]
 def assigned_device(gpu_ids: list[Any]) -> clarinet.Device:
     """The GPU that Ray gave this worker, or a CPU if it gave none."""
     devices = [device for device in clarinet.Device.all() if device.is_gpu == bool(gpu_ids)]
+    if gpu_ids and not str(gpu_ids[0]).isdigit():
+        return clarinet.Device.find(str(gpu_ids[0]))
+    # Ray counts one vendor's cards, in the order of the PCI bus. OpenCL also lists integrated GPUs,
+    # and a card once for each driver.
+    cards = [device for device in devices if device.is_discrete] or devices
+    cards = sorted(
+        (card for card in cards if card.platform == cards[0].platform), key=lambda card: card.pci_address
+    )
     # NVIDIA's driver shows a worker only its own GPU. Other drivers show all.
-    index = int(gpu_ids[0]) if gpu_ids and len(devices) > 1 else 0
-    if index >= len(devices):
+    index = int(gpu_ids[0]) if gpu_ids and len(cards) > 1 else 0
+    if index >= len(cards):
         wanted = f"GPU {gpu_ids[0]}, which Ray assigned" if gpu_ids else "a CPU, as Ray assigned no GPU"
-        raise clarinet.Error(f"found {len(devices)} such OpenCL devices, expected {wanted}", "device")
-    return devices[index]
+        raise clarinet.Error(f"found {len(cards)} such OpenCL devices, expected {wanted}", "device")
+    return cards[index]
+
+
+def gpu_share(gpus: int, workers: int) -> float:
+    """Ray packs each GPU by itself, so a whole number of shares must fit in one."""
+    return 10_000 // -(-workers // gpus) / 10_000 if gpus else 0
 
 
 class Detector:
@@ -68,7 +84,7 @@ def scored(names: list[Path], arguments: argparse.Namespace) -> Iterator[Row]:
         Detector,
         fn_constructor_args=[arguments],
         compute=ray.data.ActorPoolStrategy(size=workers),
-        num_gpus=min(1, gpus / workers),
+        num_gpus=gpu_share(gpus, workers),
     ).iter_rows()
 
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "clarinet/builder.hpp"
+#include "clarinet/check_device.hpp"
 #include "clarinet/compare.hpp"
 #include "clarinet/compile.hpp"
 #include "clarinet/detector_stages.hpp"

@@ -37,6 +37,12 @@ struct CompileOptions {
   std::size_t cache_bytes = std::size_t{1} << 30;
   /// For inputs and outputs by name, in place of the model's own.
   std::map<std::string, Format> formats = {};
+  /// On a GPU that has no cost model, the most that timing kernels on the model's layers may take, beyond
+  /// building them. The answers stay in `cache_dir`. With 0, or a cache that cannot be written, nothing is
+  /// timed.
+  double tuning_seconds = 15;
+  /// Called on the compiling thread after each layer is tuned.
+  std::function<void(int done, int total)> tuning_progress = nullptr;
 };
 
 /// A tensor of the compiled graph. Sizes that change between runs appear as formulas.
@@ -66,6 +72,10 @@ struct NodeDescription {
   bool waits = false;
   /// The graphs that an If or a Loop runs.
   std::vector<std::vector<NodeDescription>> bodies;
+  /// The family's variants that were built for it. With several, each input size takes one.
+  std::vector<std::string> variants;
+  /// What a dense layer multiplies in.
+  std::optional<DType> multiplies;
 };
 
 /// A model with its kernels built and its weights on a device. It is immutable, and threads may share it.

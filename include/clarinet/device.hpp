@@ -17,10 +17,10 @@ namespace CLARINET_API clarinet {
 class Device {
  public:
   static std::vector<Device> all();
-  /// A GPU on any platform before a CPU, and the one with the most compute units. Throws if there is no
-  /// device.
+  /// A discrete GPU before an integrated one, and that before a CPU. Among equals, the one with the highest
+  /// peak rate. Throws if there is no device.
   static Device best();
-  /// By index in all(), or by part of its name or its platform's name in any case.
+  /// By index in all(), by UUID or PCI address, or by part of its name or its platform's name, in any case.
   static Device find(std::string_view text);
   /// A device in the program's own context, which it retains.
   static Device in_context(cl_context context, cl_device_id device);
@@ -28,6 +28,11 @@ class Device {
   const std::string& name() const;
   const std::string& platform() const;
   bool is_gpu() const;
+  /// Whether it is a GPU with memory of its own.
+  bool is_discrete() const;
+  /// As in "0000:65:00.0", and as 8-4-4-4-12 digits. Empty if the driver does not say.
+  const std::string& pci_address() const;
+  const std::string& uuid() const;
   std::size_t memory_bytes() const;
   /// They last as long as a copy of this does.
   cl_context context() const;

@@ -13,8 +13,13 @@ namespace CLARINET_API clarinet {
 
 using TensorMap = std::map<std::string, Tensor>;
 
+/// Gives the program's own memory for an output, which is then written dense and in the model's format. With
+/// null, the output owns its memory. A run may ask for one output twice.
+using OutputPlacer = std::function<void*(const std::string& name, DType dtype, const Shape& shape)>;
+
 struct SessionOptions {
-  /// In-order queues, over which independent branches are spread.
+  /// In-order queues, over which independent branches are spread. Only NVIDIA's GPUs and CPUs get more than
+  /// one.
   int queues = 2;
   /// Plans kept, one for each set of input shapes. The one used longest ago goes first.
   int most_plans = 256;
@@ -60,13 +65,16 @@ class Session {
   Session& operator=(Session&&) noexcept;
   ~Session();
 
-  /// Inputs may have any format, offset and pitches. Outputs own their memory. If a value overflows half in
-  /// f16 mode, the session keeps its node in f32 from then on, logs that, and runs again.
+  /// Inputs may have any format, offset and pitches. Outputs own their memory, unless `place` gives them
+  /// some. If a value overflows half in f16 mode, the session keeps its node in f32 from then on, logs that,
+  /// and runs again.
   TensorMap run(const TensorMap& inputs);
+  TensorMap run_into(const TensorMap& inputs, const OutputPlacer& place);
 
   /// Starts a run and its transfers, for download() to finish. The inputs are free again when it returns.
   /// While one session computes, the transfers of another overlap.
   void start(const TensorMap& inputs);
+  void start_into(const TensorMap& inputs, const OutputPlacer& place);
   /// Whether what start() or write_to() began has ended.
   bool is_ready() const;
 

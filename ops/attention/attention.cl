@@ -27,12 +27,7 @@ KERNEL attention(ATTENTION_PARAMS, const Domain domain, EPILOGUE_PARAMS) {
       }
     }
     UNROLL for (int key = 0; key < KEYS; ++key) {
-#if KEY_COLUMNS
-      scores[key] += LOAD(BIAS, entry(at, at.on[3], rows[key] / KEY_COLUMNS)) +
-                     LOAD(COLUMN_BIAS, entry(at, at.on[3], rows[key] % KEY_COLUMNS));
-#elif HAS_BIAS
-      scores[key] += LOAD(BIAS, entry(at, at.on[3], rows[key]));
-#endif
+      scores[key] += bias_of(at, rows[key], ATTENTION_ARGUMENTS);
       if (first + key >= keys) scores[key] = -INFINITY;
       new_largest = fmax(new_largest, scores[key]);
     }

@@ -135,6 +135,37 @@ Kernel prepare_general(const NodeView& node, Setup& setup) {
   };
 }
 
+/// For a kernel whose work-groups each take this many queries.
+std::int64_t group_count(const NodeView& node, int queries) {
+  return product(batched(node, ceil_div(rows_of(node, 0), queries), 1)).value();
+}
+
+Kernel by_queries(Program& program, int queries, const NodeView& node, Setup& setup) {
+  const Job example = job(node);
+  for (const auto& [name, tensor] : example.inputs) program.tensor(name, tensor);
+  return [queries, id = program.epilogue(example.epilogue).add_to(setup)](const NodeView& planned,
+                                                                          PlanRecorder& recorder) {
+    const Job work = job(planned);
+    Launch launch{id, group_count(planned, queries)};
+    for (const auto& [name, tensor] : work.inputs) launch.read(tensor);
+    recorder.launch(work.epilogue.pass_to(launch.pass(work.parameters)));
+    count_products(planned, recorder);
+  };
+}
+
+constexpr int tile_side = 16;
+constexpr int tiled_group = 64;
+
+bool fits_tiled(const NodeView& node, const ocl::DeviceInfo& device) {
+  const std::int64_t row = 2 * (depth_of(node, 0) + 1) + depth_of(node, 2) + tile_side + 1;
+  return device.max_group_size >= tiled_group && sizeof(float) * tile_side * row <= device.local_bytes;
+}
+
+Kernel prepare_tiled(const NodeView& node, Setup& setup) {
+  return by_queries(with_depths({kernels::attention_tiled, tiled_group}, node).lanes({kernel_rank - 1}),
+                    tile_side, node, setup);
+}
+
 /// Rows are copied 16 bytes at a time, and a warp's sums must fit its registers. Less than one instruction's
 /// tile gains nothing for the rounding of its weights to half.
 bool fits_mma(const NodeView& node, const ocl::DeviceInfo& /*device*/) {
@@ -162,30 +193,19 @@ Variant<NodeView> variant(int queries, int split) {
   const auto slice_keys = [](const NodeView& node) {
     return depth_of(node, 0) + depth_of(node, 2) <= 128 ? 64 : 32;
   };
-  const auto groups = [=](const NodeView& node) {
-    return product(batched(node, ceil_div(rows_of(node, 0), queries), 1)).value();
-  };
   const auto cost = [=](const NodeView& node, const ocl::DeviceInfo& device) {
-    return split == 1                                                                            ? 1
-           : rows_of(node, 1).value() > slice_keys(node) && groups(node) <= device.compute_units ? 0
-                                                                                                 : 2;
+    return split == 1 ? 1
+           : rows_of(node, 1).value() > slice_keys(node) && group_count(node, queries) <= device.compute_units
+               ? 0
+               : 2;
   };
   const auto prepare = [=](const NodeView& node, Setup& setup) -> Kernel {
-    const Job example = job(node);
     Program program = with_depths({kernels::attention_mma, 2 * queries * split}, node);
     MatrixInstruction{node.node().numerics}.define(program);
     program.define("KEYS", std::int64_t{slice_keys(node)} * split)
         .define("SPLIT_K", split)
         .lanes({kernel_rank - 1, 2});
-    for (const auto& [name, tensor] : example.inputs) program.tensor(name, tensor);
-    return [groups, id = program.epilogue(example.epilogue).add_to(setup)](const NodeView& planned,
-                                                                           PlanRecorder& recorder) {
-      const Job work = job(planned);
-      Launch launch{id, groups(planned)};
-      for (const auto& [name, tensor] : work.inputs) launch.read(tensor);
-      recorder.launch(work.epilogue.pass_to(launch.pass(work.parameters)));
-      count_products(planned, recorder);
-    };
+    return by_queries(program, queries, node, setup);
   };
   return {.name = fmt::format("mma_{}_split{}", queries, split),
           .needs = split > 1 ? &ocl::Capabilities::wgmma : nullptr,
@@ -207,6 +227,11 @@ DEFINE_OPERATOR(Attention) {
           .takes_epilogue = true,
           .kernels = {{"tensor_cores", Processor::Any, &ocl::Capabilities::mma_sync, fits_mma, mma_layouts,
                        prepare_mma},
+                      {.name = "flash",
+                       .tuned_for = Processor::Gpu,
+                       .fits = fits_tiled,
+                       .prepare = prepare_tiled,
+                       .is_untried = true},
                       {.name = "general", .prepare = prepare_general}}};
 }
 

@@ -34,6 +34,10 @@ Epilogue Epilogue::picked(const std::vector<int>& axes) const {
   return viewed([&](const Layout& layout) { return layout.picked(axes); });
 }
 
+bool Epilogue::has_scales() const {
+  return std::ranges::any_of(steps, [](const BoundStep& bound) { return bound.step.is_scaled; });
+}
+
 void Epilogue::pass_operands_to(Launch& launch) const {
   for (const BoundStep& bound : steps) {
     if (bound.operand) launch.read(*bound.operand);
@@ -42,6 +46,11 @@ void Epilogue::pass_operands_to(Launch& launch) const {
 
 Launch&& Epilogue::pass_to(Launch& launch) const {
   pass_operands_to(launch.write(output));
+  Words scales;
+  for (const auto& [step, operand] : steps) {
+    if (step.is_scaled) scales.append(step.alpha).append(step.beta);
+  }
+  if (!scales.empty()) launch.pass(scales);
   if (live) launch.read_flat(live->count).pass(Int{live->scale});
   return std::move(launch.pass_status());
 }

@@ -27,6 +27,11 @@ struct Epilogue {
   static Epilogue of(const NodeView& node);
 
   const Dims& shape() const { return output.shape(); }
+  bool has_scales() const;
+  /// Whether a kernel that reads this type must compute in integers, to be exact.
+  bool needs_integers(DType read) const {
+    return !is_float(read) && !is_float(output.dtype) && !has_scales();
+  }
   /// With one more step, before the others.
   Epilogue after(const Step& step, const std::optional<DeviceTensor>& operand) const;
   /// With the output and every operand seen through the same change of layout.

@@ -41,10 +41,9 @@ JobKernel::JobKernel(Program program, const Job& example, Walk walk, Setup& setu
       .define("WALK_ORDER", Shape{walk_.order.begin(), walk_.order.end()});
   for (const auto& [name, tensor] : job.inputs) program.tensor(name, tensor);
   for (const auto& [name, tensor] : job.other_outputs) program.tensor(name, tensor);
-  const bool integers = !job.inputs.empty() && !is_float(job.inputs[0].second.dtype);
-  program_ = program.epilogue(job.epilogue)
-                 .define("INTEGER_MATH", integers && !is_float(job.epilogue.output.dtype))
-                 .add_to(setup);
+  const bool integers =
+      !job.inputs.empty() && !job.in_floats && job.epilogue.needs_integers(job.inputs[0].second.dtype);
+  program_ = program.epilogue(job.epilogue).define("INTEGER_MATH", integers).add_to(setup);
   items_to_fill_ = std::int64_t{512} * setup.device().compute_units;
 }
 
@@ -94,16 +93,22 @@ Kernel single_job(const NodeView& node, Setup& setup, const Program& program, co
 
 std::vector<KernelFamily> reduction_kernels(Kernel (*prepare)(const NodeView&, Setup&, Program&),
                                             const ocl::KernelSource& source) {
-  const auto with_group = [prepare, &source](int wanted) {
-    return [prepare, &source, wanted](const NodeView& node, Setup& setup) {
+  const auto with_group = [prepare, &source](int wanted, bool shuffles = false) {
+    return [prepare, &source, wanted, shuffles](const NodeView& node, Setup& setup) {
       const auto vectors_that_fit = setup.device().local_bytes / (sizeof(std::int64_t) * 16);
       const int group =
           group_size_for(setup.device(), std::clamp(static_cast<int>(vectors_that_fit), 1, wanted));
       Program program{source, group};
-      return prepare(node, setup, program.define("COOPERATE", group > 1));
+      if (shuffles) program.option(setup.device().later_language);
+      return prepare(node, setup, program.define("COOPERATE", group > 1).define("SHUFFLES", shuffles));
     };
   };
-  return {{.name = "cooperative", .tuned_for = Processor::Gpu, .prepare = with_group(256)},
+  return {{.name = "subgroups",
+           .tuned_for = Processor::Gpu,
+           .needs = &ocl::Capabilities::shuffles,
+           .prepare = with_group(256, true),
+           .is_untried = true},
+          {.name = "cooperative", .tuned_for = Processor::Gpu, .prepare = with_group(256)},
           {.name = "serial", .prepare = with_group(1)}};
 }
 

@@ -26,6 +26,8 @@ struct Job {
   bool partition_work_adjacent = false;
   /// If not 0, a power of two: the partition's size, as far as a work-group allows.
   int partition_size = 0;
+  /// Whether the kernel computes in floats even on integers, which are then small enough.
+  bool in_floats = false;
 };
 
 /// The order in which work-items take places.
@@ -66,7 +68,8 @@ Program job_program(const ocl::KernelSource& source, const Setup& setup);
 Kernel single_job(const NodeView& node, Setup& setup, const Program& program, const Walk& walk,
                   const std::function<Job(const NodeView&)>& describe);
 
-/// The two forms of a kernel that uses group_reduce.clh: "cooperative" for GPUs, and the general "serial".
+/// The forms of a kernel that uses group_reduce.clh: "subgroups" and "cooperative" for GPUs, and the general
+/// "serial".
 std::vector<KernelFamily> reduction_kernels(Kernel (*prepare)(const NodeView&, Setup&, Program&),
                                             const ocl::KernelSource& source);
 

@@ -85,11 +85,20 @@ class PlanRecorder : public Recorder {
   virtual void count_products(const Dims& factors) = 0;
 };
 
+enum class Fit : std::uint8_t {
+  No,
+  Poorly,      ///< not worth a program, unless it is forced or all better ones fail
+  IfMeasured,  ///< only a trial on the device can show that it is the fastest
+  Well,
+};
+
 /// A variant that could run a node.
 struct Offer {
   std::string variant;
-  bool fits = false;
-  /// What its cost is worked out from.
+  Fit fit = Fit::No;
+  /// 0 unless the sizes are fixed.
+  double cost = 0;
+  /// What that is worked out from.
   std::any problem;
 };
 
@@ -101,6 +110,11 @@ class Setup {
   /// For tests and tuning: the variant that this node must take, or "", and a record of those that it could.
   virtual std::string forced_variant() const = 0;
   virtual void offer(const std::function<Offer()>& make) = 0;
+  /// Whether the device may run this variant of the node's kernel family. The first question may cost a
+  /// trial.
+  virtual bool admits(const std::string& variant, bool is_untried) = 0;
+  /// The programs that follow are this variant's.
+  virtual void take(const std::string& variant) = 0;
   virtual int add_program(ocl::ProgramSpec spec) = 0;
   virtual DeviceTensor constant(const Tensor& contents) = 0;
   /// Its launches run once, at load, and its scratch lasts as long as the model. A constant that they read

@@ -81,9 +81,13 @@ struct Step {
   ValueId operand = no_value;
   /// Whether the operand is the function's first argument, and the result so far its second.
   bool operand_first = false;
-  bool gives_bool = false;
+  /// The type of its result, if that is not its argument's.
+  std::optional<DType> gives = std::nullopt;
   /// The operand is a map that is read through a nearest upsampling by 2 to this power.
   int upsample_log2 = 0;
+  /// Whether alpha and beta are a scale and a zero point: the function's own, or else those of its i8
+  /// operand.
+  bool is_scaled = false;
 };
 
 /// The types that a dense layer multiplies and accumulates in.
@@ -93,6 +97,7 @@ struct Numerics {
   DType accumulator = DType::F32;
 
   static Numerics half() { return {DType::F16, DType::F16}; }
+  static Numerics int8() { return {DType::I8, DType::I8, DType::I32}; }
   int input_bytes() const { return static_cast<int>(size_of(input)); }
   bool operator==(const Numerics&) const = default;
 };

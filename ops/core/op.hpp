@@ -42,6 +42,8 @@ struct KernelFamilyFor {
   std::function<Run<Problem>(const Problem&, Setup&)> prepare;
   /// Whether its kernel can compute its stored input as a prologue, if the second problem makes that.
   std::function<bool(const Problem&, const Problem&)> takes_producer;
+  /// As a Variant's.
+  bool is_untried = false;
 };
 
 using KernelFamily = KernelFamilyFor<NodeView>;

@@ -34,7 +34,8 @@ Program& Program::option(const std::string& text) {
 }
 
 Program& Program::exact_division(const ocl::DeviceInfo& device) {
-  return device.can.divide_exactly ? option("-cl-fp32-correctly-rounded-divide-sqrt") : *this;
+  divides_exactly_ = device.can.divide_exactly;
+  return divides_exactly_ ? option("-cl-fp32-correctly-rounded-divide-sqrt") : *this;
 }
 
 Program& Program::lanes(Lanes lanes) {
@@ -63,15 +64,22 @@ Program& Program::steps(const std::string& prefix, const Epilogue& epilogue) {
   std::string later;
   std::string operands;
   int operand_count = 0;
+  int scale_count = 0;
   for (const auto& [step, operand] : epilogue.steps) {
     const std::string function = snake_case(schema::EnumNameFunction(step.function));
     if (operand) {
       const std::string name = fmt::format("{}OPERAND{}", prefix, operand_count++);
       tensor(name, *operand);
       operands += fmt::format("EACH({}) ", name);
+      if (step.is_scaled) {
+        later += fmt::format("STEP_WITH_LEVELS(apply_{},{},{}) ", function, name, scale_count++);
+        continue;
+      }
       (later.empty() && step.function == schema::Function::Add ? summands : later) +=
           fmt::format("{}(apply_{},{},{}) ", step.operand_first ? "STEP_AFTER" : "STEP_WITH", function, name,
                       step.upsample_log2);
+    } else if (step.is_scaled) {
+      later += fmt::format("STEP_SCALED(apply_{},{}) ", function, scale_count++);
     } else {
       later += fmt::format("STEP(apply_{},{:#x}u,{:#x}u) ", function,
                            std::bit_cast<std::uint32_t>(step.alpha), std::bit_cast<std::uint32_t>(step.beta));
@@ -79,6 +87,7 @@ Program& Program::steps(const std::string& prefix, const Epilogue& epilogue) {
   }
   return define(prefix + "SUMMANDS", summands)
       .define(prefix + "STEPS", later)
+      .define(prefix + "SCALES", scale_count)
       .define(prefix + "OPERANDS(EACH)", operands)
       .define(prefix + "CHECK_OVERFLOW", epilogue.output.narrowed);
 }
@@ -93,6 +102,9 @@ ProgramId Program::add_to(Setup& setup) {
   // Some drivers print a count of warnings to the terminal, even for a constant condition.
   option("-w").define("GROUP", group_size_).define("INLINE_PTX", setup.device().can.mma_sync);
   define("GROUPS_IN_DEPTH", setup.device().groups_in_depth);
+  define("DRIVER_INLINES", setup.device().driver_inlines)
+      .define("HALF_TYPE", setup.device().can.half_math && !setup.device().is_known);
+  define("ROUGH_DIVISION", setup.device().can.simt && !divides_exactly_);
   return {setup.add_program(spec_), group_size_, setup.device().groups_in_depth};
 }
 
@@ -101,7 +113,8 @@ int group_size_for(const ocl::DeviceInfo& device, int wanted) {
 }
 
 int widest_lanes(const ocl::DeviceInfo& device, DType dtype) {
-  if (device.can.simt) return std::min(8, static_cast<int>(16 / size_of(dtype)));
+  if (device.can.simt)
+    return std::min(device.item_registers < 128 ? 4 : 8, static_cast<int>(16 / size_of(dtype)));
   return std::clamp(static_cast<int>(std::bit_floor(static_cast<unsigned>(device.float_lanes))), 4, 16);
 }
 

@@ -42,6 +42,7 @@ class Program {
   ocl::ProgramSpec spec_;
   int group_size_;
   Lanes lanes_;
+  bool divides_exactly_ = false;
 };
 
 /// The largest power of two up to `wanted` that the device allows.

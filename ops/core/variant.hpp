@@ -7,11 +7,8 @@
 
 namespace clarinet::ops {
 
-enum class Fit : std::uint8_t {
-  No,
-  Poorly,  ///< not worth a program, unless it is forced
-  Well,
-};
+/// Thrown when the device admits no variant of a family, which then gives way to the next.
+struct NoVariant {};
 
 inline Fit fit_if(bool works, bool is_useful = true) {
   return !works ? Fit::No : is_useful ? Fit::Well : Fit::Poorly;
@@ -29,6 +26,8 @@ struct Variant {
   /// In any unit that the table shares. Infinite if these sizes rule it out.
   std::function<double(const Problem&, const ocl::DeviceInfo&)> cost;
   std::function<Run<Problem>(const Problem&, Setup&)> prepare;
+  /// Whether it must pass a trial first even on a device of a known kind, as all must on others.
+  bool is_untried = false;
 };
 
 template <class Problem, class Tiles, class Row>
@@ -38,32 +37,36 @@ std::vector<Variant<Problem>> table_of(const Tiles& tiles, const Row& row_for) {
   return table;
 }
 
-/// Builds the cheapest variant if the example's sizes are fixed. Otherwise it builds all that fit, and each
-/// plan takes the cheapest. `example` gets the packing of the first. The table must outlast the model.
+/// Builds the cheapest variant that the device admits if the example's sizes are fixed. Otherwise it builds
+/// all that fit as well, and each plan takes the cheapest. `example` gets the packing of the first. The table
+/// must outlast the model.
 template <class Problem>
 Run<Problem> choose(const std::vector<Variant<Problem>>& table, Problem& example, bool is_sized,
                     Setup& setup) {
   const ocl::DeviceInfo& device = setup.device();
   const std::string forced = setup.forced_variant();
-  std::vector<std::pair<const Variant<Problem>*, Run<Problem>>> built;
-  double least = INFINITY;
+  std::multimap<std::pair<int, double>, const Variant<Problem>*> ranked;
   for (const Variant<Problem>& variant : table) {
-    const Fit fit = !device.has(variant.needs) ? Fit::No
-                    : variant.fit              ? variant.fit(example, device)
-                                               : Fit::Well;
-    const double cost = fit == Fit::No ? INFINITY
-                        : is_sized     ? variant.cost(variant.packed(example), device)
-                                       : 0;
-    setup.offer([&] {
-      return Offer{variant.name, std::isfinite(cost), is_sized ? variant.packed(example) : std::any{}};
-    });
-    if ((forced.empty() ? fit != Fit::Well : variant.name != forced) || cost >= least) continue;
-    if (is_sized) least = cost, built.clear();
-    built.emplace_back(&variant, nullptr);
+    Fit fit = !device.has(variant.needs) ? Fit::No : variant.fit ? variant.fit(example, device) : Fit::Well;
+    const double cost = fit != Fit::No && is_sized ? variant.cost(variant.packed(example), device) : 0;
+    if (!std::isfinite(cost)) fit = Fit::No;
+    setup.offer(
+        [&] { return Offer{variant.name, fit, cost, is_sized ? variant.packed(example) : std::any{}}; });
+    if (fit != Fit::No && (forced.empty() || variant.name == forced))
+      ranked.emplace(std::pair{-static_cast<int>(fit), cost}, &variant);
   }
-  require(!built.empty(), "the variant '{}' is forced, expected one that fits", forced);
+  require(forced.empty() || !ranked.empty(), "the variant '{}' is forced, expected one that fits", forced);
+  std::vector<std::pair<const Variant<Problem>*, Run<Problem>>> built;
+  for (const auto& [rank, variant] : ranked) {
+    if (!built.empty() && (is_sized || rank.first != -static_cast<int>(Fit::Well))) break;
+    if (setup.admits(variant->name, variant->is_untried)) built.emplace_back(variant, nullptr);
+  }
+  if (built.empty()) throw NoVariant{};
   example = built[0].first->packed(example);
-  for (auto& [variant, run] : built) run = variant->prepare(example, setup);
+  for (auto& [variant, run] : built) {
+    setup.take(variant->name);
+    run = variant->prepare(example, setup);
+  }
   if (is_sized) return built[0].second;
   return [built, device](const Problem& problem, PlanRecorder& recorder) {
     std::vector<double> costs(built.size());

@@ -16,10 +16,23 @@ Shape taps_of(const NodeView& node) {
   return to_shape({node.input(1).shape.begin() + 2, node.input(1).shape.end()});
 }
 
+bool is_quantised(const NodeView& node) {
+  return node.node().op.type == schema::Op::Conv && node.input(0).dtype == DType::I8;
+}
+
+std::int64_t pad_value(const NodeView& node) {
+  return is_quantised(node) ? node.attributes<ConvDef>().pad_value : 0;
+}
+
 /// The checks that both operators share. Gives the filters' sizes.
 Shape checked_filters(const NodeView& node, int groups) {
-  const Value& input = node.float_input(0, 3, 4);
-  const Value& filters = node.float_input(1, input.rank(), input.rank());
+  const Value& input = is_quantised(node) ? node.input(0) : node.float_input(0, 3, 4);
+  const Value& filters = is_quantised(node) ? node.input(1) : node.float_input(1, input.rank(), input.rank());
+  node.expect(0, input.rank() == 3 || input.rank() == 4, "rank 3 or 4");
+  node.expect(1,
+              !is_quantised(node) ||
+                  (filters.dtype == DType::I8 && filters.rank() == input.rank() && !node.has_input(2)),
+              "i8 of rank {} and no bias, for an i8 map", input.rank());
   node.expect(1, all_fixed(filters.shape) && product(filters.shape) != 0, "fixed sizes of at least 1");
   require(groups >= 1, "groups is {}, expected at least 1", groups);
   node.expect(1, filters.shape[0].multiple_of(groups), "a first size that is a multiple of the {} groups",
@@ -36,7 +49,7 @@ TensorType checked_output(const NodeView& node, std::int64_t channels, std::int6
               node.input(1).name);
   if (node.has_input(2))
     node.expect(2, node.float_input(2).shape == Dims{filters}, "the shape [{}]", filters);
-  return {input.dtype, windowed_shape(input.shape[0], filters, window)};
+  return {is_quantised(node) ? DType::I32 : input.dtype, windowed_shape(input.shape[0], filters, window)};
 }
 
 /// The node's input, output and bias as a Convolution. One spatial axis becomes x.
@@ -47,7 +60,8 @@ Convolution tensors_of(const NodeView& node) {
                       .filters = node.input(1).device.picked(axes),
                       .epilogue = Epilogue::of(node).picked(axes),
                       .constant_filters = node.input(1).is_constant,
-                      .numerics = node.node().numerics};
+                      .numerics = node.node().numerics,
+                      .pad_value = pad_value(node)};
   if (node.has_input(2)) {
     problem.epilogue =
         problem.epilogue.after({schema::Function::Add}, node.input(2).device.picked({0, unit, unit}));
@@ -107,18 +121,26 @@ void for_each_product(const MapSizes& wide, const MapSizes& narrow, const MapSiz
 
 /// A transposed convolution has the products of a convolution from its output to its input.
 void sum_products(const NodeView& node, const Window& window, bool transposed, Tensor& output) {
-  const std::vector<float> input = floats_of(node, 0);
+  std::vector<float> input = floats_of(node, 0);
   const std::vector<float> weights = floats_of(node, 1);
   const MapSizes in{data_of(node, 0).shape()};
   const MapSizes out{output.shape()};
   std::vector<double> sums(output.size());
+  // Less its pad value, the map is padded with zeros. Each sum then lacks that value times all its weights.
+  std::vector<double> lacking(out.channels);
+  if (const auto padding = static_cast<float>(pad_value(node)); padding != 0) {
+    for (float& value : input) value -= padding;
+    for (std::size_t i = 0; i < weights.size(); ++i)
+      lacking[i / (weights.size() / out.channels)] += padding * weights[i];
+  }
   for_each_product(transposed ? out : in, transposed ? in : out, MapSizes{data_of(node, 1).shape()},
                    along_y_and_x(window), [&](std::int64_t wide, std::int64_t narrow, std::int64_t weight) {
                      sums[transposed ? wide : narrow] +=
                          double{input[transposed ? narrow : wide]} * weights[weight];
                    });
   for (std::int64_t i = 0; i < output.size(); ++i) {
-    output.set_real(i, sums[i] + bias_of(node, i / (out.height * out.width) % out.channels));
+    const std::int64_t filter = i / (out.height * out.width) % out.channels;
+    output.set_real(i, sums[i] + lacking[filter] + bias_of(node, filter));
   }
 }
 

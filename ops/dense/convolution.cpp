@@ -25,8 +25,10 @@ KernelFamily lowered(const DenseFamily& family, Lowering lowering) {
   };
   const auto prepare = [family, lowering](const NodeView& node, Setup& setup) -> Kernel {
     std::vector<Run<Convolution>> kernels;
-    for (const Convolution& problem : lowering.convolutions(node))
+    for (Convolution& problem : lowering.convolutions(node)) {
+      problem.packings = std::make_shared<decltype(problem.packings)::element_type>();
       kernels.push_back(family.prepare(problem, setup));
+    }
     return [kernels, lowering](const NodeView& planned, PlanRecorder& recorder) {
       const std::vector<Convolution> problems = lowering.convolutions(planned);
       for (std::size_t i = 0; i < kernels.size(); ++i) {
@@ -69,7 +71,14 @@ Geometry Convolution::geometry() const {
           .pad_x = x.pad_start,
           .groups = count(Group),
           .filters = count(Filter),
-          .channels = count(Channel)};
+          .channels = count(Channel),
+          .pad_value = pad_value};
+}
+
+DeviceTensor Convolution::padding_pixel(Setup& setup) const {
+  Tensor pixel{input.dtype, {count(Channel)}};
+  if (pad_value != 0) std::ranges::fill(pixel.values<std::int8_t>(), pad_value);
+  return setup.constant(pixel);
 }
 
 std::vector<KernelFamily> dense_kernels(Lowering lowering) {
@@ -79,25 +88,33 @@ std::vector<KernelFamily> dense_kernels(Lowering lowering) {
   return families;
 }
 
-PackedFilters::PackedFilters(const Convolution& problem, Setup& setup, const ocl::KernelSource& source,
-                             Walk walk, Describe describe)
-    : describe_{std::move(describe)},
-      kernel_{job_program(source, setup), describe_(problem), std::move(walk), setup} {
+PackedFilters::PackedFilters(const Convolution& problem, Setup& setup, const Program& program, Walk walk,
+                             Describe describe)
+    : describe_{std::move(describe)}, kernel_{program, describe_(problem), std::move(walk), setup} {
   if (problem.constant_filters) constant_ = get(problem, setup.at_load());
 }
 
-PackedFilters PackedFilters::in_blocks(const Convolution& problem, Setup& setup, std::int64_t block,
-                                       int lanes, int channel_step) {
-  const auto describe = [block, channel_step](const Convolution& planned) {
+PackedFilters PackedFilters::in_blocks(const Convolution& problem, Setup& setup, const Blocks& blocks) {
+  const std::string key = fmt::format("{} {} {} {} {}", blocks.filters, blocks.channel_step,
+                                      blocks.interleaved, blocks.matrix_unit, problem.winograd_side);
+  if (const auto known = problem.packings->find(key); known != problem.packings->end()) return known->second;
+  const auto describe = [blocks](const Convolution& planned) {
     const Layout source =
-        planned.filters.layout.split(Convolution::Filter, block).picked({0, 1, 2, 3, 6, 7, 5, 4});
+        planned.filters.layout.split(Convolution::Filter, blocks.filters).picked({0, 1, 2, 3, 6, 7, 5, 4});
     Dims shape = source.shape;
-    shape[6] = round_up(shape[6], channel_step);
+    std::tie(shape[4], shape[5]) = std::pair{planned.window[0].taps, planned.window[1].taps};
+    shape[6] = floor_div(round_up(shape[6], blocks.channel_step), blocks.interleaved);
+    shape[7] = shape[7] * blocks.interleaved;
     return Job{.inputs = {{"SRC", planned.filters.viewed(source)}},
                .epilogue = packed_output(planned, shape),
-               .parameters = Int{planned.count(Convolution::Filter)}};
+               .parameters = Int{planned.count(Convolution::Filter)},
+               .in_floats = true};
   };
-  return {problem, setup, kernels::pack_blocks, {{7, 6, 5, 4, 3, 2, 1, 0}, lanes}, describe};
+  Program program = job_program(kernels::pack_blocks, setup);
+  program.define("INTERLEAVED", blocks.interleaved).define("SIDE", problem.winograd_side);
+  if (!blocks.matrix_unit.empty()) program.define("MATRIX_UNIT", blocks.matrix_unit);
+  const Walk walk{{7, 6, 5, 4, 3, 2, 1, 0}, blocks.interleaved > 1 ? 1 : blocks.lanes};
+  return problem.packings->try_emplace(key, problem, setup, program, walk, describe).first->second;
 }
 
 Epilogue PackedFilters::packed_output(const Convolution& problem, const Dims& shape) {

@@ -9,6 +9,8 @@
 
 namespace clarinet::ops {
 
+class PackedFilters;
+
 /// The one problem that every dense kernel solves. A convolution is one of these, a transposed convolution
 /// is one for each phase of its stride, and a matrix product is one with a single tap.
 struct Convolution {
@@ -24,6 +26,8 @@ struct Convolution {
   Epilogue epilogue;
   bool constant_filters = false;
   Numerics numerics;
+  /// What lies outside a quantised input.
+  std::int64_t pad_value = 0;
   /// Whether the input may be broadcast along n or y, which a descriptor cannot express.
   bool repeats_input = false;
   /// If set, the input is never stored: it is this convolution's result. That is a depthwise one, whose own
@@ -31,6 +35,11 @@ struct Convolution {
   std::shared_ptr<Convolution> producer = nullptr;
   /// In a plan: the filters as the kernel reads them.
   DeviceTensor packed;
+  /// If not 0, the filters still have their 3x3 taps, and packing gives them Winograd's transform for output
+  /// tiles of this side.
+  int winograd_side = 0;
+  /// If set, the variants that want the same packing share it.
+  std::shared_ptr<std::map<std::string, PackedFilters>> packings = nullptr;
 
   std::int64_t count(FilterAxis axis) const { return filters.shape()[axis].value(); }
   Dim sets() const { return filters.shape()[SetN] * filters.shape()[SetY]; }
@@ -41,6 +50,10 @@ struct Convolution {
   const DeviceTensor& stored_input() const { return producer ? producer->stored_input() : input; }
   bool is_sized() const { return pixels().fixed() && pixels() != 0; }
   Geometry geometry() const;
+  /// K of the implicit GEMM.
+  std::int64_t terms() const { return count(Channel) * window[0].taps * window[1].taps; }
+  /// What kernels read in place of a pixel that lies outside the map.
+  DeviceTensor padding_pixel(Setup& setup) const;
 };
 
 /// How an operator becomes convolutions.
@@ -74,13 +87,23 @@ class PackedFilters {
   /// Gives the packing job. Its epilogue is packed_output(), whose memory is filled in here.
   using Describe = std::function<Job(const Convolution&)>;
 
-  PackedFilters(const Convolution& problem, Setup& setup, const ocl::KernelSource& source, Walk walk,
+  PackedFilters(const Convolution& problem, Setup& setup, const Program& program, Walk walk,
                 Describe describe);
 
-  /// In blocks of `block` filters: [set_n, set_y, group, block, tap_y, tap_x, channel, filter in block],
-  /// with zeros past the last filter and up to a multiple of `channel_step` channels.
-  static PackedFilters in_blocks(const Convolution& problem, Setup& setup, std::int64_t block, int lanes,
-                                 int channel_step);
+  /// [set_n, set_y, group, block, tap_y, tap_x, channel, filter in block], with zeros past the last filter
+  /// and channel.
+  struct Blocks {
+    std::int64_t filters;
+    /// Those that are packed at once.
+    int lanes = 1;
+    /// The channels are padded to a multiple of this.
+    int channel_step = 1;
+    /// If more than 1, this many channels share a row of the block: side by side for each filter, or else in
+    /// the order of a matrix unit's lanes.
+    int interleaved = 1;
+    std::string matrix_unit = {};
+  };
+  static PackedFilters in_blocks(const Convolution& problem, Setup& setup, const Blocks& blocks);
 
   static Epilogue packed_output(const Convolution& problem, const Dims& shape);
 

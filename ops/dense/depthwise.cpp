@@ -8,9 +8,10 @@ using enum Convolution::FilterAxis;
 
 bool fits(const Convolution& problem, const ocl::DeviceInfo& /*device*/) {
   const WindowAxis& x = problem.window[1];
-  // The kernel unrolls a row of the window.
+  // The kernel unrolls a row of the window. It sums in floats, which hold 1024 products of bytes exactly.
   return problem.count(Group) > 1 && problem.count(Filter) == 1 && problem.count(Channel) == 1 &&
-         x.taps <= 32 && x.span() + 3 * x.stride <= 128;
+         x.taps <= 32 && (is_float(problem.numerics.input) || problem.count(TapY) <= 32) &&
+         x.span() + 3 * x.stride <= 128;
 }
 
 /// As [1, channel, tap_y, tap_x].
@@ -22,7 +23,7 @@ Job packing_job(const Convolution& problem) {
 }
 
 PackedFilters pack(const Convolution& problem, Setup& setup) {
-  return {problem, setup, kernels::copy, {{2, 1, 0}}, packing_job};
+  return {problem, setup, job_program(kernels::copy, setup), {{2, 1, 0}}, packing_job};
 }
 
 Program& define(Program& program, const Convolution& problem, int pixels) {
@@ -42,7 +43,8 @@ Job job(const Convolution& problem, const DeviceTensor& packed, int pixels) {
   return {.inputs = {{"SRC", problem.input}, {"FILTERS", as_map(packed)}},
           .epilogue = problem.epilogue,
           .parameters = problem.geometry(),
-          .domain = domain};
+          .domain = domain,
+          .in_floats = true};
 }
 
 int lanes_of(const Convolution& problem, const ocl::DeviceInfo& device) {
@@ -82,11 +84,23 @@ Run<Convolution> prepare(Convolution example, Setup& setup) {
 
 }  // namespace
 
+bool can_share_kernel(std::initializer_list<const Convolution*> layers) {
+  // Their arguments must stay within the 1024 bytes that OpenCL promises.
+  std::ptrdiff_t spare_operands = 11;
+  for (const Convolution* layer : layers) {
+    if (!is_float(layer->numerics.input) || layer->epilogue.has_scales()) return false;
+    spare_operands -= std::ranges::count_if(layer->epilogue.steps,
+                                            [](const auto& bound) { return bound.operand.has_value(); });
+  }
+  return spare_operands >= 0;
+}
+
 bool can_be_prologue(const Convolution& pointwise, const Convolution& depthwise) {
   constexpr std::int64_t most_taps = 25;
-  return !pointwise.producer && pointwise.is_pointwise() && pointwise.count(Group) == 1 &&
-         fits(depthwise, {}) && depthwise.count(TapY) * depthwise.count(TapX) <= most_taps &&
-         !pointwise.epilogue.live && !depthwise.epilogue.live;
+  return can_share_kernel({&pointwise, &depthwise}) && !pointwise.producer && pointwise.is_pointwise() &&
+         pointwise.count(Group) == 1 && fits(depthwise, {}) &&
+         depthwise.count(TapY) * depthwise.count(TapX) <= most_taps && !pointwise.epilogue.live &&
+         !depthwise.epilogue.live;
 }
 
 Program& define_prologue(Program& program, const Convolution& problem, int pixels) {

@@ -5,6 +5,7 @@
 // The host's side of depthwise.clh and prologue.clh.
 namespace clarinet::ops::depthwise {
 
+bool can_share_kernel(std::initializer_list<const Convolution*> layers);
 bool can_be_prologue(const Convolution& pointwise, const Convolution& depthwise);
 
 /// For PROLOGUE_PARAMS: a problem's input, or else the depthwise layer that makes it. Comes after

@@ -37,10 +37,13 @@ Dims picked(const Dims& shape, const std::vector<int>& axes) {
 
 bool has_integers(const NodeView& node) { return node.attributes<schema::MatMulDef>().integers; }
 
+bool is_quantised(const NodeView& node) { return !has_integers(node) && node.input(0).dtype == DType::I8; }
+
 std::vector<TensorType> infer(const NodeView& node) {
-  const Value& left = has_integers(node) ? node.input(0) : node.float_input(0, 1);
-  const Value& right = has_integers(node) ? node.input(1) : node.float_input(1, 1);
-  for (int i = 0; has_integers(node) && i < 2; ++i) {
+  const bool is_whole = has_integers(node) || is_quantised(node);
+  const Value& left = is_whole ? node.input(0) : node.float_input(0, 1);
+  const Value& right = is_whole ? node.input(1) : node.float_input(1, 1);
+  for (int i = 0; is_whole && i < 2; ++i) {
     node.expect(i,
                 node.input(i).rank() > 0 && node.input(i).dtype == left.dtype && !is_float(left.dtype) &&
                     left.dtype != DType::Bool,
@@ -54,7 +57,7 @@ std::vector<TensorType> infer(const NodeView& node) {
   Dims shape = broadcast({a.begin(), a.end() - 2}, {b.begin(), b.end() - 2});
   if (left.rank() > 1) shape.push_back(a[a.size() - 2]);
   if (right.rank() > 1) shape.push_back(b.back());
-  return {{left.dtype, shape}};
+  return {{is_quantised(node) ? DType::I32 : left.dtype, shape}};
 }
 
 void reference(const NodeView& node, std::span<Tensor> outputs) {

@@ -18,9 +18,17 @@ bool is_logical(Function function) {
   return is_among(function, {Function::Not, Function::And, Function::Or, Function::Xor});
 }
 
-bool gives_bool(Function function) {
+/// Unless it is the argument's.
+std::optional<DType> result_type(Function function) {
   using enum Function;
-  return is_logical(function) || is_among(function, {IsNan, IsInf, Equal, Less, LessOrEqual});
+  if (is_logical(function) || is_among(function, {IsNan, IsInf, Equal, Less, LessOrEqual}))
+    return DType::Bool;
+  if (function == Quantise) return DType::I8;
+  return function == Dequantise ? std::optional{DType::F32} : std::nullopt;
+}
+
+bool is_scaled(Function function) {
+  return is_among(function, {Function::Quantise, Function::Dequantise, Function::QuantisedSilu});
 }
 
 bool is_binary(Function function) {
@@ -32,17 +40,16 @@ bool is_bitwise(Function function) {
   return function >= Function::BitwiseAnd && function <= Function::BitwiseXor;
 }
 
-/// To the nearest number whose f32 has 16 low bits of zero, and on a tie to the even one.
-double rounded_to_bfloat(double x) {
-  constexpr int lowest_exponent = -126;
+/// To the nearest number of a narrower float format, and on a tie to the even one.
+double rounded_to(double x, int fraction_bits, int lowest_exponent) {
   if (!std::isfinite(x)) return x;
-  const double unit = std::ldexp(1.0, std::max(std::ilogb(x), lowest_exponent) - 7);
+  const double unit = std::ldexp(1.0, std::max(std::ilogb(x), lowest_exponent) - fraction_bits);
   return std::nearbyint(x / unit) * unit;
 }
 
 bool takes_integers(Function function) {
   using enum Function;
-  return is_binary(function) || is_among(function, {Relu, Neg, Abs, Sign, Not});
+  return is_binary(function) || is_among(function, {Relu, Neg, Abs, Sign, Not, Dequantise});
 }
 
 /// The functions that are the same for reals and integers.
@@ -123,7 +130,13 @@ double apply(const ElementwiseDef& op, double x, double y) {
     case Function::Asinh: return std::asinh(x);
     case Function::Acosh: return std::acosh(x);
     case Function::Atanh: return std::atanh(x);
-    case Function::RoundToBfloat: return rounded_to_bfloat(x);
+    case Function::RoundToBfloat: return rounded_to(x, 7, -126);
+    case Function::RoundToFp8: return rounded_to(clipped(x, -448, 448), 3, -6);
+    case Function::Quantise:
+      return std::fmin(std::fmax(std::nearbyint(static_cast<float>(x) / op.alpha) + op.beta, -128), 127);
+    case Function::Dequantise: return (x - op.beta) * op.alpha;
+    case Function::QuantisedSilu:
+      return x * std::fmin(std::nearbyint(1 / (1 + std::exp(-x)) / op.alpha), op.beta) * op.alpha;
     case Function::Round: return std::nearbyint(x);
     case Function::IsNan: return std::isnan(x) ? 1 : 0;
     case Function::IsInf: return std::isinf(x) && (x < 0 ? op.alpha : op.beta) != 0 ? 1 : 0;
@@ -173,7 +186,7 @@ std::vector<TensorType> infer(const NodeView& node) {
   require(function <= Function::MAX, "found the unknown function {}", static_cast<int>(function));
   node.expect(arity - 1, x.dtype == y.dtype || (is_float(x.dtype) && is_float(y.dtype)),
               "{}, the type of '{}'", to_string(x.dtype), x.name);
-  return {{gives_bool(function) ? DType::Bool : x.dtype, broadcast(x.shape, y.shape)}};
+  return {{result_type(function).value_or(x.dtype), broadcast(x.shape, y.shape)}};
 }
 
 void reference(const NodeView& node, std::span<Tensor> outputs) {
@@ -184,7 +197,7 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
   for_each_coordinate(outputs[0].shape(), [&](const Shape& at, std::int64_t position) {
     const std::int64_t in_x = x_is_whole ? position : position_of(at, x.shape());
     const std::int64_t in_y = position_of(at, y.shape());
-    if (is_float(x.dtype())) {
+    if (is_float(x.dtype()) || is_scaled(op.function)) {
       outputs[0].set_real(position, apply(op, x.real(in_x), y.real(in_y)));
     } else {
       outputs[0].set_integer(position, apply(op, x.integer(in_x), y.integer(in_y)));
@@ -226,6 +239,7 @@ std::optional<Dims> elements(const NodeView& node) {
   const Value& x = node.input(0);
   const Value& y = node.input(node.input_count() - 1);
   if (is_float(x.dtype)) return whole_element(node);
+  if (is_float(node.output().dtype)) return std::nullopt;
   if (!x.elements || !y.elements) return std::nullopt;
   Dims result;
   for_each_coordinate(to_shape(node.output().shape), [&](const Shape& at, std::int64_t /*position*/) {
@@ -239,13 +253,16 @@ std::optional<Dims> elements(const NodeView& node) {
 Step step_on(const NodeView& node, int input) {
   const auto& op = node.attributes<ElementwiseDef>();
   if (!is_binary(op.function))
-    return {
-        .function = op.function, .alpha = op.alpha, .beta = op.beta, .gives_bool = gives_bool(op.function)};
+    return {.function = op.function,
+            .alpha = op.alpha,
+            .beta = op.beta,
+            .gives = result_type(op.function),
+            .is_scaled = is_scaled(op.function)};
   const bool commutes = op.function == Function::Add || op.function == Function::Mul;
   return {.function = op.function,
           .operand = node.node().inputs[1 - input],
           .operand_first = input == 1 && !commutes,
-          .gives_bool = gives_bool(op.function)};
+          .gives = result_type(op.function)};
 }
 
 Job job(const NodeView& node) {

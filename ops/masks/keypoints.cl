@@ -41,7 +41,7 @@ KERNEL keypoints(INPUT(MAPS), INPUT(BOXES), const Domain domain, const Partition
       best = max(best, key_of(terms.x + terms.y + terms.z + terms.w, y * pixels.x + x));
     }
   }
-  ALL_REDUCE(partition, best, max);
+  ALL_REDUCE_SCALAR(partition, best, max);
   if (exists && rank_in(partition) == 0) {
     const int place = place_in_key(best), width = max(pixels.x, 1);
     const float2 peak = TIMES((float2)(place % width, place / width) + 0.5f, sides / ceil(sides)) + box.xy;

@@ -22,7 +22,9 @@ Window pool_window(const NodeView& node) {
 }
 
 std::vector<TensorType> infer(const NodeView& node) {
-  const Value& input = node.float_input(0, 3);
+  const bool takes_levels = node.input(0).dtype == DType::I8 && node.input(0).rank() >= 3 &&
+                            node.attributes<PoolDef>().kind == schema::PoolKind::Max;
+  const Value& input = takes_levels ? node.input(0) : node.float_input(0, 3);
   const auto spatial_axes = std::ssize(node.attributes<PoolDef>().window);
   node.expect(0, input.rank() == spatial_axes + 2, "batch, channels and the window's {} axes", spatial_axes);
   for (int axis = 2; axis < input.rank(); ++axis)
@@ -73,7 +75,10 @@ Job job(const NodeView& node) {
   Pads pads;
   std::ranges::transform(window, pads.start, &WindowAxis::pad_start);
   std::ranges::transform(window, pads.end, &WindowAxis::pad_end);
-  return {.inputs = {{"SRC", node.input(0).device}}, .epilogue = Epilogue::of(node), .parameters = pads};
+  return {.inputs = {{"SRC", node.input(0).device}},
+          .epilogue = Epilogue::of(node),
+          .parameters = pads,
+          .in_floats = true};
 }
 
 Kernel prepare(const NodeView& node, Setup& setup) {

@@ -23,7 +23,8 @@ KERNEL normalize_rows(INPUT(SRC), const float epsilon, const Domain domain, cons
                       EPILOGUE_PARAMS) {
   REDUCTION_MEMORY(float);
   // With a known partition there is no branch, and the operands of the steps are read early.
-  const Partition partition = {HELD ? HOLDERS : given.size, HELD ? 1 : given.spacing};
+  Partition partition = given;
+  if (HELD) partition.size = HOLDERS, partition.spacing = 1;
   const Coord at = place_in(domain, min(place_of(partition), domain.places - 1));
   const int length = place_of(partition) < domain.places ? SRC.size[LANE_AXIS] : 0;
 #if HELD

@@ -12,17 +12,21 @@ typedef struct {
 } Samples;
 
 INLINE Samples samples_of(float from, float to, int index, int bins, float scale, int size) {
+  Samples samples;
+  samples.first = 0;
 #if CORNERS
   const float last = size - 1;
-  const float at = bins > 1 ? TIMES(from, last) + TIMES((float)index, TIMES(to - from, last) / (bins - 1))
-                            : TIMES(0.5f * (from + to), last);
-  const Samples samples = {at, 0, 1, 0, at >= 0 && at <= last};
+  const float at = bins > 1
+                       ? TIMES(from, last) + TIMES((float)index, quotient(TIMES(to - from, last), bins - 1))
+                       : TIMES(0.5f * (from + to), last);
+  samples.start = at, samples.bin = 0, samples.count = 1, samples.end = at >= 0 && at <= last;
 #else
   const float shift = ALIGNED ? 0.5f : 0.0f, start = TIMES(from, scale) - shift;
   float length = TIMES(to, scale) - shift - start;
   if (!ALIGNED) length = fmax(length, 1.0f);
-  const float bin = length / bins;
-  Samples samples = {start + TIMES((float)index, bin), bin, SAMPLES ? SAMPLES : ceil(bin), 0, SAMPLES};
+  const float bin = quotient(length, bins);
+  samples.start = start + TIMES((float)index, bin), samples.bin = bin;
+  samples.count = SAMPLES ? SAMPLES : ceil(bin), samples.end = SAMPLES;
   if (!SAMPLES && samples.count >= 1 && samples.count <= MOST_SAMPLES) {
     // Only those near the map can add anything, and a huge box has very many others.
     const float apart = bin / samples.count;
@@ -36,7 +40,7 @@ INLINE Samples samples_of(float from, float to, int index, int bins, float scale
 // The two pixels about a sample, and the weight of the second. Says whether the sample is near enough to the
 // map.
 INLINE bool locate(const Samples samples, int number, int size, int2* pixels, float* weight) {
-  const float at = samples.start + TIMES(number + 0.5f, samples.bin) / samples.count;
+  const float at = samples.start + quotient(TIMES(number + 0.5f, samples.bin), samples.count);
   const float inside = fmin(fmax(at, 0.0f), (float)(size - 1));
   *pixels = (int2)((int)inside, min((int)inside + 1, size - 1));
   *weight = inside - (int)inside;

@@ -3,7 +3,7 @@
 
 // The first pixel of a bin, and the one after its last.
 INLINE int2 bin_of(int bin, int bins, float first, float last, int size) {
-  const float step = fmax(last - first + 1, 1) / bins;
+  const float step = quotient(fmax(last - first + 1, 1), bins);
   return convert_int2_sat(fmin(fmax((float2)(floor(bin * step), ceil((bin + 1) * step)) + first, 0), size));
 }
 

@@ -5,9 +5,16 @@
 
 #define LEVEL_PARAMS(MAP, GRID, points) INPUT(MAP), INPUT(GRID),
 
+// Other GPUs lack the registers for the loads of four points.
+#if INLINE_PTX
+#define OVER_POINTS _Pragma("unroll 4")
+#else
+#define OVER_POINTS ROLLED
+#endif
+
 // Every load is under a condition and none behind a branch, so that a GPU has many in flight.
 #define ADD_LEVEL(MAP, GRID, points)                                                             \
-  _Pragma("unroll 4") for (int point = 0; point < points; ++point, ++number) {                   \
+  OVER_POINTS for (int point = 0; point < points; ++point, ++number) {                           \
     const float2 size = (float2)(MAP.size[3], MAP.size[2]);                                      \
     const float2 given =                                                                         \
         (float2)(GET(GRID, coord(n, query, point, 0)), GET(GRID, coord(n, query, point, 1)));    \

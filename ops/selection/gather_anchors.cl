@@ -17,7 +17,8 @@ KERNEL gather_anchors(MAPS(MAP_PARAMS) global const ulong* restrict best, long b
   TAKE_PLACE(at);
   const ulong key = best[best_offset + (at.on[0] * LEVELS + at.on[2]) * DST.size[1] + at.on[1]];
   const int anchor = place_in_key(key);
-  float score = NAN, deltas[4] = {0, 0, 0, 0};
+  float score = NAN, deltas[4];
+  vstore4((float4)0, 0, deltas);
   MAPS(READ_LEVEL)
   FINISH(at, score);
   UNROLL for (int i = 0; i < 4; ++i) PUT(DELTAS, coord(at.on[0], at.on[1], at.on[2], i), deltas[i]);

@@ -12,7 +12,8 @@ INLINE int count_above(global const ulong* run, int length, ulong bound) {
 
 KERNEL merge_keys(INPUT(KEYS), const Domain domain, const Partition partition, EPILOGUE_PARAMS) {
   REDUCTION_MEMORY(float);
-  Coord at = place_in(domain, min(place_of(partition), domain.places - 1)), run = {{at.on[0], 0, 0}};
+  Coord at = place_in(domain, min(place_of(partition), domain.places - 1)), run = at;
+  run.on[2] = 0;
   const int length = KEYS.size[2], number = at.on[1] * length + at.on[2], wanted = DST.size[2];
   const ulong key = *ADDRESS(KEYS, at);
   // The first partitions count all the keys too, to write the zeros after them.

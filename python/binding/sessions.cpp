@@ -61,7 +61,9 @@ void bind_options(nb::module_& module) {
       .def_rw("hopper", &CompileOptions::hopper)
       .def_rw("f32_nodes", &CompileOptions::f32_nodes)
       .def_rw("cache_bytes", &CompileOptions::cache_bytes)
-      .def_rw("formats", &CompileOptions::formats);
+      .def_rw("formats", &CompileOptions::formats)
+      .def_rw("tuning_seconds", &CompileOptions::tuning_seconds)
+      .def_rw("tuning_progress", &CompileOptions::tuning_progress);
   nb::class_<SessionOptions>(module, "SessionSettings")
       .def(nb::init<>())
       .def_rw("queues", &SessionOptions::queues)
@@ -94,11 +96,15 @@ void bind_sessions(nb::module_& module) {
   bind_figures(module);
   nb::class_<Device>(module, "Device", "An OpenCL device with its context and the programs built for it.")
       .def_static("all", Device::all, WithoutGil{})
-      .def_static("best", Device::best, WithoutGil{}, "A GPU before a CPU.")
-      .def_static("find", Device::find, "text"_a, WithoutGil{}, "By index, or by part of its name.")
+      .def_static("best", Device::best, WithoutGil{}, "A discrete GPU, another GPU, or a CPU.")
+      .def_static("find", Device::find, "text"_a, WithoutGil{},
+                  "By index, UUID, PCI address or part of its name.")
       .def_prop_ro("name", &Device::name)
       .def_prop_ro("platform", &Device::platform)
       .def_prop_ro("is_gpu", &Device::is_gpu)
+      .def_prop_ro("is_discrete", &Device::is_discrete)
+      .def_prop_ro("pci_address", &Device::pci_address)
+      .def_prop_ro("uuid", &Device::uuid)
       .def_prop_ro("memory_bytes", &Device::memory_bytes)
       .def("__repr__", &Device::name);
 

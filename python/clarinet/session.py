@@ -28,6 +28,8 @@ class CompileOptions(TypedDict, total=False):
     cache_dir: Path
     cache_bytes: int
     progress: Callable[[int, int], None]
+    tuning_seconds: float
+    tuning_progress: Callable[[int, int], None]
 
 
 class SessionOptions(CompileOptions, total=False):

@@ -24,28 +24,6 @@ Tensor read_value(Executor& executor, ValueId id) {
           stored.layout.offset.value(), bytes.data};
 }
 
-/// Empty if they agree.
-std::string mismatch(const Tensor& found, const Tensor& expected, double tolerance) {
-  if (found.shape() != expected.shape())
-    return fmt::format("has the shape {}, expected {}", to_string(found.shape()),
-                       to_string(expected.shape()));
-  const double deviation = deviation_of(expected);
-  for (std::int64_t i = 0; i < found.size(); ++i) {
-    const double value = found.real(i);
-    const double wanted = expected.real(i);
-    // Values that hardly vary still round.
-    const double allowed =
-        tolerance * std::max(deviation, std::isfinite(wanted) ? 0.1 * std::abs(wanted) : 0);
-    const bool agrees = is_float(expected.dtype()) ? value == wanted || std::abs(value - wanted) <= allowed ||
-                                                         (std::isnan(value) && std::isnan(wanted))
-                                                   : found.integer(i) == expected.integer(i);
-    if (!agrees)
-      return fmt::format("has {:.7g} as element {} of {}, expected {:.7g}", value, i,
-                         to_string(found.shape()), wanted);
-  }
-  return "";
-}
-
 std::optional<Difference> compare(Executor& executor, const Graph& graph, const Values& on_host) {
   const auto is_half = [](const ops::Value& value) { return value.dtype == DType::F16; };
   const bool uses_halves =

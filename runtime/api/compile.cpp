@@ -33,6 +33,8 @@ TensorDescription describe_value(const ops::Value& value) {
 std::vector<NodeDescription> describe_graph(const runtime::Compiled& compiled) {
   const runtime::Graph& graph = compiled.prepared.graph;
   std::vector<NodeDescription> nodes;
+  std::map<const runtime::Node*, std::vector<std::string>> variants;
+  for (const auto& running : compiled.prepared.nodes) variants[running.node] = running.variants;
   const auto add = [&](const runtime::Node& node, const char* kernel) {
     NodeDescription& described =
         nodes.emplace_back(NodeDescription{.name = node.name,
@@ -41,6 +43,8 @@ std::vector<NodeDescription> describe_graph(const runtime::Compiled& compiled) {
                                            .kernel = kernel,
                                            .fused = node.fused});
     described.waits = makes_host_wait(graph, node);
+    if (node.def->flow == ops::Flow::Dense) described.multiplies = node.numerics.input;
+    if (const auto own = variants.find(&node); own != variants.end()) described.variants = own->second;
     for (std::size_t i = 0; i < node.bodies.size(); ++i)
       described.bodies.push_back(describe_graph(compiled.body(node, i)));
     for (const runtime::ValueId id : node.reads()) described.inputs.push_back(graph.value(id).name);

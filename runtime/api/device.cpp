@@ -13,8 +13,9 @@ std::vector<Device> at_least_one() {
   std::vector<Device> devices = Device::all();
   if (devices.empty()) {
     fail(ErrorKind::Device,
-         "found no OpenCL device, expected at least one: install your GPU's OpenCL driver, or "
-         "pocl-opencl-icd for the CPU");
+         "found no OpenCL device, expected at least one: install your GPU's OpenCL driver (intel-opencl-icd "
+         "for Intel, "
+         "mesa-opencl-icd or ROCm for AMD, NVIDIA's own), or pocl-opencl-icd for the CPU");
   }
   return devices;
 }
@@ -29,14 +30,21 @@ std::vector<Device> Device::all() {
 
 Device Device::best() {
   return std::ranges::max(at_least_one(), {}, [](const Device& device) {
-    return std::pair{device.is_gpu(), device.device_->info().compute_units};
+    const ocl::DeviceInfo& info = device.device_->info();
+    return std::tuple{info.shortcoming.empty(), info.can.simt, info.is_discrete, info.peak};
   });
 }
 
 Device Device::find(std::string_view text) {
   const std::vector<Device> devices = at_least_one();
   for (std::size_t i = 0; i < devices.size(); ++i) {
-    if (text == std::to_string(i)) return devices[i];
+    const std::string wanted = lower_case(std::string{text});
+    // nvidia-smi writes a UUID after "GPU-", and a longer domain. lspci leaves the domain out.
+    const auto& [uuid, address] = std::tie(devices[i].uuid(), devices[i].pci_address());
+    if (text == std::to_string(i) || (!uuid.empty() && (wanted == uuid || wanted == "gpu-" + uuid)) ||
+        (!address.empty() &&
+         (wanted == address || wanted == "0000" + address || "0000:" + wanted == address)))
+      return devices[i];
   }
   // A short number is an index, and must not match a digit of some name.
   const bool is_index = text.size() <= 2 && text.find_first_not_of("0123456789") == std::string_view::npos;
@@ -63,6 +71,9 @@ Device Device::in_context(cl_context context, cl_device_id device) {
 const std::string& Device::name() const { return device_->info().name; }
 const std::string& Device::platform() const { return device_->info().platform; }
 bool Device::is_gpu() const { return device_->info().can.simt; }
+bool Device::is_discrete() const { return device_->info().is_discrete; }
+const std::string& Device::pci_address() const { return device_->info().pci_address; }
+const std::string& Device::uuid() const { return device_->info().uuid; }
 std::size_t Device::memory_bytes() const { return device_->info().global_bytes; }
 cl_device_id Device::id() const { return device_->handle()(); }
 

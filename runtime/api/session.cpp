@@ -19,11 +19,15 @@ Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
-TensorMap Session::run(const TensorMap& inputs) {
+TensorMap Session::run(const TensorMap& inputs) { return run_into(inputs, nullptr); }
+void Session::start(const TensorMap& inputs) { start_into(inputs, nullptr); }
+
+TensorMap Session::run_into(const TensorMap& inputs, const OutputPlacer& place) {
   for (;;) {
     upload(inputs);
     try {
       enqueue();
+      call(executor_, &Executor::start_reading, place);
       return download();
     } catch (const Error& error) {
       const std::shared_ptr<Executor> wider = call(executor_, &Executor::avoiding, error);
@@ -33,10 +37,10 @@ TensorMap Session::run(const TensorMap& inputs) {
   }
 }
 
-void Session::start(const TensorMap& inputs) {
+void Session::start_into(const TensorMap& inputs, const OutputPlacer& place) {
   upload(inputs);
   enqueue();
-  call(executor_, &Executor::start_download);
+  call(executor_, &Executor::start_download, place);
 }
 
 bool Session::is_ready() const { return call(executor_, &Executor::is_ready); }

@@ -8,6 +8,7 @@
 #include "runtime/format/contents.hpp"
 #include "runtime/graph/inference.hpp"
 #include "runtime/passes/passes.hpp"
+#include "runtime/tune/tuner.hpp"
 
 namespace clarinet::runtime {
 namespace {
@@ -28,16 +29,66 @@ Graph graph_for(const Model& model, const CompileOptions& options) {
   return graph;
 }
 
+/// A test that names its kernels gets just those.
+std::shared_ptr<Tuner> tuner_for(const std::shared_ptr<ocl::Device>& device, const Settings& settings) {
+  return settings.preferred_family.empty() && settings.forced_variants.empty()
+             ? std::make_shared<Tuner>(device, settings)
+             : nullptr;
+}
+
+/// The built kernel's own limits may be lower than the device's.
+struct LimitExceeded : Error {
+  LimitExceeded(const std::string& message, int most) : Error{ErrorKind::Device, message}, most_items{most} {}
+
+  int most_items;
+};
+
+void check_limits(const ocl::ProgramSpec& spec, const cl::Program& program, const ocl::Device& device) {
+  if (device.info().can.fill_groups) return;
+  const cl::Kernel kernel{program, std::string{spec.source->name}.c_str()};
+  const auto most = static_cast<int>(kernel.getWorkGroupInfo<CL_KERNEL_WORK_GROUP_SIZE>(device.handle()));
+  const int wanted = std::stoi(spec.defines.at("GROUP"));
+  if (most < wanted) {
+    throw LimitExceeded{
+        fmt::format("the kernel {} allows {} work-items, expected {}", spec.source->name, most, wanted),
+        most};
+  }
+  const cl_ulong local_bytes = kernel.getWorkGroupInfo<CL_KERNEL_LOCAL_MEM_SIZE>(device.handle());
+  if (local_bytes > device.info().local_bytes) {
+    fail(ErrorKind::Device, "the kernel {} takes {} bytes of local memory, expected at most {}",
+         spec.source->name, local_bytes, device.info().local_bytes);
+  }
+}
+
+/// Changes the settings so that a program is not needed again: by smaller work-groups, or else by barring its
+/// kernel. Says whether it could.
+bool give_way(const Prepared::Program& program, const Node& node, const Error& error, bool may_bar,
+              Settings& settings) {
+  if (const auto* limit = dynamic_cast<const LimitExceeded*>(&error)) {
+    int& most = settings.group_limits.try_emplace(node.op.type, INT_MAX).first->second;
+    if (std::exchange(most, std::min(most, limit->most_items)) > limit->most_items) {
+      log_info(fmt::format("{} gets smaller work-groups: {}", EnumNameOp(node.op.type), error.what()));
+      return true;
+    }
+  }
+  if (!may_bar || (program.variant.empty() && node.family == &node.def->kernels.back())) return false;
+  const std::string name = node.family->name + (program.variant.empty() ? "" : "/" + program.variant);
+  if (settings.barred.insert(name).second) log_giving_way(name, error.what());
+  return true;
+}
+
 }  // namespace
 
 Compiled::Compiled(const Model& model, std::shared_ptr<ocl::Device> on_device, const Settings& settings)
-    : Compiled{graph_for(model, settings.options), std::move(on_device), settings, 0, false} {
+    : Compiled{[&] { return graph_for(model, settings.options); }, on_device, settings,
+               tuner_for(on_device, settings)} {
   inputs = input_infos(prepared.graph);
   outputs = output_infos(prepared.graph);
   if (programs_built > 0) ocl::trim_cache(settings.options.cache_dir, settings.options.cache_bytes);
   if (settings.options.precision != Precision::F16) return;
-  // What the callback refers to may be gone by then.
-  source_.emplace(model, settings).second.options.progress = nullptr;
+  // What the callbacks refer to may be gone by then.
+  CompileOptions& kept = source_.emplace(model, settings).second.options;
+  kept.progress = kept.tuning_progress = nullptr;
 }
 
 std::shared_ptr<const Compiled> Compiled::keeping_in_f32(const std::string& node) const {
@@ -55,20 +106,28 @@ std::shared_ptr<const Compiled> Compiled::keeping_in_f32(const std::string& node
   return wider;
 }
 
-Compiled::Compiled(Graph graph, std::shared_ptr<ocl::Device> on_device, const Settings& settings,
-                   int numbered_from, bool is_body)
-    : device{std::move(on_device)},
-      first_number{numbered_from},
-      prepared{prepare(std::move(graph), device->info(), settings, is_body)},
-      end_number_{first_number + static_cast<int>(prepared.nodes.size())} {
-  build_programs(settings.options);
+Compiled::Compiled(const std::function<Graph()>& make_graph, std::shared_ptr<ocl::Device> on_device,
+                   Settings settings, const std::shared_ptr<Tuner>& tuner, int numbered_from, bool is_body)
+    : device{std::move(on_device)}, first_number{numbered_from} {
+  if (const std::string& lack = device->info().shortcoming; !lack.empty())
+    fail(ErrorKind::Device, "{}: {}", device->info().name, lack);
+  for (bool is_ready = false; !is_ready;) try {
+      prepared = tuner ? tuner->prepare(make_graph(), settings, is_body)
+                       : prepare(make_graph(), device->info(), settings, is_body);
+      is_ready = build_programs(settings, tuner != nullptr);
+    } catch (const BarredFamily& family) {
+      settings.barred.insert(family.name);
+    }
+  end_number_ = first_number + static_cast<int>(prepared.nodes.size());
   ocl::checked([&] { load_weights(); });
   release_host_weights();
   for (const Node& node : prepared.graph.nodes()) {
     for (const std::shared_ptr<Graph>& subgraph : node.bodies) {
       const Compiled& added = *bodies_[&node].emplace_back(with_node_context(node, [&] {
-        return std::make_unique<const Compiled>(std::move(*subgraph), device, settings, end_number_, true);
+        return std::make_unique<const Compiled>([&] { return Graph{*subgraph}; }, device, settings, tuner,
+                                                end_number_, true);
       }));
+      *subgraph = {};
       end_number_ = added.end_number_;
       programs_built += added.programs_built;
       device_bytes += added.device_bytes;
@@ -86,25 +145,39 @@ const Node& Compiled::node_numbered(int number) const {
   return *prepared.nodes.at(number - first_number).node;
 }
 
-void Compiled::build_programs(const CompileOptions& options) {
+bool Compiled::build_programs(Settings& settings, bool may_give_way) {
+  const CompileOptions& options = settings.options;
+  const auto start = std::chrono::steady_clock::now();
   const std::size_t at_once = device->info().can.build_in_parallel ? 8 : 1;
   const auto build = [&](const Prepared::Program& program) {
-    return with_node_context(*prepared.nodes[program.node].node,
-                             [&] { return device->programs().get(program.spec, options.cache_dir); });
+    ocl::ProgramCache::Result result = device->programs().get(program.spec, options.cache_dir);
+    ocl::checked([&] { check_limits(program.spec, result.program, *device); });
+    return result;
   };
+  programs.clear();
   std::deque<std::future<ocl::ProgramCache::Result>> pending;
   while (programs.size() < prepared.programs.size()) {
     while (pending.size() < at_once && programs.size() + pending.size() < prepared.programs.size()) {
       pending.push_back(std::async(at_once > 1 ? std::launch::async : std::launch::deferred, build,
                                    std::cref(prepared.programs[programs.size() + pending.size()])));
     }
-    const ocl::ProgramCache::Result result = pending.front().get();
+    ocl::ProgramCache::Result result;
+    try {
+      result = pending.front().get();
+    } catch (const Error& error) {
+      const Prepared::Program& program = prepared.programs[programs.size()];
+      const Node& node = *prepared.nodes[program.node].node;
+      if (!give_way(program, node, error, may_give_way, settings)) with_node_context(node, [] { throw; });
+      return false;
+    }
     pending.pop_front();
     programs.push_back(result.program);
     programs_built += result.was_built ? 1 : 0;
     if (options.progress)
       options.progress(static_cast<int>(programs.size()), static_cast<int>(prepared.programs.size()));
   }
+  build_time += std::chrono::steady_clock::now() - start;
+  return true;
 }
 
 void Compiled::load_weights() {

@@ -1,18 +1,24 @@
 #pragma once
 
+#include <chrono>
 #include <mutex>
 
 #include "runtime/exec/weights.hpp"
 
 namespace clarinet::runtime {
 
+class Tuner;
+
 /// A prepared model on a device: its programs built, and its weights uploaded and packed.
 class Compiled {
  public:
   Compiled(const Model& model, std::shared_ptr<ocl::Device> on_device, const Settings& settings);
-  /// A subgraph. Its nodes' numbers in the status word start at `numbered_from`.
-  Compiled(Graph graph, std::shared_ptr<ocl::Device> on_device, const Settings& settings, int numbered_from,
-           bool is_body);
+  /// A graph that can be made more than once, since a kernel that fails gives way to another. Without a
+  /// tuner, it does not, and that is an error. Its nodes' numbers in the status word start at
+  /// `numbered_from`.
+  Compiled(const std::function<Graph()>& make_graph, std::shared_ptr<ocl::Device> on_device,
+           Settings settings, const std::shared_ptr<Tuner>& tuner = nullptr, int numbered_from = 0,
+           bool is_body = false);
 
   const Compiled& body(const Node& node, std::size_t index) const { return *bodies_.at(&node)[index]; }
   /// Among this graph's and its subgraphs'.
@@ -29,15 +35,17 @@ class Compiled {
   std::vector<cl::Program> programs;
   Weights weights;
   int programs_built = 0;
+  std::chrono::duration<double> build_time{};
   std::size_t device_bytes = 0;
 
  private:
-  void build_programs(const CompileOptions& options);
+  /// Says whether all are fit to run. If not, the settings now avoid those that are not.
+  bool build_programs(Settings& settings, bool may_give_way);
   void load_weights();
   void release_host_weights();
 
   std::map<const Node*, std::vector<std::unique_ptr<const Compiled>>> bodies_;
-  int end_number_;
+  int end_number_ = 0;
   /// In f16 mode: what it takes to compile again, and those results that some session still uses.
   std::optional<std::pair<Model, Settings>> source_;
   mutable std::mutex wider_mutex_;

@@ -126,13 +126,27 @@ bool Executor::awaits_count(const Output& output) const {
          runner_.locate(output.value).bytes() > large;
 }
 
-void Executor::start_reading() {
+std::optional<Tensor> Executor::placed(const Output& output, const Located& result) const {
+  auto* memory = static_cast<std::byte*>(place_ ? place_(output.name, result.dtype, result.shape) : nullptr);
+  if (memory == nullptr) return std::nullopt;
+  return Tensor{result.dtype, result.shape, output.format, {std::shared_ptr<void>{}, memory}};
+}
+
+void Executor::start_reading(const OutputPlacer& place) {
   require_results();
   done_ = {};
   counts_.clear();
-  for (const Output& output : model_->prepared.graph.outputs()) {
+  place_ = place;
+  const std::vector<Output>& outputs = model_->prepared.graph.outputs();
+  // The program may throw, and must then find no transfer into its memory under way.
+  std::vector<std::optional<Tensor>> targets(outputs.size());
+  std::ranges::transform(outputs, targets.begin(), [&](const Output& output) {
+    return place_ && output.count == no_value ? placed(output, runner_.locate(output.value)) : std::nullopt;
+  });
+  for (auto target = targets.begin(); const Output& output : outputs) {
+    const std::optional<Tensor>& own = *target++;
     if (!awaits_count(output))
-      outputs_[output.name] = queues_.start_reading(runner_.locate(output.value), output.format);
+      outputs_[output.name] = queues_.start_reading(runner_.locate(output.value), output.format, own);
     if (output.count != no_value && !counts_.contains(output.count))
       counts_[output.count] = queues_.start_reading(runner_.locate(output.count));
   }
@@ -140,13 +154,13 @@ void Executor::start_reading() {
   stage_ = Stage::Downloading;
 }
 
-void Executor::start_download() {
-  start_reading();
+void Executor::start_download(const OutputPlacer& place) {
+  start_reading(place);
   done_ = queues_.mark();
 }
 
 TensorMap Executor::download() {
-  if (stage_ != Stage::Downloading) start_reading();
+  if (stage_ != Stage::Downloading) start_reading(nullptr);
   stage_ = Stage::Enqueued;
   TensorMap outputs = std::exchange(outputs_, {});
   queues_.wait();
@@ -159,6 +173,14 @@ TensorMap Executor::download() {
                                                 : outputs[output.name].cropped(0, 0, rows.shape[0]);
   }
   if (queues_.has_transfers()) queues_.wait();
+  for (const Output& output : model_->prepared.graph.outputs()) {
+    Tensor& rows = outputs[output.name];
+    if (std::optional<Tensor> own =
+            output.count != no_value ? placed(output, Located::on_host(rows)) : std::nullopt) {
+      own->copy_from(rows);
+      rows = *own;
+    }
+  }
   return outputs;
 }
 

@@ -36,7 +36,9 @@ class Executor {
   void upload(const TensorMap& inputs);
   void read_from(const BufferMap& inputs, std::span<const cl_event> after);
   void enqueue();
-  void start_download();
+  void start_reading(const OutputPlacer& place);
+  /// The same, with an event for is_ready().
+  void start_download(const OutputPlacer& place);
   TensorMap download();
   std::map<std::string, Shape> output_shapes() const;
   cl::Event write_to(const BufferMap& outputs, std::span<const cl_event> after);
@@ -60,13 +62,15 @@ class Executor {
   void drop_inputs();
   void require_results() const;
   bool awaits_count(const Output& output) const;
-  void start_reading();
+  /// Null if the output is to own its memory.
+  std::optional<Tensor> placed(const Output& output, const Located& result) const;
 
   std::shared_ptr<const Compiled> model_;
   SessionOptions options_;
   Queues queues_;
   GraphRunner runner_;
   Stage stage_ = Stage::NoInputs;
+  OutputPlacer place_;
   TensorMap outputs_;
   std::map<ValueId, Tensor> counts_;
   /// The end of what start_download() or write_to() enqueued, until more follows.

@@ -90,7 +90,7 @@ void GraphRunner::use_plan_for(int segment) {
   BoundPlan bound{history_, make_plan(prepared_, segment, values_)};
   bound.schedule = queues_.schedule(bound.plan.dependencies);
   const auto allocate = [&] {
-    reserve(arena_, bound.plan.arena_bytes, plans_.size() > 1 ? arena_.bytes / 2 : 0);
+    reserve_arena(bound.plan);
     for (const ValueId id : exports) keep(id);
   };
   bound.plan.hungriest_node ? with_node_context(*prepared_.nodes[*bound.plan.hungriest_node].node, allocate)
@@ -110,7 +110,23 @@ void GraphRunner::reserve(Memory& memory, std::size_t bytes, std::size_t spare) 
       std::max(bytes, std::min(memory.bytes + spare, model_.device->info().max_buffer_bytes));
   memory = {};
   memory = {model_.device->allocate(size, queues_.main()), size};
-  queues_.fence();
+}
+
+void GraphRunner::reserve_arena(const Plan& plan) {
+  const ocl::DeviceInfo& device = model_.device->info();
+  if (plan.arena_parts.size() > 1 && plan.arena_bytes + model_.device_bytes > device.global_bytes) {
+    fail(ErrorKind::Device, "out of device memory: {} bytes are needed, and {} has {}",
+         plan.arena_bytes + model_.device_bytes, device.name, device.global_bytes);
+  }
+  arena_.resize(std::max(arena_.size(), plan.arena_parts.size()));
+  for (std::size_t i = 0; i < plan.arena_parts.size(); ++i)
+    reserve(arena_[i], plan.arena_parts[i], plans_.size() > 1 ? arena_[i].bytes / 2 : 0);
+}
+
+std::size_t GraphRunner::arena_bytes() const {
+  std::size_t bytes = 0;
+  for (const Memory& part : arena_) bytes += part.bytes;
+  return bytes;
 }
 
 void GraphRunner::keep(ValueId root) {
@@ -127,7 +143,7 @@ Address GraphRunner::address_of(const BoundPlan& bound, ops::MemoryId memory) co
     case Location::Space::Kept: return {kept_.at(static_cast<ValueId>(place)).buffer};
     case Location::Space::Block: return model_.weights.block(place);
     case Location::Space::Constant: return model_.weights.constant(static_cast<ValueId>(place));
-    default: return {arena_.buffer, place};
+    default: return {arena_[place / bound.plan.part_bytes].buffer, place % bound.plan.part_bytes};
   }
 }
 
@@ -149,13 +165,13 @@ void GraphRunner::bind(BoundPlan& bound) {
 }
 
 std::size_t GraphRunner::activation_bytes() const {
-  std::size_t bytes = plans_.size() == 1 && current_ != nullptr ? plan().arena_bytes : arena_.bytes;
+  std::size_t bytes = plans_.size() == 1 && current_ != nullptr ? plan().arena_bytes : arena_bytes();
   for (const auto& [root, memory] : kept_) bytes += memory.bytes;
   return bytes;
 }
 
 std::size_t GraphRunner::device_bytes() const {
-  std::size_t bytes = arena_.bytes;
+  std::size_t bytes = arena_bytes();
   for (const auto& [root, memory] : kept_) bytes += memory.bytes;
   for (const std::list<BoundPlan>& plans : plans_) {
     for (const BoundPlan& bound : plans) bytes += bound.plan.own_bytes;

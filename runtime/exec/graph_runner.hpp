@@ -28,7 +28,7 @@ class GraphRunner {
   /// These speak of the segment that was planned last, for tests and tuning.
   const Plan& plan() const { return current_->plan; }
   const Schedule& schedule() const { return current_->schedule; }
-  const cl::Buffer& arena() const { return arena_.buffer; }
+  const cl::Buffer& arena() const { return arena_[0].buffer; }
   const ops::Value& value(ValueId id) const { return values_[id]; }
 
  private:
@@ -49,6 +49,8 @@ class GraphRunner {
   void use_plan_for(int segment);
   /// Growing drops every plan, since their kernels and descriptors point into the old buffer.
   void reserve(Memory& memory, std::size_t bytes, std::size_t spare = 0);
+  void reserve_arena(const Plan& plan);
+  std::size_t arena_bytes() const;
   void keep(ValueId root);
   void bind(BoundPlan& bound);
   Address address_of(const BoundPlan& bound, ops::MemoryId memory) const;
@@ -68,7 +70,7 @@ class GraphRunner {
   std::vector<Shape> input_shapes_;
   std::unordered_map<ValueId, Tensor> host_inputs_;
   Shape history_;
-  Memory arena_;
+  std::vector<Memory> arena_;
   std::unordered_map<ValueId, Memory> kept_;
   /// For each segment, by last use.
   std::vector<std::list<BoundPlan>> plans_;

@@ -28,7 +28,8 @@ std::vector<cl::CommandQueue> make_queues(ocl::Device& device, const SessionOpti
       fail(ErrorKind::Input, "found a queue without CL_QUEUE_PROFILING_ENABLE, expected that for a profile");
     if (has_property(given, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)) return queues;
   }
-  while (std::ssize(queues) < count)
+  // All of a session's launches write one arena and one status word.
+  while (std::ssize(queues) < (device.info().can.share_buffers ? count : 1))
     queues.push_back(device.make_queue(options.profile ? CL_QUEUE_PROFILING_ENABLE : 0));
   return queues;
 }
@@ -133,8 +134,8 @@ void Queues::copy(const Located& from, const Address& to) {
   fence();
 }
 
-Tensor Queues::start_reading(const Located& from, Format format) {
-  Tensor tensor{from.dtype, from.shape, format};
+Tensor Queues::start_reading(const Located& from, Format format, const std::optional<Tensor>& into) {
+  Tensor tensor = into ? *into : Tensor{from.dtype, from.shape, format};
   if (tensor.size() > 0) transfers_.read(from.device, tensor);
   fence();
   return tensor;

@@ -51,7 +51,8 @@ class Queues {
 
   /// These start a transfer. What is read arrives with the next wait.
   void copy(const Located& from, const Address& to);
-  Tensor start_reading(const Located& from, Format format = Format::Bfyx);
+  Tensor start_reading(const Located& from, Format format = Format::Bfyx,
+                       const std::optional<Tensor>& into = std::nullopt);
   bool has_transfers() const { return !transfers_.is_idle(); }
   /// In place of a wait, if an event shows that they have ended.
   void finish_transfers() { transfers_.finish(); }

@@ -30,7 +30,7 @@ Bytes bytes_of(flatbuffers::FlatBufferBuilder& builder);
 /// The main graph of a buffer whose structure is verified. Constants share the bytes.
 Graph read_graph(const Bytes& bytes);
 /// Leaves out the nodes that no output needs.
-Bytes write_model(const Graph& graph, const std::vector<std::string>& class_names,
+Bytes write_model(const Graph& main, const std::vector<std::string>& class_names,
                   const std::optional<schema::HeadDef>& head);
 
 Task task_of(const std::vector<TensorInfo>& outputs, const std::optional<schema::HeadDef>& head);

@@ -26,4 +26,7 @@ Tensor trimmed(const Tensor& tensor, const Tensor& count);
 /// The standard deviation of the finite elements, in which differences from a reference are measured.
 double deviation_of(const Tensor& tensor);
 
+/// The first element that is further off than `tolerance` of that deviation, in words. Empty if they agree.
+std::string mismatch(const Tensor& found, const Tensor& expected, double tolerance);
+
 }  // namespace clarinet::runtime

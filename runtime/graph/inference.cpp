@@ -75,7 +75,7 @@ std::vector<ops::TensorType> output_types(const ops::Node& node, const Values& v
   require(count >= def.inputs.fewest, "found {} inputs, expected at least {}", count, def.inputs.fewest);
   require(count <= def.inputs.most, "found {} inputs, expected at most {}", count, def.inputs.most);
   std::vector<ops::TensorType> types = def.semantics.infer({node, values});
-  if (std::ranges::any_of(node.epilogue, &ops::Step::gives_bool)) types[0].dtype = DType::Bool;
+  for (const ops::Step& step : node.epilogue) types[0].dtype = step.gives.value_or(types[0].dtype);
   return types;
 }
 

@@ -86,7 +86,7 @@ Edit Rewriter::first_edit(const std::vector<Rule>& rules, const Node& node, Swee
         return edit;
       } catch (const Error& error) {
         if (sweep != Sweep::Recognition && !error.node().empty()) throw;
-        if (sweep != Sweep::Recognition) with_node_context(node, [&] { throw error; });
+        if (sweep != Sweep::Recognition) with_node_context(node, [] { throw; });
         log_debug(fmt::format("'{}' runs node by node: {}", name, error.what()));
       }
   }

@@ -7,12 +7,13 @@ namespace clarinet::runtime {
 namespace {
 
 const ops::KernelFamily& best_family(const Node& node, const ops::NodeView& view,
-                                     const ocl::DeviceInfo& device, const std::string& preferred) {
+                                     const ocl::DeviceInfo& device, const std::string& preferred,
+                                     const Admits& admits) {
   const auto other = device.can.simt ? ops::Processor::Cpu : ops::Processor::Gpu;
   for (const bool by_name : {true, false}) {
     for (const ops::KernelFamily& family : node.def->kernels) {
       if ((by_name ? family.name == preferred : family.tuned_for != other) && device.has(family.needs) &&
-          (!family.fits || family.fits(view, device)))
+          (!family.fits || family.fits(view, device)) && admits(family))
         return family;
     }
   }
@@ -21,7 +22,8 @@ const ops::KernelFamily& best_family(const Node& node, const ops::NodeView& view
 
 }  // namespace
 
-void choose_kernels(Graph& graph, const ocl::DeviceInfo& device, const std::string& preferred) {
+void choose_kernels(Graph& graph, const ocl::DeviceInfo& device, const std::string& preferred,
+                    const Admits& admits) {
   const std::vector<const Node*> live =
       live_nodes(graph, [](const Node& node) { return !node.def->reads_shapes_only; });
   const std::unordered_set<const Node*> is_read{live.begin(), live.end()};
@@ -38,7 +40,7 @@ void choose_kernels(Graph& graph, const ocl::DeviceInfo& device, const std::stri
         output.narrowed = input.narrowed;
         return;
       }
-      node.family = &best_family(node, view, device, preferred);
+      node.family = &best_family(node, view, device, preferred, admits);
       if (node.family->layouts) node.layouts = node.family->layouts(view);
     });
   }

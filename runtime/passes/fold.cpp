@@ -86,7 +86,9 @@ Edit fold_into_filters(Rewriter& out, const Use& root) {
   const ops::Step step = node.def->as_step(out.graph.view(node), running);
   const Use result = root.input(running);
   const Node* conv = sole_producer(out.graph, result.id);
-  if (conv == nullptr || conv->def->filter_axis == nullptr || !conv->epilogue.empty()) return {};
+  if (conv == nullptr || conv->def->filter_axis == nullptr || !conv->epilogue.empty() ||
+      !is_float(result.value().dtype))
+    return {};
 
   const Use operand = out.use(step.operand);
   Use filters = result.input(1);

@@ -3,16 +3,33 @@
 namespace clarinet::rules {
 namespace {
 
-/// Each step may add a tensor to a kernel's arguments, which OpenCL limits to 1024 bytes.
-constexpr std::size_t most_steps = 8;
+/// Each step may add a tensor to a kernel's arguments, for which OpenCL promises only 1024 bytes.
+bool has_room(const Node& producer, int rank, const ops::Step& next) {
+  constexpr int most_scales = 12;
+  const auto scales = std::ranges::count(producer.epilogue, true, &ops::Step::is_scaled);
+  return next.is_scaled ? scales < most_scales : std::ssize(producer.epilogue) - scales < (rank <= 4 ? 8 : 4);
+}
+
+bool is_quantise(const Node& node) {
+  return node.op.type == Op::Elementwise && node.op.AsElementwise()->function == Function::Quantise;
+}
 
 /// Whether the type that a kernel computes in holds its result as it would be stored. Narrow integers would
 /// skip their wrapping, and a kernel computes in floats if it reads or stores them.
-bool holds_exactly(const Graph& graph, const Node& producer, bool then_gives_bool) {
+bool holds_exactly(const Graph& graph, const Node& producer, const ops::Step& next) {
   const DType result = graph.value(producer.outputs[0]).dtype;
-  const bool reads_floats = is_float(graph.value(producer.inputs[0]).dtype);
-  if (is_float(result)) return reads_floats || !then_gives_bool;
+  const DType read = graph.value(producer.inputs[0]).dtype;
+  const bool reads_floats = is_float(read);
+  // With a scale among its steps, a kernel computes in floats.
+  const bool is_scaled = std::ranges::any_of(producer.epilogue, &ops::Step::is_scaled);
+  if (is_float(result)) return reads_floats || is_scaled || next.gives != DType::Bool;
   if (result == DType::Bool) return producer.def->as_step != nullptr;
+  if (next.is_scaled) {
+    const ops::Flow flow = producer.def->flow;
+    return is_scaled || (read == DType::I8 && flow == ops::Flow::Dense && result == DType::I32) ||
+           (result == DType::I8 &&
+            (flow == ops::Flow::Copies || flow == ops::Flow::Averages || is_quantise(producer)));
+  }
   return result == DType::I64 && !reads_floats;
 }
 
@@ -25,11 +42,11 @@ const Node* taker_of(const Use& root, int input) {
   if (root.node()->def->as_step == nullptr || !root.node()->epilogue.empty()) return nullptr;
   const Use x = root.input(input);
   const Node* producer = sole_producer(*root.graph, x.id);
-  const bool gives_bool = step_of(root, input).gives_bool;
+  const ops::Step step = step_of(root, input);
   const bool can = producer != nullptr && producer->def->takes_epilogue &&
-                   producer->epilogue.size() < most_steps && x.shape() == root.shape() &&
-                   (x.value().dtype == root.value().dtype || gives_bool) &&
-                   holds_exactly(*root.graph, *producer, gives_bool);
+                   has_room(*producer, x.value().rank(), step) && x.shape() == root.shape() &&
+                   (x.value().dtype == root.value().dtype || step.gives) &&
+                   holds_exactly(*root.graph, *producer, step);
   return can ? producer : nullptr;
 }
 

@@ -13,8 +13,9 @@ Pattern pointwise(Slot& result) {
   return made_by({Op::Conv}).into(result).such_that([](const Use& use) {
     const auto& op = use.attributes<ConvDef>();
     const Dims filters = use.input(1).shape();
-    return op.groups == 1 && use.node()->epilogue.empty() && filters.size() == 4 &&
-           filters[2] * filters[3] == 1 && std::ranges::count(op.strides, 1) == std::ssize(op.strides) &&
+    return op.groups == 1 && is_float(use.value().dtype) && use.node()->epilogue.empty() &&
+           filters.size() == 4 && filters[2] * filters[3] == 1 &&
+           std::ranges::count(op.strides, 1) == std::ssize(op.strides) &&
            std::ranges::count(op.pads, 0) == std::ssize(op.pads) && use.input(1).value().is_constant &&
            (!use.input(2) || use.input(2).value().is_constant);
   });

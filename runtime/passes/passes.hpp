@@ -15,9 +15,11 @@ void simplify(Graph& graph, bool optimise, bool for_gpu);
 /// Decides the type that each value is stored in.
 void assign_storage_types(Graph& graph, const CompileOptions& options);
 
-/// Makes each node a view or gives it its best kernel family, unless only its output's shape is read.
-/// `preferred` names one to take wherever it fits.
-void choose_kernels(Graph& graph, const ocl::DeviceInfo& device, const std::string& preferred);
+/// Makes each node a view or gives it the best kernel family that `admits` accepts, unless only its output's
+/// shape is read. `preferred` names one to take wherever it fits.
+using Admits = std::function<bool(const ops::KernelFamily&)>;
+void choose_kernels(Graph& graph, const ocl::DeviceInfo& device, const std::string& preferred,
+                    const Admits& admits);
 
 /// Gives each value a layout, and adds a reorder only where no layout serves all who read it.
 void assign_layouts(Graph& graph);

@@ -66,7 +66,7 @@ void mark_huge_values(const Graph& graph, std::vector<Standing>& of) {
   for (const Node& node : graph.nodes()) {
     const auto after = [&](bool is_huge, const ops::Step& step) {
       const auto is = [&](auto... functions) { return ((step.function == functions) || ...); };
-      if (step.gives_bool || is(Sigmoid, Tanh, HardSigmoid, Clip, Log, Sin, Cos, Erf)) return false;
+      if (step.gives || is(Sigmoid, Tanh, HardSigmoid, Clip, Log, Sin, Cos, Erf)) return false;
       return is_huge || (is(Add, Sub, Mul) && of[step.operand].is_huge);
     };
     bool is_huge = false;
@@ -137,8 +137,10 @@ void assign_storage_types(Graph& graph, const CompileOptions& options) {
     const bool is_wide = is_kept(node.name) || std::ranges::any_of(node.fused, is_kept);
     standing[node.outputs[0]].kept_wide = is_wide || (keeps_range(node) && reads_wide(node, standing));
     const bool stated_half = graph.value(node.outputs[0]).dtype == DType::F16;
-    if (node.def->flow == Flow::Dense && !is_wide && !reads_wide(node, standing) &&
-        (precision == Precision::Model ? stated_half : precision == Precision::F16))
+    if (node.def->flow == Flow::Dense && graph.value(node.inputs[0]).dtype == DType::I8)
+      node.numerics = ops::Numerics::int8();
+    else if (node.def->flow == Flow::Dense && !is_wide && !reads_wide(node, standing) &&
+             (precision == Precision::Model ? stated_half : precision == Precision::F16))
       node.numerics = ops::Numerics::half();
   }
   for (ValueId id = 0; id < std::ssize(graph.values()); ++id) {

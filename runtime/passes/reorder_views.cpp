@@ -124,12 +124,13 @@ Edit split_before_transpose(Rewriter& out, const Use& root) {
 
 Edit step_before_view(Rewriter& out, const Use& root) {
   const Node& node = *root.node();
-  if (!made_by({Op::Elementwise}).matches(root) || !node.epilogue.empty() || !is_float(root.value().dtype))
+  if (!made_by({Op::Elementwise}).matches(root) || !node.epilogue.empty() ||
+      (!is_float(root.value().dtype) && root.value().dtype != DType::I8))
     return {};
   for (std::size_t input = 0; input < node.inputs.size(); ++input) {
     const Use view = root.input(input);
     if (!ends_an_epilogue(view) || view.node()->def->view == nullptr || view.shape() != root.shape() ||
-        view.value().dtype != root.value().dtype)
+        (view.value().dtype != root.value().dtype && !node.def->as_step(out.graph.view(node), 0).is_scaled))
       continue;
     std::vector inputs(node.inputs.size(), view.input(0));
     if (inputs.size() == 2) inputs[1 - input] = before_view(out, view, root.input(1 - input));

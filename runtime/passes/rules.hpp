@@ -61,6 +61,12 @@ Edit merge_narrow_siblings(Rewriter& out, const Use& root);
 Edit fuse_upsampled_operand(Rewriter& out, const Use& root);
 /// An elementwise node becomes a step in the epilogue of the kernel before it.
 Edit fuse_epilogue(Rewriter& out, const Use& root);
+/// Quantising moves before views, concatenations and max pools, and cancels the dequantising that it meets.
+Edit quantise_before_copy(Rewriter& out, const Use& root);
+/// A SiLU whose sigmoid is quantised by itself becomes one function.
+Edit join_quantised_silu(Rewriter& out, const Use& root);
+/// An epilogue reads its residual in 8 bits, and dequantises it.
+Edit read_levels(Rewriter& out, const Use& root);
 /// A kernel that can compute its input itself takes that input's node as its prologue.
 Edit fuse_prologue(Rewriter& out, const Use& root);
 

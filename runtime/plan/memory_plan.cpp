@@ -6,7 +6,7 @@
 
 namespace clarinet::runtime {
 
-MemoryPlan plan_memory(std::span<const Lifetime> blocks, std::size_t alignment) {
+MemoryPlan plan_memory(std::span<const Lifetime> blocks, std::size_t alignment, std::size_t part_bytes) {
   MemoryPlan plan{std::vector<std::size_t>(blocks.size()), std::vector<std::vector<int>>(blocks.size())};
   const auto size = [&](int block) { return (blocks[block].bytes + alignment - 1) / alignment * alignment; };
   const auto end = [&](int block) { return plan.offsets[block] + size(block); };
@@ -26,6 +26,8 @@ MemoryPlan plan_memory(std::span<const Lifetime> blocks, std::size_t alignment) 
         plan.offsets[block] = free_from;
       }
       free_from = std::max(free_from, end(other));
+      if (part_bytes != 0 && free_from % part_bytes != 0 && free_from % part_bytes + size(block) > part_bytes)
+        free_from += part_bytes - free_from % part_bytes;
     }
     if (tightest == std::numeric_limits<std::size_t>::max()) plan.offsets[block] = free_from;
     plan.bytes = std::max(plan.bytes, end(block));

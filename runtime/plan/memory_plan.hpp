@@ -20,7 +20,8 @@ struct MemoryPlan {
   std::size_t bytes = 0;
 };
 
-/// Places the largest blocks first, each in the tightest gap among the blocks that are alive with it.
-MemoryPlan plan_memory(std::span<const Lifetime> blocks, std::size_t alignment);
+/// Places the largest blocks first, each in the tightest gap among the blocks that are alive with it. None
+/// crosses a multiple of `part_bytes`, unless that is 0 or less than the block, so each part can be a buffer.
+MemoryPlan plan_memory(std::span<const Lifetime> blocks, std::size_t alignment, std::size_t part_bytes = 0);
 
 }  // namespace clarinet::runtime

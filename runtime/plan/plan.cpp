@@ -179,10 +179,17 @@ class Planner {
                              block.lasts ? static_cast<int>(plan_.launches.size()) : block.users.back()});
       }
     }
-    const MemoryPlan memory = plan_memory(lifetimes, alignment);
+    plan_.part_bytes =
+        (model_.most_buffer_bytes != 0 ? model_.most_buffer_bytes : SIZE_MAX) / alignment * alignment;
+    const MemoryPlan memory = plan_memory(lifetimes, alignment, plan_.part_bytes);
     plan_.arena_bytes = memory.bytes;
     for (std::size_t i = 0; i < in_arena.size(); ++i) {
       const int index = in_arena[i];
+      const std::size_t part = memory.offsets[i] / plan_.part_bytes;
+      plan_.arena_parts.resize(std::max(plan_.arena_parts.size(), part + 1));
+      plan_.arena_parts[part] =
+          std::max(plan_.arena_parts[part], memory.offsets[i] % plan_.part_bytes +
+                                                (lifetimes[i].bytes + alignment - 1) / alignment * alignment);
       (index < value_count ? plan_.value_locations[index].place
                            : plan_.scratch_offsets[index - value_count]) = memory.offsets[i];
       for (const int earlier : memory.reused[i]) wait_for_users(blocks_[index], blocks_[in_arena[earlier]]);

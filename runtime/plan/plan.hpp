@@ -35,6 +35,10 @@ struct Plan {
   std::vector<std::size_t> scratch_offsets;
   std::vector<std::size_t> own_offsets;
   std::size_t arena_bytes = 0;
+  /// A device may allow a buffer only a quarter of its memory, so the arena is cut into parts of this size.
+  /// The bytes in use of each follow.
+  std::size_t part_bytes = 0;
+  std::vector<std::size_t> arena_parts{0};
   std::size_t own_bytes = 0;
   /// The node that writes the largest block, for errors.
   std::optional<int> hungriest_node;

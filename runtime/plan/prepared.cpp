@@ -3,6 +3,7 @@
 #include <set>
 
 #include "ops/core/program.hpp"
+#include "ops/core/variant.hpp"
 #include "runtime/graph/inference.hpp"
 #include "runtime/passes/passes.hpp"
 #include "runtime/passes/rules.hpp"
@@ -28,7 +29,15 @@ class Preparer final : public ops::Setup, ops::Recorder {
     const Graph& graph = prepared_.graph;
     read_at_load_.clear();
     prepared_.nodes.push_back({&node});
-    prepared_.nodes.back().kernel = node.family->prepare(graph.view(node), *this);
+    variant_.clear();
+    limited_ = device_;
+    if (const auto limit = settings_.group_limits.find(node.op.type); limit != settings_.group_limits.end())
+      limited_.max_group_size = std::min(limited_.max_group_size, limit->second);
+    try {
+      prepared_.nodes.back().kernel = node.family->prepare(graph.view(node), *this);
+    } catch (const ops::NoVariant&) {
+      throw BarredFamily{node.family->name};
+    }
     std::vector<ValueId> read_in_runs = node.reads();
     const auto drop_one = [&](ValueId id) { read_in_runs.erase(std::ranges::find(read_in_runs, id)); };
     for (const ValueId id : read_at_load_) drop_one(id);
@@ -42,7 +51,7 @@ class Preparer final : public ops::Setup, ops::Recorder {
     }
   }
 
-  const ocl::DeviceInfo& device() const override { return device_; }
+  const ocl::DeviceInfo& device() const override { return limited_; }
   std::string forced_variant() const override {
     const auto found = settings_.forced_variants.find(prepared_.nodes.back().node->name);
     return found == settings_.forced_variants.end() ? "" : found->second;
@@ -51,12 +60,22 @@ class Preparer final : public ops::Setup, ops::Recorder {
     unmet_.erase(prepared_.nodes.back().node->name);
     if (settings_.keeps_offers) prepared_.nodes.back().offers.push_back(make());
   }
+  bool admits(const std::string& variant, bool is_untried) override {
+    const Node& node = *prepared_.nodes.back().node;
+    return settings_.admits(node.family->name + "/" + variant, node.numerics,
+                            is_untried || !device_.is_known);
+  }
+  void take(const std::string& variant) override {
+    variant_ = variant;
+    std::vector<std::string>& taken = prepared_.nodes.back().variants;
+    if (std::ranges::count(taken, variant) == 0) taken.push_back(variant);
+  }
   Recorder& at_load() override { return *this; }
 
   int add_program(ocl::ProgramSpec spec) override {
     const auto [entry, is_new] =
         program_indices_.try_emplace(spec, static_cast<int>(prepared_.programs.size()));
-    if (is_new) prepared_.programs.push_back({std::move(spec), current_node()});
+    if (is_new) prepared_.programs.push_back({std::move(spec), current_node(), variant_});
     return entry->second;
   }
 
@@ -88,7 +107,10 @@ class Preparer final : public ops::Setup, ops::Recorder {
 
   Prepared& prepared_;
   const ocl::DeviceInfo& device_;
+  /// The same for the node in hand.
+  ocl::DeviceInfo limited_;
   const Settings& settings_;
+  std::string variant_;
   std::map<std::string, std::string> unmet_;
   std::map<ocl::ProgramSpec, int> program_indices_;
   std::set<ValueId> read_at_load_;
@@ -138,14 +160,34 @@ std::size_t bytes_for(const DeviceTensor& tensor) {
   return static_cast<std::size_t>(extent) * size_of(tensor.dtype);
 }
 
-Prepared prepare(Graph graph, ocl::DeviceInfo device, const Settings& settings, bool is_body) {
-  if (settings.options.portable) device.can = device.can.portable();
-  device.can.wgmma &= settings.options.hopper;
-  if (settings.adjust_device) settings.adjust_device(device);
+std::vector<ops::Offer> offers_of(const Prepared::RunningNode& running) {
+  std::vector<ops::Offer> merged;
+  for (const ops::Offer& offer : running.offers) {
+    const auto same = std::ranges::find(merged, offer.variant, &ops::Offer::variant);
+    if (same == merged.end())
+      merged.push_back(offer);
+    else
+      *same = {offer.variant, std::min(same->fit, offer.fit), same->cost + offer.cost};
+  }
+  std::erase_if(merged, [](const ops::Offer& offer) { return offer.fit == ops::Fit::No; });
+  return merged;
+}
+
+ocl::DeviceInfo Settings::told(ocl::DeviceInfo device) const {
+  if (options.portable) device.can = device.can.portable();
+  device.can.wgmma &= options.hopper;
+  if (adjust_device) adjust_device(device);
+  return device;
+}
+
+Prepared prepare(Graph graph, const ocl::DeviceInfo& real_device, const Settings& settings, bool is_body) {
+  const ocl::DeviceInfo device = settings.told(real_device);
   // A preferred family is to meet the operator as it is.
   simplify(graph, settings.optimise, device.can.simt && settings.preferred_family.empty());
   assign_storage_types(graph, settings.options);
-  choose_kernels(graph, device, settings.preferred_family);
+  choose_kernels(graph, device, settings.preferred_family, [&](const ops::KernelFamily& family) {
+    return settings.admits(family.name, {}, family.is_untried);
+  });
   assign_layouts(graph);
   assign_segments(graph);
   if (settings.optimise) {
@@ -154,7 +196,14 @@ Prepared prepare(Graph graph, ocl::DeviceInfo device, const Settings& settings, 
     rules::Rewriter{graph}.run({rules::fuse_prologue}, rules::Sweep::Backward);
   }
 
-  Prepared prepared{.graph = std::move(graph), .guard_bytes = settings.guard_bytes};
+  return set_up(std::move(graph), real_device, settings, is_body);
+}
+
+Prepared set_up(Graph graph, const ocl::DeviceInfo& real_device, const Settings& settings, bool is_body) {
+  const ocl::DeviceInfo device = settings.told(real_device);
+  Prepared prepared{.graph = std::move(graph),
+                    .guard_bytes = settings.guard_bytes,
+                    .most_buffer_bytes = device.max_buffer_bytes};
   for (ValueId id = 0; id < std::ssize(prepared.graph.values()); ++id)
     prepared.roots.push_back(root_of(prepared.graph, id));
   Preparer preparer{prepared, device, settings};

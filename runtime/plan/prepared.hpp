@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "clarinet/compile.hpp"
 #include "runtime/graph/graph.hpp"
 
@@ -20,6 +22,23 @@ struct Settings {
   std::function<void(ocl::DeviceInfo&)> adjust_device;
   /// Gives each result a buffer of its own, so that it can be read after the run.
   bool keeps_all_values = false;
+  /// Kernel families, and variants as "family/variant", that have failed on the device.
+  std::set<std::string> barred;
+  /// For the operators whose kernels allow a smaller work-group than the device does.
+  std::map<schema::Op, int> group_limits;
+  /// If set, it must accept a family or a variant before its first use on this kind of device.
+  std::function<bool(const std::string& kernel, const ops::Numerics&)> passes_trial;
+
+  /// What kernels are told about a device.
+  ocl::DeviceInfo told(ocl::DeviceInfo device) const;
+  bool admits(const std::string& kernel, const ops::Numerics& numerics, bool needs_trial) const {
+    return !barred.contains(kernel) && (!needs_trial || !passes_trial || passes_trial(kernel, numerics));
+  }
+};
+
+/// Thrown when the device admits no variant of a node's kernel family.
+struct BarredFamily {
+  std::string name;
 };
 
 struct NodeLaunch {
@@ -34,11 +53,14 @@ struct Prepared {
     const Node* node = nullptr;
     ops::Kernel kernel;
     std::vector<ops::Offer> offers;
+    /// Those that were built.
+    std::vector<std::string> variants;
   };
   struct Program {
     ocl::ProgramSpec spec;
-    /// The first node that needs it, for errors.
+    /// The first node that needs it, and the variant if it has any.
     int node = 0;
+    std::string variant;
   };
   /// Memory of MemoryId::Kind::Model.
   struct Block {
@@ -74,10 +96,16 @@ struct Prepared {
   /// For each root, whether it has a buffer of its own, since it outlasts its segment or its run.
   std::vector<bool> is_kept;
   std::size_t guard_bytes = 0;
+  std::size_t most_buffer_bytes = 0;
 };
 
-/// Runs the passes, then lets each node's kernel set itself up.
-Prepared prepare(Graph graph, ocl::DeviceInfo device, const Settings& settings, bool is_body = false);
+/// Runs the passes, and then set_up().
+Prepared prepare(Graph graph, const ocl::DeviceInfo& device, const Settings& settings, bool is_body = false);
+/// Lets each node's kernel set itself up. The graph of one result may go through it again.
+Prepared set_up(Graph graph, const ocl::DeviceInfo& device, const Settings& settings, bool is_body);
+
+/// The variants that fit all of a node's problems, each with its worst fit and the sum of its costs.
+std::vector<ops::Offer> offers_of(const Prepared::RunningNode& running);
 
 /// The bytes that a tensor needs, padding included.
 std::size_t bytes_for(const ops::DeviceTensor& tensor);

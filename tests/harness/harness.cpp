@@ -140,13 +140,8 @@ std::vector<std::string> variants_for(const Model& model, const std::string& nod
   std::vector<std::string> names;
   for (const auto all = prepared(model, settings, device().internal()->info());
        const auto& running : all.nodes) {
-    for (const ops::Offer& offer : running.offers) {
-      const auto misfits = [&](const ops::Offer& other) {
-        return other.variant == offer.variant && !other.fits;
-      };
-      if (running.node->name == node && std::ranges::none_of(running.offers, misfits) &&
-          std::ranges::count(names, offer.variant) == 0)
-        names.push_back(offer.variant);
+    for (const ops::Offer& offer : offers_of(running)) {
+      if (running.node->name == node) names.push_back(offer.variant);
     }
   }
   return names;

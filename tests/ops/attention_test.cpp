@@ -46,6 +46,8 @@ TEST_CASE("attention weighs the values by the softmax of the scores") {
   check_kernel("general", float_types, cases());
 }
 
+TEST_CASE("attention: flash") { check_kernel("flash", float_types, cases()); }
+
 TEST_CASE("attention at odd depths") {
   check_kernel("general", float_types,
                {{"odd depths", AttentionDef{}, {fed({3, 5}), fed({11, 5}, 1), fed({11, 3}, 2)}},

@@ -198,7 +198,7 @@ TEST_CASE("forcing a variant that does not fit is an error") {
   CHECK(refusal("tested", "wgmma_128x64", gpu) == "");
   check_mentions(refusal("tested", "wgmma_128x64_halo", gpu), {"'tested'", "'wgmma_128x64_halo'", "fits"});
   check_mentions(refusal("other", "wgmma_128x64", gpu), {"'other'"});
-  check_mentions(refusal("tested", "wgmma_128x64", {}), {"'tested'", "has variants"});
+  check_mentions(refusal("tested", "wgmma_128x64", {}), {"'tested'", "fits"});
 }
 
 TEST_CASE("convolution: a depthwise layer runs inside the pointwise one after it") {

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "cl/device.hpp"
 #include "tests/harness/operator_cases.hpp"
 
 namespace clarinet::tests {
@@ -69,6 +70,12 @@ TEST_CASE("pooling in every type and layout") {
 
 TEST_CASE("reduction: cooperative") { check_kernel("cooperative", number_types, reductions()); }
 TEST_CASE("reduction: serial") { check_kernel("serial", number_types, reductions()); }
+TEST_CASE("reduction and softmax: subgroups") {
+  if (!device().internal()->info().can.shuffles) return report_skip("the device has no subgroup shuffles");
+  check_kernel("subgroups", {DType::F32, DType::I64}, reductions());
+  check_kernel("subgroups", {DType::F16}, softmaxes());
+}
+
 TEST_CASE("softmax: cooperative") { check_kernel("cooperative", float_types, softmaxes()); }
 TEST_CASE("softmax: serial") { check_kernel("serial", float_types, softmaxes()); }
 

@@ -64,7 +64,7 @@ TEST_CASE("two sessions run one kernel on few and on very many work-groups at on
     return std::ranges::equal(x.values<std::int8_t>(), y.values<std::int8_t>(), {}, std::negate{});
   };
   auto narrow = std::async(std::launch::async, run, 1 << 20, 200);
-  CHECK(run(70000 * 512, 3));
+  CHECK(run(70000L * 512, 3));
   CHECK(narrow.get());
 }
 

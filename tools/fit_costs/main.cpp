@@ -1,4 +1,4 @@
-// Times each layer of some models in f16 under every variant that fits it, and prints the times as CSV.
+// Times each layer of some models under every variant that fits it, and prints the times as CSV.
 // With --refit it also fits the tensor cores' cost models to them.
 #include <CLI/CLI.hpp>
 #include <regex>
@@ -23,7 +23,7 @@ struct Sample {
 /// A node's samples, one for each variant.
 using Layer = std::vector<Sample>;
 
-/// The least time of each node's last launch, which is the one that a variant decides.
+/// The least time of each node's launches, but for those that prepare any variant's input.
 std::map<std::string, double> time_nodes(const std::shared_ptr<const runtime::Compiled>& model) {
   TensorMap inputs;
   for (const runtime::Input& input : model->prepared.graph.inputs()) {
@@ -38,15 +38,20 @@ std::map<std::string, double> time_nodes(const std::shared_ptr<const runtime::Co
   for (int run = 0; run < 9; ++run) {
     executor.enqueue();
     std::map<std::string, double> times;
-    for (const LaunchTime& launch : executor.launch_times()) times[launch.node] = 1000 * launch.microseconds;
+    for (const LaunchTime& launch : executor.launch_times()) {
+      const bool counts =
+          launch.operations > 0 || launch.kernel.starts_with("winograd") || times.contains(launch.node);
+      if (counts) times[launch.node] += 1000 * launch.microseconds;
+    }
     for (const auto& [node, time] : times) least[node] = run == 0 ? time : std::min(least[node], time);
   }
   return least;
 }
 
-void measure(const std::string& path, const Device& device, std::vector<Layer>& layers) {
+void measure(const std::string& path, const Device& device, const CompileOptions& options,
+             std::vector<Layer>& layers) {
   const Model model = open_model(path);
-  runtime::Settings settings{.options = {.precision = Precision::F16}, .keeps_offers = true};
+  runtime::Settings settings{.options = options, .keeps_offers = true};
   const auto compiled = [&] {
     return std::make_shared<const runtime::Compiled>(model, device.internal(), settings);
   };
@@ -54,7 +59,8 @@ void measure(const std::string& path, const Device& device, std::vector<Layer>& 
   for (const auto first = compiled(); const auto& running : first->prepared.nodes) {
     for (const ops::Offer& offer : running.offers) {
       // A node of several problems, such as a transposed convolution, has no one time.
-      if (offer.fits && std::ranges::count(running.offers, offer.variant, &ops::Offer::variant) == 1)
+      if (offer.fit != ops::Fit::No &&
+          std::ranges::count(running.offers, offer.variant, &ops::Offer::variant) == 1)
         by_variant[offer.variant][running.node->name] = offer;
     }
   }
@@ -145,10 +151,13 @@ int main(int argc, char** argv) try {
   app.add_option("models", models, "Models whose inputs have fixed sizes")->required();
   app.add_option("--refit", header, "Writes new constants into this copy of costs.hpp")
       ->check(CLI::ExistingFile);
+  CompileOptions options{.precision = Precision::F16};
+  app.add_flag_callback("--f32", [&] { options.precision = Precision::F32; }, "In f32, and not f16");
+  app.add_flag("--portable", options.portable, "Allow no vendor's kernel");
   CLI11_PARSE(app, argc, argv);
   const Device device = Device::best();
   std::vector<Layer> layers;
-  for (const std::string& path : models) measure(path, device, layers);
+  for (const std::string& path : models) measure(path, device, options, layers);
   if (!header.empty()) refit(header, layers, device.internal()->info());
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

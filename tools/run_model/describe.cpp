@@ -28,6 +28,8 @@ Json to_json(const NodeDescription& node) {
       {"name", node.name},     {"op", node.op},           {"attributes", Json::parse(node.attributes)},
       {"inputs", node.inputs}, {"outputs", outputs},      {"kernel", node.kernel},
       {"fused", node.fused},   {"host_waits", node.waits}};
+  if (!node.variants.empty()) described["variants"] = node.variants;
+  if (node.multiplies) described["multiplies"] = to_string(*node.multiplies);
   for (const std::vector<NodeDescription>& body : node.bodies) {
     Json nodes = Json::array();
     for (const NodeDescription& inner : body) nodes.push_back(to_json(inner));

@@ -29,7 +29,10 @@ void declare_options(CLI::App& parser, Arguments& arguments) {
                    ? ""
                    : "found '" + text + "', expected NAME=1x3x224x224";
       });
-  add("--device", "TEXT", arguments.device, "An index or part of a name. Default: a GPU before a CPU");
+  add("--device", "TEXT", arguments.device,
+      "An index, a UUID, a PCI address or part of a name. Default: the best");
+  parser.add_flag("--check-device", arguments.check_device,
+                  "Check and time every kernel variant, and write a report");
   parser.add_flag("--list-devices", arguments.list_devices, "List the OpenCL devices");
   add("--precision", "TYPE", compile.precision, "f16 keeps dense layers in half. Default: the model's types")
       ->transform(named<Precision>({{"f32", Precision::F32}, {"f16", Precision::F16}}));
@@ -39,6 +42,10 @@ void declare_options(CLI::App& parser, Arguments& arguments) {
   add("--cache-dir", "DIR", compile.cache_dir, "Where built programs are kept. Default: the user's cache");
   add("--cache-bytes", "SIZE", compile.cache_bytes, "The most that the cache keeps, such as 200MB")
       ->transform(CLI::AsSizeValue{true})
+      ->capture_default_str();
+  add("--tune", "SECONDS", compile.tuning_seconds,
+      "The most for timing kernels, on a GPU that has no cost model")
+      ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
   add("--queues", "N", arguments.session.queues, "Queues for independent branches")
       ->check(CLI::Range(1, 16))
@@ -72,8 +79,10 @@ void list_devices() {
   const std::vector<Device> devices = Device::all();
   if (devices.empty()) Device::best();
   for (std::size_t i = 0; i < devices.size(); ++i) {
-    fmt::print("{}: {} ({}), {}, {} MiB\n", i, devices[i].name(), devices[i].platform(),
-               devices[i].is_gpu() ? "GPU" : "CPU", devices[i].memory_bytes() >> 20);
+    const Device& device = devices[i];
+    fmt::print("{}: {} ({}), {}, {} MiB{}\n", i, device.name(), device.platform(),
+               device.is_gpu() ? "GPU" : "CPU", device.memory_bytes() >> 20,
+               device.pci_address().empty() ? "" : ", at " + device.pci_address());
   }
 }
 
@@ -106,8 +115,13 @@ Device device_for(const Arguments& arguments) {
 template <class Make>
 auto with_progress(const Arguments& arguments, const Make& make) {
   Progress progress{"building programs"};
+  Progress tuning{"tuning layers"};
   CompileOptions options = arguments.compile;
-  options.progress = [&](int done, int total) { progress.update(done, total); };
+  options.tuning_progress = [&](int done, int total) { tuning.update(done, total); };
+  options.progress = [&](int done, int total) {
+    tuning.erase();
+    progress.update(done, total);
+  };
   return with_context(arguments.model, [&] { return make(options); });
 }
 
@@ -274,6 +288,11 @@ int main(int argc, char** argv) {
     log->set_level(spdlog::level::warn);
     return [&] {
       if (arguments.list_devices) return list_devices();
+      if (arguments.check_device && !arguments.model.empty())
+        throw CLI::ValidationError{"--check-device", "found a model too, expected none"};
+      if (arguments.check_device)
+        return report_device(device_for(arguments), arguments.compile,
+                             arguments.report.empty() ? "clarinet-device.json" : arguments.report);
       if (arguments.model.empty()) throw CLI::RequiredError{"model"};
       return run(arguments, description, parser.count("--cache-dir") > 0);
     };

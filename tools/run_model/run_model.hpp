@@ -28,6 +28,7 @@ struct Arguments {
   CompileOptions compile;
   SessionOptions session;
   bool list_devices = false;
+  bool check_device = false;
   bool bench = false;
   bool compare = false;
   bool unpasted_masks = false;
@@ -105,6 +106,9 @@ void print_costliest(std::vector<LaunchTime> launches);
 
 /// JSON in the Trace Event Format, with a track for each queue.
 std::string trace_of(const std::vector<LaunchTime>& launches);
+
+/// Prints what check_device() finds, and writes it as JSON. Throws after that if a kernel failed.
+void report_device(const Device& device, CompileOptions options, const std::filesystem::path& file);
 
 /// A JSON array with one node on each line.
 std::string describe_as_json(const CompiledModel& model);

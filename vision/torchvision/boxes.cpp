@@ -12,7 +12,10 @@ std::optional<Decoding> as_center_size(const Use& decoded) {
   Decoding found;
   std::array<Slot, 4> weights;
   Slot limit;
-  const auto delta = [&](int index) { return column(found.deltas, index) / number(weights[index]); };
+  // An optimiser may have dropped a division by 1.
+  const auto delta = [&](int index) {
+    return one_of({column(found.deltas, index) / number(weights[index]), column(found.deltas, index)});
+  };
   const auto centre = [&](int axis) {
     return delta(axis) * side(found.boxes, axis) +
            (column(found.boxes, axis) + 0.5 * side(found.boxes, axis));
@@ -25,7 +28,7 @@ std::optional<Decoding> as_center_size(const Use& decoded) {
   if (!columns({centre(0) - reach(0), centre(1) - reach(1), centre(0) + reach(0), centre(1) + reach(1)})
            .matches(decoded))
     return std::nullopt;
-  for (const Slot& weight : weights) found.coding.weights.push_back(weight.real());
+  for (const Slot& weight : weights) found.coding.weights.push_back(weight ? weight.real() : 1);
   found.coding.max_log_size = limit.real();
   return found;
 }

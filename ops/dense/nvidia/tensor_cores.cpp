@@ -33,7 +33,8 @@ bool takes_producer(const Convolution& problem, const Convolution& producer) {
     return problem.count(Filter) <= (is_small ? 320 : 64) && depthwise::can_be_prologue(problem, producer);
   const int lanes = MatrixInstruction{problem.numerics}.lanes();
   const auto& [down, across] = problem.producer->window;
-  return problem.expansion() == nullptr && down.taps <= 3 && across.span() <= 3 && across.stride <= 2 &&
+  return depthwise::can_share_kernel({&problem, problem.producer.get(), &producer}) &&
+         problem.expansion() == nullptr && down.taps <= 3 && across.span() <= 3 && across.stride <= 2 &&
          producer.numerics == problem.numerics && producer.is_pointwise() && producer.count(Group) == 1 &&
          !producer.epilogue.live && producer.input.dtype == problem.numerics.input &&
          producer.input.layout.has_rows_along(1, lanes) && producer.count(Channel) % lanes == 0 &&
@@ -49,8 +50,8 @@ PackedFilters packed_as(const GemmShape& form, const Convolution& example, Setup
                                                            form.taps_x, form.packed_rows(), form.chunk()}),
         .parameters = Packing{form.merged_groups, form.folded_channels, form.folded_rows, form.result_lanes}};
   };
-  return {example, setup, kernels::pack_swizzled, Walk{{6, 5, 4, 3, 2, 1, 0}, form.instruction.lanes()},
-          describe};
+  return {example, setup, job_program(kernels::pack_swizzled, setup),
+          Walk{{6, 5, 4, 3, 2, 1, 0}, form.instruction.lanes()}, describe};
 }
 
 /// For fold_rows.cl.

@@ -1,12 +1,31 @@
 // The convolution for CPUs: a register tile of TILE_PIXELS by VECTORS vectors of filters, with no local
 // memory. A work-item takes a run of tiles that share one block of filters, so that the block stays in its
 // cache. After a depthwise layer it makes the run's input first, and then takes all the blocks. Defines:
-// TILE_PIXELS; VECTORS; RUN_PIXELS; ITEM_BLOCKS; PIXEL_VECTORS, of the input that it makes.
+// TILE_PIXELS; VECTORS; RUN_PIXELS; ITEM_BLOCKS; PIXEL_VECTORS, of the input that it makes; WIDENS, to
+// convert the input by vectors first.
 #include "dense_args.clh"
 #include "prologue.clh"
 
 #define BLOCK (VECTORS * LANES)
 #define FOR_MY_PIXELS UNROLL for (int p = 0; p < TILE_PIXELS; ++p)
+
+// Sums of bytes are exact in floats only up to 2^24.
+#if INTEGER_MATH
+#define TERM int
+#define multiply_add(a, b, c) ((a) * (b) + (c))
+#else
+#define TERM float
+#define multiply_add fma
+#endif
+typedef WIDE(TERM) Sums;
+
+// Converting single elements would take longer than their products, so STRETCH channels of each pixel are
+// converted at a time.
+#if WIDENS
+#define STRETCH 128
+#else
+#define STRETCH g.channels
+#endif
 
 // With few channels, dividing for each pixel would take as long as its products.
 INLINE void step_to_next_pixel(Coord* at, const View output) {
@@ -28,6 +47,8 @@ INLINE void make_run(Vector (*made)[PIXEL_VECTORS], int start, int end, PROLOGUE
   }
 }
 #define INPUT_AT(p, channel) ((const float*)made[min(first + p, end - 1) - start])[channel]
+#elif WIDENS
+#define INPUT_AT(p, channel) ((const TERM*)widened[p])[channel - first_channel]
 #else
 #define INPUT_AT(p, channel) \
   SCALAR_AT(SRC, rows[p] + channel * (SRC_ACCESS <= ACCESS_ADJACENT ? 1 : pitches[p]))
@@ -38,8 +59,8 @@ KERNEL blocked(PROLOGUE_PARAMS global const STORED(SRC) * zeros, long zeros_offs
                const BlockedArgs split, EPILOGUE_PARAMS) {
   const int run_items = split.blocks * g.groups / ITEM_BLOCKS;
   const int run = ITEM_NUMBER / run_items, set = run / split.runs;
-  const int start = set * split.set_pixels + run % split.runs * RUN_PIXELS;
-  const int end = min(min(start + RUN_PIXELS, (set + 1) * split.set_pixels), LIVE_PIXELS);
+  const int start = set * split.set_pixels + run % split.runs * split.run_pixels;
+  const int end = min(min(start + split.run_pixels, (set + 1) * split.set_pixels), LIVE_PIXELS);
 #if AFTER_DEPTHWISE
   Vector made[RUN_PIXELS + PIXELS - 1][PIXEL_VECTORS];
   make_run(made, start, end, PROLOGUE DST);
@@ -51,7 +72,7 @@ KERNEL blocked(PROLOGUE_PARAMS global const STORED(SRC) * zeros, long zeros_offs
     Coord next = pixel_numbered(start, DST);
     for (int first = start; first < end; first += TILE_PIXELS) {
       Coord pixels[TILE_PIXELS];
-      Vector acc[TILE_PIXELS][VECTORS];
+      Sums acc[TILE_PIXELS][VECTORS];
       long corners[TILE_PIXELS];
       bool all_on_map = true;
       FOR_MY_PIXELS {
@@ -79,19 +100,33 @@ KERNEL blocked(PROLOGUE_PARAMS global const STORED(SRC) * zeros, long zeros_offs
                 rows[p] = zeros + zeros_offset, pitches[p] = 0;
             }
           }
-          for (int channel = 0; channel < g.channels; ++channel, weights += BLOCK) {
-            Vector row[VECTORS];
-            UNROLL for (int v = 0; v < VECTORS; ++v) row[v] = VECTOR_AT(PACKED, weights + v * LANES);
-            FOR_MY_PIXELS {
-              const Vector value = INPUT_AT(p, channel);
-              UNROLL for (int v = 0; v < VECTORS; ++v) acc[p][v] = fma(value, row[v], acc[p][v]);
+          for (int first_channel = 0; first_channel < g.channels; first_channel += STRETCH) {
+            const int end_channel = min(first_channel + STRETCH, g.channels);
+#if WIDENS
+            Sums widened[TILE_PIXELS][STRETCH / LANES];
+            ROLLED for (int channel = first_channel; channel < end_channel; channel += LANES) {
+              FOR_MY_PIXELS widened[p][(channel - first_channel) / LANES] = CONVERT(
+                  TERM, JOIN(load_, SRC_TYPE)(rows[p] + channel, 1,
+                                              WHOLE_VECTORS ? LANES : min(LANES, end_channel - channel),
+                                              ACCESS_ADJACENT));
+            }
+#endif
+            for (int channel = first_channel; channel < end_channel; ++channel, weights += BLOCK) {
+              Sums row[VECTORS];
+              UNROLL for (int v = 0; v < VECTORS; ++v) row[v] =
+                  CONVERT(TERM, VECTOR_AT(PACKED, weights + v * LANES));
+              FOR_MY_PIXELS {
+                const Sums value = (TERM)INPUT_AT(p, channel);
+                UNROLL for (int v = 0; v < VECTORS; ++v) acc[p][v] = multiply_add(value, row[v], acc[p][v]);
+              }
             }
           }
         }
       }
       // Through memory, so that the epilogue is compiled once and not for every vector of the tile.
       Vector results[TILE_PIXELS * VECTORS];
-      UNROLL for (int i = 0; i < TILE_PIXELS * VECTORS; ++i) results[i] = acc[i / VECTORS][i % VECTORS];
+      UNROLL for (int i = 0; i < TILE_PIXELS * VECTORS; ++i) results[i] =
+          TO_VECTOR(acc[i / VECTORS][i % VECTORS]);
       ROLLED for (int p = 0; p < min(TILE_PIXELS, end - first); ++p) {
         Coord at = pixels[p];
         ROLLED for (int v = 0; v < VECTORS && first_filter + v * LANES < g.filters; ++v) {

@@ -10,14 +10,15 @@ KERNEL direct(INPUT(SRC), INPUT(FILTERS), const DirectArgs problem, const Domain
   const int group = at.on[1] / g.filters, filter = at.on[1] % g.filters;
   const int set =
       at.on[0] * problem.set_n_pitch + at.on[2] * problem.set_y_pitch + group * problem.group_pitch;
-  float sum = 0;
+  Scalar sum = 0;
   for (int tap_y = 0; tap_y < g.taps_y; ++tap_y) {
     for (int tap_x = 0; tap_x < g.taps_x; ++tap_x) {
       Coord from = under_tap(at, group * g.channels, tap_y, tap_x, g);
-      if (!on_map(from, SRC)) continue;
-      for (int channel = 0; channel < g.channels; ++channel, ++from.on[1]) {
-        sum = fma(LOAD(SRC, from),
-                  SCALAR_AT(FILTERS, ADDRESS(FILTERS, coord(filter, channel, tap_y, tap_x)) + set), sum);
+      const bool exists = on_map(from, SRC);
+      for (int channel = 0; (exists || PAD_VALUE(SRC, g) != 0) && channel < g.channels;
+           ++channel, ++from.on[1]) {
+        sum += (exists ? LOAD(SRC, from) : g.pad_value) *
+               SCALAR_AT(FILTERS, ADDRESS(FILTERS, coord(filter, channel, tap_y, tap_x)) + set);
       }
     }
   }

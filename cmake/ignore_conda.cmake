@@ -1,0 +1,15 @@
+# A conda environment puts its own protobuf, fmt and more on every search path, and the system's ONNX and spdlog
+# were built against the system's. So it is left out, unless the compiler is its own.
+set(prefixes ${CMAKE_PREFIX_PATH} $ENV{CONDA_PREFIX} ${Python_ROOT_DIR})
+cmake_path(CONVERT "$ENV{PATH}" TO_CMAKE_PATH_LIST folders)
+foreach(folder IN LISTS folders)
+  list(APPEND prefixes ${folder}/..)
+endforeach()
+foreach(prefix IN LISTS prefixes)
+  get_filename_component(prefix ${prefix} ABSOLUTE)
+  cmake_path(IS_PREFIX prefix ${CMAKE_CXX_COMPILER} has_compiler)
+  if(IS_DIRECTORY ${prefix}/conda-meta AND NOT has_compiler)
+    list(APPEND CMAKE_IGNORE_PREFIX_PATH ${prefix})
+    list(APPEND CMAKE_IGNORE_PATH ${prefix}/bin ${prefix}/include ${prefix}/lib)
+  endif()
+endforeach()

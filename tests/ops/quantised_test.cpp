@@ -1,0 +1,86 @@
+#include "tests/harness/operator_cases.hpp"
+
+namespace clarinet::tests {
+namespace {
+
+using Numbers = std::vector<double>;
+
+std::vector<Case> layers() {
+  return {{"ragged, padded with a zero point",
+           ConvDef{.pads = {1, 1, 1, 1}, .pad_value = -9},
+           {fed({2, 19, 6, 7}), weights({37, 19, 3, 3})}},
+          {"whole words",
+           ConvDef{.strides = {2, 1}, .pads = {1, 0, 0, 1}, .pad_value = 100},
+           {fed({1, 144, 5, 5}), weights({16, 144, 2, 2})}},
+          {"tokens", MatMulDef{.transpose_b = true}, {fed({2, 9, 40}), weights({12, 40})}}};
+}
+
+Operand levels(const Shape& shape, const std::vector<std::int8_t>& values) {
+  return {Tensor::of(shape, values), false, false};
+}
+
+TEST_CASE("quantised: the references give values worked by hand") {
+  CHECK(reference_of({"",
+                      ConvDef{.pads = {0, 1, 0, 0}, .pad_value = -3},
+                      {levels({1, 1, 1, 2}, {100, 127}), levels({1, 1, 1, 2}, {2, -128})}}) ==
+        Numbers{-12806, -16056});
+  const Operand reals{Tensor::of<float>({5}, {0.25F, 0.75F, -1.25F, 1000, -1000})};
+  CHECK(
+      reference_of({"", ElementwiseDef{.function = Function::Quantise, .alpha = 0.5F, .beta = 3}, {reals}}) ==
+      Numbers{3, 5, 1, 127, -128});
+  CHECK(reference_of({"",
+                      ElementwiseDef{.function = Function::RoundToFp8},
+                      {{Tensor::of<float>({4}, {17, 19, 0.003F, -500})}}}) ==
+        Numbers{16, 20, 0.00390625, -448});
+}
+
+TEST_CASE("quantised: tiled") { check_kernel("tiled", {DType::I8}, layers()); }
+TEST_CASE("quantised: blocked") { check_kernel("blocked", {DType::I8}, layers()); }
+TEST_CASE("quantised: direct") { check_kernel("direct", {DType::I8}, layers()); }
+TEST_CASE("quantised: depthwise") {
+  check_kernel("depthwise", {DType::I8},
+               {{"padded",
+                 ConvDef{.pads = {1, 1, 1, 1}, .groups = 19, .pad_value = 7},
+                 {fed({2, 19, 5, 6}), weights({19, 1, 3, 3})}}});
+}
+
+TEST_CASE("quantised: sums past 2^24 are exact") {
+  Tensor all{DType::I8, {1, 1101}};
+  std::ranges::fill(all.values<std::int8_t>(), 127);
+  Builder b;
+  b.output("y", b.add(MatMulDef{.transpose_b = true}, {b.input("x", DType::I8, {1, 1101}), b.constant(all)}));
+  CHECK(Session{compile(b.build(), device())}.run({{"x", all}}).at("y").integer(0) == 17'758'029);
+}
+
+TEST_CASE(
+    "quantised: a residual block is two launches with 8 bits between them, and its scales cost no program") {
+  const auto block = [](float scale) {
+    Builder b;
+    const auto step = [&](Function function, const Value& x, float zero) {
+      return b.add(ElementwiseDef{.function = function, .alpha = scale, .beta = zero}, {x});
+    };
+    const auto layer = [&](const Value& x) {
+      const Value sums = b.add(ConvDef{}, {x, b.constant(seeded({16, 16, 1, 1}, DType::I8))});
+      return step(Function::Quantise,
+                  b.add(Function::Mul, {step(Function::Dequantise, sums, 0),
+                                        b.constant(seeded({16, 1, 1}, DType::F32, 0, 0.002))}),
+                  5);
+    };
+    const Value x = b.input("x", DType::I8, {1, 16, 5, 6}, Format::Byxf);
+    const Value sum = b.add(
+        Function::Add, {step(Function::Dequantise, layer(layer(x)), 5), step(Function::Dequantise, x, -3)});
+    b.output("y", step(Function::Quantise, b.add(Function::Relu, {sum}), -128), Format::Byxf);
+    return b.build();
+  };
+  const TensorMap inputs{{"x", seeded({1, 16, 5, 6}, DType::I8)}};
+  const std::vector<NodeDescription> nodes = check_against_reference(block(0.25F), {inputs}).describe();
+  REQUIRE(nodes.size() == 2);
+  for (const NodeDescription& node : nodes) {
+    CHECK(node.multiplies == DType::I8);
+    CHECK(node.outputs[0].dtype == DType::I8);
+  }
+  CHECK(check_against_reference(block(0.5F), {inputs}).programs_built() == 0);
+}
+
+}  // namespace
+}  // namespace clarinet::tests
