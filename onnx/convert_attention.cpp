@@ -11,7 +11,7 @@ using enum Function;
 
 /// An input as [batch, head, row, depth].
 Expression by_head(NodeImport& node, int input, const char* attribute) {
-  const Expression x = node.input(input);
+  Expression x = node.input(input);
   if (node.rank(input) == 4) return x;
   const std::int64_t heads = node.integer(attribute, 0);
   require(node.rank(input) == 3 && heads >= 1, "input {} has rank {}, expected rank 4, or rank 3 with {}",

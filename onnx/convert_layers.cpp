@@ -1,5 +1,5 @@
 // Dense layers and pools.
-#include "onnx/node_import.hpp"
+#include "onnx/quantised.hpp"
 
 namespace clarinet::importer {
 namespace {
@@ -132,6 +132,11 @@ Value in_column_order(NodeImport& node, const Value& positions) {
 
 std::vector<Value> max_pool(NodeImport& node) {
   const DType dtype = node.info(0).dtype;
+  if ((dtype == DType::I8 || dtype == DType::U8) && node.output_count() < 2) {
+    const Value levels = as_signed(node, node.input(0), {.zero = node.builder().scalar(0)}).levels;
+    const Expression largest = pooled(node, PoolKind::Max, levels);
+    return {dtype == DType::I8 ? largest : as_unsigned(node, largest)};
+  }
   const Value x = is_float(dtype) ? node.input(0) : node.as(DType::F32, node.input(0));
   const Value largest = node.as(dtype, pooled(node, PoolKind::Max, x));
   if (node.output_count() < 2) return {largest};
@@ -145,6 +150,11 @@ Value lp_pool(NodeImport& node) {
   return node.as(node.info(0).dtype, apply(Function::Pow, pooled(node, PoolKind::Sum, powers), 1 / p));
 }
 
+Expression product(NodeImport& node, const Value& a, bool transpose_b) {
+  const std::optional<Expression> on_levels = quantised_product(node, a, transpose_b);
+  return on_levels ? *on_levels : node.mat_mul(a, node.input(1), transpose_b);
+}
+
 Value max_roi_pool(NodeImport& node) {
   const std::vector<int> size = node.small_integers("pooled_shape");
   require(size.size() == 2, "pooled_shape has {} values, expected 2", size.size());
@@ -155,8 +165,13 @@ Value max_roi_pool(NodeImport& node) {
 
 }  // namespace
 
+ConvDef conv_attributes(const NodeImport& node) {
+  return with_window(node, ConvDef{.groups = node.small_integer("group", 1)});
+}
+
 Expression conv(NodeImport& node) {
-  const ConvDef op = with_window(node, ConvDef{.groups = node.small_integer("group", 1)});
+  const ConvDef op = conv_attributes(node);
+  if (const std::optional<Expression> on_levels = quantised_conv(node, op)) return *on_levels;
   if (node.rank(0) != 5 || node.rank(1) != 5)
     return node.add(op, {node.input(0), node.input(1), node.optional_input(2)});
   const int stride = entry(op.strides, 0, 1);
@@ -179,8 +194,8 @@ Expression gemm(NodeImport& node) {
   };
   const Value a =
       node.flag("transA") && node.rank(0) > 1 ? node.move_axis(node.input(0), -1, -2) : node.input(0);
-  const Expression product = scaled(node.mat_mul(a, node.input(1), node.flag("transB")), "alpha");
-  return node.has_input(2) && node.real("beta", 1) != 0 ? product + scaled(node.input(2), "beta") : product;
+  const Expression result = scaled(product(node, a, node.flag("transB")), "alpha");
+  return node.has_input(2) && node.real("beta", 1) != 0 ? result + scaled(node.input(2), "beta") : result;
 }
 
 void add_layer_converters(Converters& converters) {
@@ -188,7 +203,7 @@ void add_layer_converters(Converters& converters) {
       {"Conv", conv},
       {"ConvTranspose", conv_transpose},
       {"Gemm", gemm},
-      {"MatMul", [](NodeImport& node) { return node.mat_mul(node.input(0), node.input(1)); }},
+      {"MatMul", [](NodeImport& node) { return product(node, node.input(0), false); }},
       {"MaxPool", max_pool},
       {"AveragePool", [](NodeImport& node) { return pooled(node, PoolKind::Average, node.input(0)); }},
       {"LpPool", lp_pool},

@@ -185,7 +185,7 @@ Value checked_for_split(NodeImport& node, const Value& sizes, int axis) {
     total = total + node.slice(sizes, i, i + 1);
   if (known) total = node.reduce(ReduceKind::Sum, sizes, {});
   const std::optional<Tensor> gap = node.builder().contents(node.size_of(x, axis) - total);
-  if (gap && gap->integer(0) == 0) return x;
+  if (gap && gap->integer(0) == 0) return node.input(0);
   return node.add(SliceDef{.spans = true}, {x, node.vector({0}), total, node.vector({axis})});
 }
 

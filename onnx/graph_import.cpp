@@ -71,6 +71,7 @@ StatedType GraphImport::stated_type(const std::string& name) const {
 void GraphImport::state_type(const std::string& name, int type, const Value& integers) {
   if (type == onnx::TensorProto::DOUBLE || type == onnx::TensorProto::BFLOAT16)
     stated[name] = {type, integers};
+  if (is_narrow(type)) narrow_types[name] = type;
 }
 
 Value GraphImport::add_constant(const Tensor& tensor, const std::string& name) {

@@ -116,14 +116,19 @@ Converters all_converters() {
         add_index_converters, add_norm_converters, add_einsum_converter, add_control_converters,
         add_sequence_converters, add_clarinet_converters, add_activation_converters, add_cast_converters,
         add_reduce_converters, add_window_converters, add_mask_converters, add_attention_converters,
-        add_recurrent_converters, add_microsoft_converters}) {
+        add_recurrent_converters, add_microsoft_converters, add_quantised_converters}) {
     add(converters);
   }
   return converters;
 }
 
-Model import_model(const std::filesystem::path& path, const ImportOptions& options) {
-  onnx::ModelProto model = read_model_file(path);
+onnx::ModelProto read_model(const std::filesystem::path& path) {
+  const Bytes file = read_file(path);
+  return parse_model({file.data.get(), file.size});
+}
+
+/// Without a path, it reads no file.
+Model import_model(onnx::ModelProto model, const std::filesystem::path& path, const ImportOptions& options) {
   onnx::GraphProto& graph = *model.mutable_graph();
   ModelImport shared{all_converters(), TensorReader{path, options.on_data_file}, Functions{model},
                      options.half_weights};
@@ -177,7 +182,12 @@ Model open_model(const std::filesystem::path& path, const RecognitionOptions& op
 }
 
 Model import_onnx(const std::filesystem::path& path, const ImportOptions& options) {
-  return with_context(path.string(), [&] { return importer::import_model(path, options); });
+  return with_context(path.string(),
+                      [&] { return importer::import_model(importer::read_model(path), path, options); });
+}
+
+Model import_onnx_bytes(std::span<const std::byte> bytes, const ImportOptions& options) {
+  return importer::import_model(importer::parse_model(bytes), {}, options);
 }
 
 }  // namespace clarinet

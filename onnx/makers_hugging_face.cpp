@@ -126,6 +126,7 @@ std::optional<Conventions> hugging_face_conventions(const Export& model) {
   if (model.image.name != "pixel_values" && !model.has_output("pred_boxes") &&
       !model.has_output("predicted_depth"))
     return std::nullopt;
+  if (model.path.empty()) return std::nullopt;
   const std::filesystem::path own = std::filesystem::absolute(model.path).lexically_normal().parent_path();
   for (const std::filesystem::path& folder : {own, own.parent_path()}) {
     std::error_code ignored;

@@ -14,7 +14,7 @@ nlohmann::json from_literal(std::string_view text) {
     const char first = text[at];
     if (first == '\'' || first == '"') {
       json += '"';
-      while (++at < text.size() && text[at] != first) {
+      for (++at; at < text.size() && text[at] != first; ++at) {
         if (text[at] != '\\' || at + 1 == text.size()) {
           json += text[at] == '"' ? "\\\"" : std::string{text[at]};
         } else {

@@ -40,11 +40,12 @@ void check_graph(CodedInputStream& stream, int depth, std::size_t& nodes,
 
 }  // namespace
 
-onnx::ModelProto read_model_file(const std::filesystem::path& path) {
-  const Bytes file = read_file(path);
+onnx::ModelProto parse_model(std::span<const std::byte> bytes) {
+  require(bytes.size() <= INT_MAX, "found {} bytes, expected under 2 GiB", bytes.size());
+  const std::string_view file{reinterpret_cast<const char*>(bytes.data()), bytes.size()};
   const auto open = [&] {
-    return CodedInputStream{reinterpret_cast<const std::uint8_t*>(file.data.get()),
-                            static_cast<int>(file.size)};
+    return CodedInputStream{reinterpret_cast<const std::uint8_t*>(file.data()),
+                            static_cast<int>(file.size())};
   };
   CodedInputStream outline = open();
   std::size_t nodes = 0;
@@ -62,7 +63,7 @@ onnx::ModelProto read_model_file(const std::filesystem::path& path) {
     fail(ErrorKind::Model,
          "found {} bytes that start {}, expected a whole ONNX model: if it is one, it is cut short, so "
          "copy or download it again",
-         file.size, quoted_bytes(file.text().substr(0, 8)));
+         file.size(), quoted_bytes(file.substr(0, 8)));
   }
   return model;
 }

@@ -11,7 +11,7 @@
 namespace clarinet::importer {
 
 /// Refuses a model with too many nodes, or with graphs nested too deeply, before it is unpacked.
-onnx::ModelProto read_model_file(const std::filesystem::path& path);
+onnx::ModelProto parse_model(std::span<const std::byte> bytes);
 
 /// The graph's nodes in topological order, and otherwise in the file's. A node in a cycle comes before one
 /// that it reads.
@@ -39,6 +39,12 @@ class Functions {
   /// By domain, name and overload.
   std::map<std::array<std::string, 3>, const onnx::FunctionProto*> functions_;
 };
+
+/// Types that only constants and quantised tensors may have. Debian's ONNX has no names for them.
+inline constexpr int float8_e4m3 = 17;
+inline constexpr int uint4 = 21;
+inline constexpr int int4 = 22;
+inline bool is_narrow(int type) { return type == float8_e4m3 || type == uint4 || type == int4; }
 
 /// Doubles and bfloats count as f32. Throws for a type that clarinet lacks.
 DType dtype_from_onnx(std::int64_t type);

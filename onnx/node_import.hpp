@@ -17,8 +17,10 @@ struct Converter : std::function<std::vector<Value>(NodeImport&)> {
   Converter() = default;
   /// From a function that gives them all, or the only one.
   template <std::invocable<NodeImport&> Convert>
-  Converter(Convert convert)
-      : function{[convert](NodeImport& node) { return std::vector<Value>{convert(node)}; }} {}
+  Converter(const Convert& convert)
+      : function{[convert = std::decay_t<Convert>{convert}](NodeImport& node) {
+          return std::vector<Value>{convert(node)};
+        }} {}
 };
 using Converters = std::map<std::string, Converter>;
 
@@ -35,6 +37,27 @@ struct StatedType {
   int type = onnx::TensorProto::UNDEFINED;
   /// The integers that it was cast from, if so.
   Value integers = {};
+};
+
+/// What gives a tensor's levels their meaning. The scale and the zero point are f32, and broadcast with it.
+struct Quantisation {
+  static constexpr std::int64_t several_axes = -1;
+
+  Value scale;
+  Value zero;
+  /// The one that either varies along, if any.
+  std::optional<std::int64_t> axis = std::nullopt;
+  /// If the scale is a constant.
+  std::optional<Tensor> scales = std::nullopt;
+  /// If the zero point is one known number.
+  std::optional<float> fixed_zero = std::nullopt;
+
+  bool is_fixed() const { return !axis && scales && fixed_zero; }
+};
+
+struct Quantised : Quantisation {
+  /// i8
+  Value levels;
 };
 
 /// A sequence never reaches the runtime. It is a list of values, a tensor that is split, or else packed.
@@ -65,6 +88,11 @@ struct GraphImport {
   std::unordered_map<std::string, Sequence> sequences;
   /// The enclosing graph's values, in the order of the inputs that they became.
   std::vector<Value> captured;
+  /// ONNX's type of the constants that have fewer bits than the type that holds them.
+  std::unordered_map<std::string, int> narrow_types;
+  /// By the builder's names: what values were dequantised from, and u8 values less 128.
+  std::unordered_map<std::string, Quantised> dequantised;
+  std::unordered_map<std::string, Value> signed_levels;
 
   Value find(const std::string& name);
   /// Null if the name is no sequence's.
@@ -169,6 +197,7 @@ void add_mask_converters(Converters& converters);
 void add_attention_converters(Converters& converters);
 void add_recurrent_converters(Converters& converters);
 void add_microsoft_converters(Converters& converters);
+void add_quantised_converters(Converters& converters);
 
 using Activation = std::function<Expression(const Expression&)>;
 
@@ -176,6 +205,7 @@ using Activation = std::function<Expression(const Expression&)>;
 Activation activation_named(const std::string& name,
                             const std::function<std::optional<float>(std::size_t)>& parameter);
 
+schema::ConvDef conv_attributes(const NodeImport& node);
 /// A Conv or a Gemm node's own result.
 Expression conv(NodeImport& node);
 Expression gemm(NodeImport& node);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <cstring>
 
 #include "base/fail.hpp"
@@ -25,7 +26,33 @@ std::size_t to_size(const std::string& text) {
 
 double from_bfloat(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
 
+float from_e4m3(std::uint8_t bits) {
+  const int exponent = bits >> 3 & 15;
+  const float size = (bits & 127) == 127
+                         ? NAN
+                         : std::ldexp((bits & 7) + (exponent > 0 ? 8.0F : 0.0F), std::max(exponent, 1) - 10);
+  return (bits & 128) != 0 ? -size : size;
+}
+
+/// Numbers of 4 bits, the lower of a byte first, become 8 bits, and those of e4m3 become f16.
+Tensor from_narrow(int type, const Shape& shape, std::string_view bytes) {
+  const std::int64_t wanted = type == float8_e4m3 ? element_count(shape) : (element_count(shape) + 1) / 2;
+  require(std::ssize(bytes) == wanted, "found {} bytes, expected {} for the shape {}", bytes.size(), wanted,
+          to_string(shape));
+  Tensor tensor{type == int4 ? DType::I8 : type == uint4 ? DType::U8 : DType::F16, shape};
+  for (std::int64_t i = 0; i < tensor.size(); ++i) {
+    if (type == float8_e4m3) {
+      tensor.set_real(i, from_e4m3(bytes[i]));
+    } else {
+      const int nibble = bytes[i / 2] >> i % 2 * 4 & 15;
+      tensor.data()[i] = static_cast<std::byte>(type == int4 ? (nibble ^ 8) - 8 : nibble);
+    }
+  }
+  return tensor;
+}
+
 Tensor from_bytes(int type, const Shape& shape, const Bytes& bytes) {
+  if (is_narrow(type)) return from_narrow(type, shape, bytes.text());
   const DType dtype = dtype_from_onnx(type);
   const std::size_t element_bytes = type == TensorProto::DOUBLE     ? sizeof(double)
                                     : type == TensorProto::BFLOAT16 ? 2
@@ -88,7 +115,6 @@ DType dtype_from_onnx(std::int64_t type) {
 }
 
 Tensor TensorReader::take(TensorProto& proto) {
-  const DType dtype = dtype_from_onnx(proto.data_type());
   const int type = proto.data_type();
   const Shape shape{proto.dims().begin(), proto.dims().end()};
   if (proto.data_location() == TensorProto::EXTERNAL) return from_bytes(type, shape, external_data(proto));
@@ -96,6 +122,9 @@ Tensor TensorReader::take(TensorProto& proto) {
     const std::shared_ptr<std::string> raw{proto.release_raw_data()};
     return from_bytes(type, shape, {{raw, reinterpret_cast<std::byte*>(raw->data())}, raw->size()});
   }
+  if (is_narrow(type))
+    return from_narrow(type, shape, std::string(proto.int32_data().begin(), proto.int32_data().end()));
+  const DType dtype = dtype_from_onnx(type);
   if (type == TensorProto::DOUBLE) return from_field(dtype, shape, proto.double_data());
   if (type == TensorProto::FLOAT) return from_field(dtype, shape, proto.float_data());
   return dtype == DType::I64 ? from_field(dtype, shape, proto.int64_data())
@@ -131,6 +160,8 @@ Bytes TensorReader::external_data(const TensorProto& proto) {
   std::map<std::string, std::string> entries;
   for (const auto& entry : proto.external_data()) entries[entry.key()] = entry.value();
   const std::string& location = entries["location"];
+  require(!model_path_.empty(), "its data is in '{}', expected it inside a model that is given as bytes",
+          location);
   if (!files_.contains(location)) {
     const fs::path folder = fs::canonical(fs::absolute(model_path_).parent_path());
     std::error_code error;

@@ -28,6 +28,9 @@ struct ImportOptions {
 /// Weights may lie in other files, but only inside the model's folder.
 Model import_onnx(const std::filesystem::path& path, const ImportOptions& options = {});
 
+/// The same for a model in memory, which must hold all its weights.
+Model import_onnx_bytes(std::span<const std::byte> bytes, const ImportOptions& options = {});
+
 /// Imports a file whose name ends in .onnx, and loads any other.
 Model open_model(const std::filesystem::path& path, const RecognitionOptions& options = {});
 /// Whether open_model() imports this file.
