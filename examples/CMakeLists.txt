@@ -6,3 +6,7 @@ foreach(example classify detect mask_rcnn_head stream)
   clarinet_warnings(${example})
   target_link_libraries(${example} PRIVATE clarinet::io)
 endforeach()
+
+add_executable(detect_c c/detect.c)
+clarinet_warnings(detect_c)
+target_link_libraries(detect_c PRIVATE clarinet::c)

@@ -19,6 +19,14 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+libraries=(ocl-icd-opencl-dev libflatbuffers-dev libspdlog-dev libxxhash-dev libstb-dev libexif-dev libzip-dev libwebp-dev
+  libtiff-dev libturbojpeg0-dev libfontconfig-dev libonnx-dev libprotobuf-dev)
+header_libraries=(opencl-clhpp-headers libcli11-dev nlohmann-json3-dev)
+install_build_packages() {
+  install_packages g++ cmake ninja-build pkg-config flatbuffers-compiler protobuf-compiler doctest-dev fonts-dejavu-core \
+    "${libraries[@]}" "${header_libraries[@]}"
+}
+
 # Installs Python packages into build/venv, unless PYTHON names an interpreter that has all that is needed.
 python=${PYTHON:-$PWD/build/venv/bin/python}
 install_python_packages() {
@@ -26,6 +34,16 @@ install_python_packages() {
   install_packages python3-venv python3-dev
   [[ -x $python ]] || python3 -m venv build/venv
   "$python" -m pip install -q --disable-pip-version-check "$@"
+}
+
+# Unpacks ONNX Runtime's headers, of the oldest release that the provider supports, where CMake looks for them.
+install_onnxruntime_headers() {
+  [[ ! -d build/onnxruntime/include ]] || return 0
+  if command -v micromamba >/dev/null; then
+    micromamba create -q -y -p "$PWD/build/onnxruntime" -c conda-forge --no-deps 'onnxruntime-cpp=1.24.*=*cpu' >/dev/null
+  else
+    echo "Without micromamba, ONNX Runtime's provider is built only if CMake finds that project's headers." >&2
+  fi
 }
 
 # Builds everything, with the Python package, and puts that on the path.
