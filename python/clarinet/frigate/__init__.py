@@ -1,0 +1,1 @@
+"""A detector for Frigate, over its ZeroMQ protocol: `python -m clarinet.frigate`."""
