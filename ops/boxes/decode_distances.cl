@@ -16,10 +16,10 @@ KERNEL decode_distances(INPUT(SRC),
   (float2)(GET(SRC, coord(at.on[0], at.on[1], bin, at.on[3])), \
            GET(SRC, coord(at.on[0], at.on[1] + 2, bin, at.on[3])))
 #if COUNT
-  float2 logits[COUNT], largest = -INFINITY, total = 0, sides = 0;
-  UNROLL for (int bin = 0; bin < COUNT; ++bin) largest = fmax(largest, logits[bin] = BOTH_SIDES(bin));
+  float2 largest = -INFINITY, total = 0, sides = 0;
+  UNROLL for (int bin = 0; bin < COUNT; ++bin) largest = fmax(largest, BOTH_SIDES(bin));
   UNROLL for (int bin = 0; bin < COUNT; ++bin) {
-    const float2 weight = exp(logits[bin] - largest);
+    const float2 weight = exp(BOTH_SIDES(bin) - largest);
     total += weight, sides += weight * GET(BINS, coord(0, 0, 0, bin));
   }
   sides /= total;
