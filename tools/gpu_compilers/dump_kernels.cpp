@@ -29,6 +29,11 @@ std::map<std::string, ocl::DeviceInfo> targets() {
     device.later_language = "-cl-std=CL3.0";
     return device;
   };
+  ocl::DeviceInfo hopper =
+      gpu(256, 132, {.mma_sync = true, .wgmma = true, .dp4a = true, .fill_groups = true});
+  hopper.can.divide_exactly = hopper.is_known = true;
+  hopper.max_group_size = 1024;
+  hopper.local_bytes = 48 << 10;
   return {{"tgllp", gpu(128, 96, {.shuffles = true, .block_reads = true})},
           {"dg2", gpu(128, 512, {.shuffles = true, .block_reads = true, .dpas8 = true})},
           {"bmg", gpu(128, 160, {.shuffles = true, .block_reads = true, .dpas16 = true})},
@@ -39,7 +44,7 @@ std::map<std::string, ocl::DeviceInfo> targets() {
           {"gfx942", gpu(256, 304, {.mfma = true})},
           {"navi31", mesa(gpu(256, 96, {.shuffles = true}))},
           {"g610", mesa(gpu(64, 4, {}))},
-          {"sm_90", gpu(256, 132, {.mma_sync = true, .dp4a = true})}};
+          {"sm_90", hopper}};
 }
 
 /// For each variant, the setting that forces it on the nodes that it could be chosen for.
