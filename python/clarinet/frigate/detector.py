@@ -1,7 +1,7 @@
 """From the tensor that Frigate has prepared to the rows that it wants."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import clarinet
 import numpy as np
@@ -11,7 +11,7 @@ ROWS = (20, 6)
 SIZES_INPUT = "orig_target_sizes"
 TYPES = {"f32": np.float32, "f16": np.float16, "u8": np.uint8, "i64": np.int64, "i32": np.int32}
 
-Array = np.ndarray[Any, Any]
+Array: TypeAlias = np.ndarray[Any, Any]
 
 
 def _with_head(path: Path, model_type: str) -> clarinet.Model:
