@@ -11,12 +11,19 @@
 namespace clarinet {
 namespace {
 
+// Before GCC 13, C++ on Arm has only Arm's own name for the type.
+#ifdef __ARM_FP16_FORMAT_IEEE
+using Half = __fp16;
+#else
+using Half = _Float16;
+#endif
+
 /// Calls `work` with `data` as a pointer to its element type.
 template <class Work>
 decltype(auto) typed(DType dtype, std::byte* data, const Work& work) {
   switch (dtype) {
     case DType::F32: return work(reinterpret_cast<float*>(data));
-    case DType::F16: return work(reinterpret_cast<_Float16*>(data));
+    case DType::F16: return work(reinterpret_cast<Half*>(data));
     case DType::I64: return work(reinterpret_cast<std::int64_t*>(data));
     case DType::I32: return work(reinterpret_cast<std::int32_t*>(data));
     case DType::I8: return work(reinterpret_cast<std::int8_t*>(data));

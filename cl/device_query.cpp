@@ -138,8 +138,10 @@ DeviceInfo query_device(const cl::Device& device) {
       .global_bytes = device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>(),
       .max_buffer_bytes = device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()};
   // Vendors mean different things by a compute unit.
-  const double unit_lanes = !is_gpu ? 1 : vendor == nvidia ? 128 : vendor == intel ? 8 : 64;
-  info.peak = unit_lanes * info.compute_units * std::max(device.getInfo<CL_DEVICE_MAX_CLOCK_FREQUENCY>(), 1U);
+  const double unit_lanes = vendor == nvidia ? 128 : vendor == intel ? 8 : 64;
+  // PoCL prints a warning when it is asked for the clock of a CPU that does not tell it.
+  info.peak = info.compute_units *
+              (is_gpu ? unit_lanes * std::max(device.getInfo<CL_DEVICE_MAX_CLOCK_FREQUENCY>(), 1U) : 1);
   query.add_nvidia(info);
   query.add_intel(info);
   Query::add_amd(info);

@@ -1,6 +1,6 @@
 # Other vendors' OpenCL stacks, unpacked into build/drivers. Nothing is installed or registered. Comes after common.sh.
 drivers=$PWD/build/drivers
-mkdir -p "$drivers"
+mkdir -p "$drivers/bin"
 
 # unpack FOLDER SUITE ARCHITECTURE PACKAGE...: Debian's packages with all that they need, from this machine's mirror.
 unpack() {
@@ -35,7 +35,7 @@ install_gpu_compilers() {
   [[ -d $drivers/clc15 ]] || (cd "$drivers" && apt-get download -qq libclc-15 && dpkg -x libclc-15_*.deb clc15)
   local libraries=$drivers/sid/usr/lib/x86_64-linux-gnu llvm=$drivers/sid/usr/lib/llvm-22
   local loader="$libraries/ld-linux-x86-64.so.2 --library-path $libraries"
-  mkdir -p "$drivers"/{bin,over}
+  mkdir -p "$drivers/over"
   ln -sfn "$drivers/clc15/usr/lib/clc" "$llvm" "$drivers/over/"
   echo "$libraries/libRusticlOpenCL.so.1" >"$drivers/rusticl.icd"
   write_command ocloc "$loader $(echo "$drivers"/sid/usr/bin/ocloc-*)"
