@@ -82,6 +82,9 @@ class Query {
         get<std::array<std::size_t, 16>>("cl_intel_required_subgroup_size", CL_DEVICE_SUB_GROUP_SIZES_INTEL);
     const auto allows = [&](std::size_t size) { return sizes && std::ranges::count(*sizes, size) > 0; };
     info.can.block_reads = has("cl_intel_subgroups") && has("cl_intel_subgroups_short") && allows(16);
+    // The subgroup kernel indexes a buffer of halves with 32 bits.
+    info.max_buffer_bytes =
+        std::min(info.max_buffer_bytes, info.can.block_reads ? std::size_t{8} << 30 : SIZE_MAX);
     // The instruction works on the smallest subgroup that the device has.
     if (has("cl_intel_subgroup_matrix_multiply_accumulate"))
       (allows(8) ? info.can.dpas8 : info.can.dpas16) = true;

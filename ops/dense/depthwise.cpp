@@ -58,8 +58,10 @@ int lanes_of(const Convolution& problem, const ocl::DeviceInfo& device) {
 /// For a work-item that takes this many pixels. Sharing loads pays once there are enough to fill the device.
 Variant<Convolution> variant(int pixels) {
   return {.name = fmt::format("pixels{}", pixels),
-          .fit = [=](const Convolution& /*problem*/,
-                     const ocl::DeviceInfo& device) { return fit_if(true, pixels > 1 || device.can.simt); },
+          .fit =
+              [=](const Convolution& /*problem*/, const ocl::DeviceInfo& device) {
+                return fit_if(true, pixels > 1 ? device.item_registers >= 128 : device.can.simt);
+              },
           .cost =
               [=](const Convolution& problem, const ocl::DeviceInfo& device) {
                 const std::int64_t enough = std::int64_t{1024} * device.compute_units *

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-MULTIPLY = re.compile(r"dpas|mad$|dp4a|v_(dual_|pk_)?(fma|mac|mad_f|dot)|v_wmma|v_mfma|FMA\.|IDP")
+MULTIPLY = re.compile(r"dpas|mad$|mul$|dp4a|v_(dual_|pk_)?(fma|mac|mad_f|mul_f|dot)|v_wmma|v_mfma|FMA\.|IDP")
 # These take no slot of an arithmetic, memory or scalar unit.
 BOOKKEEPING = re.compile(r"s_wait|s_delay|s_nop|s_clause|sync\.|NOP")
 
@@ -113,12 +113,12 @@ def mali(file: Path) -> Built:
     text = _run("mali", file, BIFROST_MESA_DEBUG="shaderdb,shaders")
     names: list[str] = []
     loops = []
-    for line in re.findall(r"^(?:[0-9a-f]{2} ){8} *(.*)$", text, re.MULTILINE):
+    for line in re.findall(r"^   ([A-Z].*)$", text, re.MULTILINE):
         names.append(line.split()[0])
         if back := re.match(r"BRANCHZ.*offset:-(\d+)", line):
             loops.append(names[-int(back[1]) :])
     spills = int(re.findall(r"(\d+):\d+ spills", text)[-1])
-    return Built(4 * spills + _total(r"private bytes: (\d+)", text), loops)
+    return Built(max(4 * spills, _total(r"private bytes: (\d+)", text)), loops)
 
 
 COMPILERS: dict[str, Callable[[Path], Built]] = {

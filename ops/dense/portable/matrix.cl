@@ -54,5 +54,5 @@ __attribute__((intel_reqd_sub_group_size(WAVE)))
 #endif
 KERNEL
 matrix(REGISTER_TILE_PARAMS) {
-  CONVOLVE_RUN()
+  CONVOLVE_RUN(Weights, 0, packed)
 }

@@ -7,7 +7,8 @@
 #define MY_RUN ((int)get_local_id(0) / ACROSS)
 #define MY_FILTER(v) (((int)get_local_id(0) % ACROSS * ITEM_VECTORS + (v)) * 4)
 
-INLINE void multiply_step(Sums* acc, const Row* rows, int channel, Weights weights) {
+// It moves the pointers by constants, since an index costs Mali ten instructions for each load.
+INLINE void multiply_step(Sums* acc, Row* rows, int channel, Weights weights) {
   OPEN_RUNS(ITEM_PIXELS * ITEM_VECTORS);
 #if FEW_REGISTERS
   ROLLED
@@ -16,16 +17,16 @@ INLINE void multiply_step(Sums* acc, const Row* rows, int channel, Weights weigh
 #endif
   for (int first = 0; first < CHANNEL_STEP; first += 4 * TERM_CHANNELS) {
     WIDE(TERM) x[ITEM_PIXELS];
-    FOR_MY_PIXELS x[p] = TERMS_AT(SRC, rows[p] + channel + first);
+    FOR_MY_PIXELS x[p] = TERMS_AT(SRC, rows[p]), rows[p] += 4 * TERM_CHANNELS;
 #define ADD_TERM(i)                                                                                    \
   UNROLL for (int v = 0; v < ITEM_VECTORS; ++v) {                                                      \
-    const WIDE(TERM) w = TERMS_AT(                                                                     \
-        FILTERS, weights + MY_FILTER(v) * TERM_CHANNELS + (first + i * TERM_CHANNELS) * TILE_FILTERS); \
+    const WIDE(TERM) w = TERMS_AT(FILTERS, weights + (4 * v + i * TILE_FILTERS) * TERM_CHANNELS);      \
     FOR_MY_PIXELS runs[p * ITEM_VECTORS + v] = multiply_add(x[p].s##i, w, runs[p * ITEM_VECTORS + v]); \
   }
-    ADD_TERM(0) ADD_TERM(1) ADD_TERM(2) ADD_TERM(3)
+    ADD_TERM(0) ADD_TERM(1) ADD_TERM(2) ADD_TERM(3);
+    weights += 4 * TERM_CHANNELS * TILE_FILTERS;
   }
   CLOSE_RUNS(ITEM_PIXELS * ITEM_VECTORS);
 }
 
-KERNEL registers(REGISTER_TILE_PARAMS) { CONVOLVE_RUN() }
+KERNEL registers(REGISTER_TILE_PARAMS) { CONVOLVE_RUN(Weights, 0, packed + MY_FILTER(0) * TERM_CHANNELS) }
