@@ -54,7 +54,10 @@ class Partitioner {
     for (;;) {
       const std::size_t left_before = left_.size();
       std::vector<Partition> partitions = grouped();
-      for (Partition& partition : partitions) find_border(partition);
+      for (Partition& partition : partitions) {
+        find_border(partition);
+        if (host_release < 27) leave_lone_captures(partition);
+      }
       for (auto each = partitions.begin(); each != partitions.end() && left_.size() == left_before; ++each)
         import(*each);
       if (left_.size() == left_before) return partitions;
@@ -122,6 +125,21 @@ class Partitioner {
         partition.outputs.push_back(value);
         if (!can_cross(value, false))
           leave(node, "'" + value.GetName() + "' is no tensor of a type that clarinet has");
+      }
+    }
+  }
+
+  /// Before 1.27, a partition is not given a value that only its subgraphs read.
+  void leave_lone_captures(const Partition& partition) {
+    std::set<std::string> missing;
+    for (const Ort::ConstValueInfo& value : partition.inputs) missing.insert(value.GetName());
+    for (const Ort::ConstNode& node : partition.nodes) {
+      for (const Ort::ConstValueInfo& value : present(node.GetInputs())) missing.erase(value.GetName());
+    }
+    for (const Ort::ConstNode& node : partition.nodes) {
+      for (const Ort::ConstValueInfo& value : node.GetImplicitInputs()) {
+        if (missing.contains(value.GetName()))
+          leave(node, "only subgraphs read '" + value.GetName() + "', which needs ONNX Runtime 1.27");
       }
     }
   }

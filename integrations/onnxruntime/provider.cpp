@@ -205,7 +205,7 @@ OrtEpFactory make_factory() {
                         const OrtKeyValuePairs* const* /*metadata*/, size_t /*count*/,
                         const OrtSessionOptions* session, const OrtLogger* logger,
                         OrtEp** provider) noexcept {
-    return guarded([&] { *provider = new Provider{options_in(session), logger}; });
+    return guarded([&] { *provider = std::make_unique<Provider>(options_in(session), logger).release(); });
   };
   factory.ReleaseEp = [](OrtEpFactory* /*self*/, OrtEp* provider) noexcept {
     delete static_cast<Provider*>(provider);
@@ -235,8 +235,11 @@ extern "C" OrtStatus* CreateEpFactories(const char* /*name*/, const OrtApiBase* 
     return base->GetApi(1)->CreateStatus(ORT_EP_FAIL, message.data());
   }
   Ort::InitApi(api);
+  clarinet::integrations::host_release = std::strtol(base->GetVersionString() + 2, nullptr, 10);
   return clarinet::integrations::guarded([&] {
-    if (room > 0) factories[(*count)++] = new OrtEpFactory{clarinet::integrations::make_factory()};
+    if (room > 0)
+      factories[(*count)++] =
+          std::make_unique<OrtEpFactory>(clarinet::integrations::make_factory()).release();
   });
 }
 

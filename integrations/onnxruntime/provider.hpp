@@ -9,6 +9,9 @@
 // The parts of the execution provider.
 namespace clarinet::integrations {
 
+/// The 24 of 1.24, for the ONNX Runtime that loaded this library.
+inline long host_release = 0;
+
 /// Some of a graph's nodes in topological order, with the values that cross their border. Constants are
 /// inside.
 struct Partition {

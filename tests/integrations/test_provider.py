@@ -50,6 +50,8 @@ def test_node_tests_agree():
         }
         try:
             expected = theirs(case.model, inputs)
+            # Where the CPU provider departs from the standard, it is no judge.
+            assert_agree(expected, [np.asarray(each) for each in case.data_sets[0][1]])
         except Exception:
             continue
         compared += 1
@@ -58,7 +60,7 @@ def test_node_tests_agree():
         except Exception as error:
             faults.append(f"{case.name}: {str(error).strip()[:200]}")
     print(
-        f"{compared} of {len(cases)} node tests were compared; the CPU provider or the sample lacks the rest"
+        f"{compared} of {len(cases)} node tests were compared; the CPU provider fails the rest, or the sample lacks them"
     )
     assert not faults and compared >= 15, "\n".join(faults)
 
@@ -89,7 +91,8 @@ def test_doubles_at_the_border_are_left():
     assert_agree(session_of(model, alone=False).run(None, inputs), theirs(model, inputs))
 
 
-def test_free_sizes_and_control_flow_from_many_threads():
+@pytest.mark.parametrize("outer_read", ["x", "w"])
+def test_free_sizes_and_control_flow_from_many_threads(outer_read):
     def branch(operator):
         return helper.make_graph(
             [node(operator, ["x", "w"], ["z"])],
@@ -99,9 +102,12 @@ def test_free_sizes_and_control_flow_from_many_threads():
         )
 
     runs = [{"x": normal(rows, 8), "flag": np.array(rows % 2 == 0)} for rows in range(1, 25)]
-    nodes = [node("If", ["flag"], ["y"], then_branch=branch("Add"), else_branch=branch("Mul"))]
+    nodes = [
+        node("If", ["flag"], ["v"], then_branch=branch("Add"), else_branch=branch("Mul")),
+        node("Max", ["v", outer_read], ["y"]),
+    ]
     model = model_of(nodes, runs[0], {"w": normal(8)}, shapes={"x": ["rows", 8]})
-    session = session_of(model)
+    session = session_of(model, alone=outer_read == "x" or int(onnxruntime.__version__.split(".")[1]) >= 27)
     with ThreadPoolExecutor(6) as pool:
         for inputs, found in zip(
             runs * 4, pool.map(lambda inputs: session.run(None, inputs), runs * 4), strict=True
