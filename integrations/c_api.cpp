@@ -72,7 +72,7 @@ clarinet_status create(Handle** handle, clarinet_options list, const Make& make)
       pairs[list[0]] = list[1];
     }
     TextOptions options{std::move(pairs)};
-    *handle = new Handle{make(options)};
+    *handle = std::make_unique<Handle>(Handle{make(options)}).release();
   });
 }
 

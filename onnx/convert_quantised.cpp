@@ -22,7 +22,7 @@ Value quantize_linear(NodeImport& node) {
 Value dequantize_linear(NodeImport& node) {
   const std::int64_t stated = node.integer("output_dtype", 0);
   const Expression result = dequantised(node, node.input(0), own_steps(node));
-  const Expression typed = node.as(stated != 0 ? dtype_from_onnx(stated) : node.info(1).dtype, result);
+  Expression typed = node.as(stated != 0 ? dtype_from_onnx(stated) : node.info(1).dtype, result);
   auto& known = node.scope().dequantised;
   if (known.contains(result.name)) known[typed.name] = Quantised{known[result.name]};
   return typed;

@@ -17,7 +17,7 @@ bool is_single(NodeImport& node, const Value& x) {
 
 /// A scale or a zero point in f32, so that it broadcasts with `x`. Sets the axis that it varies along.
 Value spread(NodeImport& node, int input, const Value& x, int axis, std::int64_t block, Quantisation& steps) {
-  const Expression given = node.as(DType::F32, node.input(input));
+  Expression given = node.as(DType::F32, node.input(input));
   if (is_single(node, given)) return node.reshape(given, {node.vector({})});
   const std::int64_t rank = rank_of(node, x);
   require(axis >= -rank && axis < rank, "found axis {}, expected {} to {}", axis, -rank, rank - 1);
@@ -216,7 +216,7 @@ Expression summed(NodeImport& node, ConvDef op, const Quantised& x, const Quanti
   op.pad_value = static_cast<std::int8_t>(x.fixed_zero.value_or(0));
   const bool pads = op.padding != Padding::Explicit || std::ranges::count(op.pads, 0) < std::ssize(op.pads);
   const auto less_zero_point = [&](const Value& weights) {
-    const Expression sums = sums_as(dtype, node.add(op, {x.levels, weights}));
+    Expression sums = sums_as(dtype, node.add(op, {x.levels, weights}));
     if (x.fixed_zero == 0) return sums;
     // Padding cannot hold a zero point that only the run knows, so there the border's windows have fewer
     // terms.
@@ -228,7 +228,7 @@ Expression summed(NodeImport& node, ConvDef op, const Quantised& x, const Quanti
                          rank);
     return sums - of_ones * node.as(dtype, x.zero);
   };
-  const Expression sums = less_zero_point(filters.levels);
+  Expression sums = less_zero_point(filters.levels);
   if (filters.fixed_zero == 0) return sums;
   const Value sizes = node.shape_of(filters.levels);
   Expression windows = less_zero_point(

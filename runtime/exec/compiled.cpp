@@ -79,7 +79,8 @@ bool give_way(const Prepared::Program& program, const Node& node, const Error& e
 
 }  // namespace
 
-Compiled::Compiled(const Model& model, std::shared_ptr<ocl::Device> on_device, const Settings& settings)
+Compiled::Compiled(const Model& model, const std::shared_ptr<ocl::Device>& on_device,
+                   const Settings& settings)
     : Compiled{[&] { return graph_for(model, settings.options); }, on_device, settings,
                tuner_for(on_device, settings)} {
   inputs = input_infos(prepared.graph);

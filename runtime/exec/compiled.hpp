@@ -12,7 +12,7 @@ class Tuner;
 /// A prepared model on a device: its programs built, and its weights uploaded and packed.
 class Compiled {
  public:
-  Compiled(const Model& model, std::shared_ptr<ocl::Device> on_device, const Settings& settings);
+  Compiled(const Model& model, const std::shared_ptr<ocl::Device>& on_device, const Settings& settings);
   /// A graph that can be made more than once, since a kernel that fails gives way to another. Without a
   /// tuner, it does not, and that is an error. Its nodes' numbers in the status word start at
   /// `numbered_from`.

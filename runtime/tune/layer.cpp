@@ -13,7 +13,7 @@ namespace {
 
 using namespace schema;
 
-const std::string node_name = "layer";
+constexpr const char* node_name = "layer";
 
 Tensor noise(DType dtype, const Shape& shape) {
   Tensor tensor{dtype, shape};

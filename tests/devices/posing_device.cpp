@@ -16,7 +16,7 @@
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl_ext.h>
 
-#define REAL(name) reinterpret_cast<decltype(&name)>(dlsym(RTLD_NEXT, #name))
+#define REAL(name) reinterpret_cast<decltype(&(name))>(dlsym(RTLD_NEXT, #name))
 
 namespace {
 

@@ -15,7 +15,7 @@ struct Steps {
 
   Steps(const Convolution& layer, int side) {
     const Dims& shape = layer.epilogue.shape();
-    const Dim points = (side + 2) * (side + 2);
+    const Dim points = std::int64_t{side + 2} * (side + 2);
     const Dim down = ceil_div(shape[2], side);
     const Dim across = ceil_div(shape[3], side);
     const auto transformed = [&](const Dim& channels) {
