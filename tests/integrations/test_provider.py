@@ -178,13 +178,11 @@ def test_a_mask_r_cnn_is_still_recognised(shapes, tmp_path, capfd):
 )
 def test_a_classifier_is_taken_whole(name, tmp_path, capfd):
     import torch
-    from classifiers import seeded_classifier
+    from classifiers import export, seeded_classifier
 
     x = torch.from_numpy(normal(2, 3, 224, 224))
     with torch.no_grad():
-        torch.onnx.export(
-            seeded_classifier(name, [224, 224]), (x,), tmp_path / "m.onnx", dynamo=False, input_names=["x"]
-        )
+        export(seeded_classifier(name, [224, 224]), x, "torchscript", tmp_path / "m.onnx")
     check_taken_whole(tmp_path / "m.onnx", {"x": x.numpy()}, capfd)
 
 
@@ -202,4 +200,5 @@ def test_rapidocr_reads_the_same_text(monkeypatch):
         "rapidocr_onnxruntime.utils.infer_engine.InferenceSession", lambda path, **_: session_of(path)
     )
     found, _ = rapidocr.RapidOCR()(np.array(page))
-    assert len(expected) == 2 and [line[:2] for line in found] == [line[:2] for line in expected]
+    assert "2027-0042" in " ".join(line[1] for line in expected)
+    assert [line[:2] for line in found] == [line[:2] for line in expected]

@@ -51,13 +51,16 @@ def theirs(model, inputs):
 
 
 def assert_agree(found, expected, steps=0):
-    """Floats within 1e-3 of their deviation, and integers within `steps`."""
+    """Floats within 1e-3 of their deviation and one step of their type, and integers within `steps`."""
     for value, wanted in zip(found, expected, strict=True):
         assert (value.dtype, value.shape) == (wanted.dtype, wanted.shape)
         if wanted.dtype.kind == "f":
             finite = wanted[np.isfinite(wanted)].astype(np.float64)
             np.testing.assert_allclose(
-                value, wanted, rtol=1e-4, atol=1e-6 + (1e-3 * finite.std() if finite.size else 0)
+                value,
+                wanted,
+                rtol=max(1e-4, float(np.finfo(wanted.dtype).eps)),
+                atol=1e-6 + (1e-3 * finite.std() if finite.size else 0),
             )
         elif steps:
             np.testing.assert_allclose(value, wanted, rtol=0, atol=steps)
