@@ -59,9 +59,7 @@ def test_node_tests_agree():
             assert_agree(session_of(case.model).run(None, inputs), expected)
         except Exception as error:
             faults.append(f"{case.name}: {str(error).strip()[:200]}")
-    print(
-        f"{compared} of {len(cases)} node tests were compared; the CPU provider fails the rest, or the sample lacks them"
-    )
+    print(f"{compared} of {len(cases)} node tests compared; the rest were not drawn, or fail on the CPU")
     assert not faults and compared >= 15, "\n".join(faults)
 
 
