@@ -27,7 +27,7 @@ void refuse_stand_in(std::string_view start) {
   };
   refuse_if(start.starts_with("version https://git-lfs"),
             "a Git LFS pointer, expected the file that it stands for", "run 'git lfs pull'");
-  refuse_if((start.starts_with("PK\3\4") && start.find("/data.pkl") != std::string_view::npos) ||
+  refuse_if((start.starts_with("PK\3\4") && start.contains("/data.pkl")) ||
                 start.starts_with("\x80\x02\x8a\x0a\x6c\xfc"),
             "a PyTorch checkpoint, which only PyTorch reads",
             "save a model with torch.onnx.export, or a tensor with numpy.save");

@@ -12,8 +12,8 @@ namespace {
 /// Whether a first axis that is free counts grey images, as in [N,28,28], and not colours.
 bool starts_with_batch(const std::vector<Axis>& shape) {
   const std::string name = lower_case(shape[0].name);
-  if (name.empty() || name == "c" || name.find("channel") != std::string::npos) return false;
-  return name == "n" || name == "b" || name.find("batch") != std::string::npos ||
+  if (name.empty() || name == "c" || name.contains("channel")) return false;
+  return name == "n" || name == "b" || name.contains("batch") ||
          (shape[1].name.empty() && shape[2].name.empty());
 }
 

@@ -11,12 +11,7 @@
 namespace clarinet {
 namespace {
 
-// Before GCC 13, C++ on Arm has only Arm's own name for the type.
-#ifdef __ARM_FP16_FORMAT_IEEE
-using Half = __fp16;
-#else
 using Half = _Float16;
-#endif
 
 /// Calls `work` with `data` as a pointer to its element type.
 template <class Work>

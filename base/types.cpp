@@ -38,7 +38,7 @@ std::int64_t element_count(const Shape& shape) {
 
 std::vector<int> axis_order(Format format, std::size_t rank) {
   std::vector<int> order(rank);
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   if (format == Format::Bfyx) return order;
   const std::string name = to_string(format);
   require(rank == 4, "the format {} is for tensors of rank 4, found rank {}", name, rank);

@@ -1,6 +1,6 @@
 # Script: turns flatc's header, INPUT, into OUTPUT.h and OUTPUT.inc. The types that clarinet/types.hpp declares
 # give way to checks of those, and the union's large functions move out of line.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 file(READ ${INPUT} text)
 
 foreach(name DType Format Role Fitting ImageFilter)

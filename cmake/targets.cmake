@@ -1,10 +1,6 @@
 function(clarinet_warnings target)
   # Options structs are filled by designated initialisers that leave the defaults out.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
-  # GCC 12 sees impossible lengths in plain string concatenation once it is inlined (its bug 105329).
-  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-    target_compile_options(${target} PRIVATE -Wno-restrict -Wno-stringop-overflow)
-  endif()
   set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ${CLARINET_WARNINGS_AS_ERRORS})
 endfunction()
 
@@ -28,7 +24,13 @@ endfunction()
 # Clang refuses a precompiled header of another level.
 function(clarinet_optimise_lightly)
   file(GLOB_RECURSE sources ${ARGN})
-  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-O1>)
+  set(options -O1)
+  # GCC takes the precompiled header only if these are as at -O3.
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    list(APPEND options -munroll-only-small-loops -mvzeroupper)
+  endif()
+  set_source_files_properties(${sources} PROPERTIES
+                              COMPILE_OPTIONS "$<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:${options}>")
 endfunction()
 
 # A library of the project, of which only the public names are exported.

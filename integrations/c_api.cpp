@@ -129,7 +129,7 @@ class Run {
     }
     for (clarinet_tensor& output : outputs) {
       const std::string name = given(output.name, "an output's name");
-      expect(std::ranges::count(model.outputs(), name, &TensorInfo::name) > 0,
+      expect(std::ranges::contains(model.outputs(), name, &TensorInfo::name),
              "found the output '{}', expected one of the model's", name);
       expect(outputs_.try_emplace(name, &output, output.data != nullptr ? output.bytes : 0).second,
              "output '{}' is given twice, expected once", name);

@@ -37,8 +37,7 @@ std::vector<std::string> load_class_names(const std::filesystem::path& path) {
     const Bytes file = read_file(path);
     const std::string_view text =
         file.text().substr(file.text().starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
-    require(text.find('\0') == std::string_view::npos,
-            "found zero bytes, as in UTF-16, expected UTF-8 text with one name a line");
+    require(!text.contains('\0'), "found zero bytes, as in UTF-16, expected UTF-8 text with one name a line");
     std::vector<std::string> names;
     std::istringstream lines{std::string{text}};
     for (std::string line; std::getline(lines, line);) {

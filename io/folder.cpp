@@ -29,8 +29,8 @@ FolderListing list_folder(const fs::path& folder) {
         if (std::error_code if_dangling; !is_hidden && entry.is_directory(if_dangling)) {
           pending.emplace(links + (entry.is_symlink() ? 1 : 0), name);
         } else {
-          (!is_hidden && std::ranges::count(extensions, extension_of(name)) > 0 ? listing.images
-                                                                                : listing.skipped)
+          (!is_hidden && std::ranges::contains(extensions, extension_of(name)) ? listing.images
+                                                                               : listing.skipped)
               .push_back(name);
         }
       }

@@ -104,7 +104,7 @@ std::vector<Value> choose(NodeImport& node) {
     GraphImport scope{node.scope().model, bodies[branch], &node.scope()};
     std::vector<Item> own = import_body(scope, node.graph(branch == 0 ? "then_branch" : "else_branch"), {});
     add_outputs(bodies[branch], tensors_of(scope, node, own));
-    inputs.insert(inputs.end(), scope.captured.begin(), scope.captured.end());
+    inputs.append_range(scope.captured);
     for (std::size_t i = 0; i < std::min(own.size(), results.size()); ++i) {
       if (own[i].sequence && results[i].sequence)
         own[i].sequence->rank = std::max(own[i].sequence->rank, results[i].sequence->rank);
@@ -138,7 +138,7 @@ std::vector<Item> unrolled(NodeImport& node, const LoopSource& source) {
   for (std::int64_t iteration = 0; iteration < iterations->integer(0); ++iteration) {
     std::vector<Item> inputs{{node.builder().constant(Tensor::of<std::int64_t>({}, {iteration}))},
                              true_in(node.builder())};
-    inputs.insert(inputs.end(), carried.begin(), carried.end());
+    inputs.append_range(carried);
     GraphImport scope = inner_scope(node);
     const std::vector<Item> outputs = source.body(scope, inputs);
     if (outputs.size() <= carried.size() || (has_condition && !is_true(node.builder(), outputs[0].value)))
@@ -201,8 +201,8 @@ std::vector<Item> add_loop(NodeImport& node, const LoopSource& source) {
     if (op.body_decides) returned.insert(returned.begin(), condition);
     add_outputs(body, returned);
     std::vector<Value> arguments{source.count, source.condition};
-    arguments.insert(arguments.end(), initial.begin(), initial.end());
-    arguments.insert(arguments.end(), scope.captured.begin(), scope.captured.end());
+    arguments.append_range(initial);
+    arguments.append_range(scope.captured);
     return with_tensors(results, node.builder().add_node(Builder::to_union(op), arguments, node.name(), {},
                                                          std::move(bodies)));
   }

@@ -14,7 +14,7 @@ struct Labelled {
   std::string letters;
 };
 
-bool has(const std::string& letters, char letter) { return letters.find(letter) != std::string::npos; }
+bool has(const std::string& letters, char letter) { return letters.contains(letter); }
 
 template <class Test>
 std::string those_of(std::string letters, const Test& test) {

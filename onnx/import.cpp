@@ -145,7 +145,7 @@ Model import_model(onnx::ModelProto model, const std::filesystem::path& path, co
   const std::vector<TensorInfo> inputs = recognised.inputs();
   const TensorInfo* image = image_input_among(inputs);
   exported.outputs = recognised.outputs();
-  exported.takes_sizes = std::ranges::count(inputs, "orig_target_sizes", &TensorInfo::name) > 0;
+  exported.takes_sizes = std::ranges::contains(inputs, "orig_target_sizes", &TensorInfo::name);
   if (image != nullptr) exported.image = *image;
   describe(recognised,
            image == nullptr || exported.outputs.empty() ? Conventions{} : makers_conventions(exported),

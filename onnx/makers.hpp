@@ -22,7 +22,7 @@ struct Export {
   std::function<void(const std::filesystem::path&)> on_file;
 
   bool has_output(std::string_view name) const {
-    return std::ranges::count(outputs, name, &TensorInfo::name) > 0;
+    return std::ranges::contains(outputs, name, &TensorInfo::name);
   }
 };
 

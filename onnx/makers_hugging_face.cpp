@@ -20,7 +20,7 @@ json read_json(const Export& model, const std::filesystem::path& path) {
 }
 
 bool is_among(const std::string& word, std::initializer_list<std::string_view> words) {
-  return std::ranges::count(words, word) > 0;
+  return std::ranges::contains(words, word);
 }
 
 std::vector<float> by_channel(const json& value) {

@@ -43,9 +43,7 @@ class Metadata {
   explicit Metadata(const Export& model) : entries_{model.metadata} {}
 
   std::string text(const std::string& key) const { return entries_.contains(key) ? entries_.at(key) : ""; }
-  bool mentions(const std::string& key, std::string_view words) const {
-    return text(key).find(words) != std::string::npos;
-  }
+  bool mentions(const std::string& key, std::string_view words) const { return text(key).contains(words); }
   template <class T>
   T value(const std::string& key, const T& otherwise) const {
     return entries_.contains(key) ? from_literal(text(key)).get<T>() : otherwise;

@@ -20,7 +20,7 @@ std::vector<std::string_view> names_read(const onnx::NodeProto& node) {
     for (const onnx::NodeProto& inner : body.node()) {
       for (const std::string& output : inner.output()) read.erase(output);
     }
-    names.insert(names.end(), read.begin(), read.end());
+    names.append_range(read);
   }
   return names;
 }

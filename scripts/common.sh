@@ -22,8 +22,9 @@ install_packages() {
 libraries=(ocl-icd-opencl-dev libflatbuffers-dev libspdlog-dev libxxhash-dev libstb-dev libexif-dev libzip-dev libwebp-dev
   libtiff-dev libturbojpeg0-dev libfontconfig-dev libonnx-dev libprotobuf-dev)
 header_libraries=(opencl-clhpp-headers libcli11-dev nlohmann-json3-dev)
+# GCC 16 and CMake 4.4 are newer than Debian's, so they must be on the path already.
 install_build_packages() {
-  install_packages g++ cmake ninja-build pkg-config flatbuffers-compiler protobuf-compiler doctest-dev fonts-dejavu-core \
+  install_packages ninja-build pkg-config flatbuffers-compiler protobuf-compiler doctest-dev fonts-dejavu-core \
     "${libraries[@]}" "${header_libraries[@]}"
 }
 

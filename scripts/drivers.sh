@@ -24,7 +24,7 @@ install_intel_runtime() {
   [[ ! -f $drivers/intel.icd ]] || return 0
   install_packages python3-venv
   python3 -m venv "$drivers/intel"
-  "$drivers/intel/bin/pip" install -q --disable-pip-version-check intel-opencl-rt==2026.2.1 intel-cmplr-lib-rt==2026.2.1
+  "$drivers/intel/bin/pip" install -q --disable-pip-version-check intel-opencl-rt==2026.3.1 intel-cmplr-lib-rt==2026.3.1
   echo "$drivers/intel/lib/libintelocl.so" >"$drivers/intel.icd"
 }
 

@@ -74,8 +74,8 @@ int main(int argc, char** argv) try {
   for (std::int64_t index = 0; const fs::path& folder : cases) {
     if (index++ * parts / std::ssize(cases) != part) continue;
     const std::string failure = failure_of(folder, device);
-    const bool is_meant = known_to_differ.contains(folder.filename().string()) &&
-                          failure.find(": element ") != std::string::npos;
+    const bool is_meant =
+        known_to_differ.contains(folder.filename().string()) && failure.contains(": element ");
     if (!failure.empty())
       fmt::print("{}{}: {}\n", folder.filename().string(), is_meant ? " differs on purpose" : "", failure);
     ++(failure.empty() ? passed : is_meant ? differing : failed);

@@ -24,11 +24,11 @@ Expression i32(Emitter& out, int number) {
 std::array<Value, 3> best_of_levels(Emitter& out, const Image& image, const std::vector<Value>& scores,
                                     const std::vector<Value>& deltas, const LevelOptions& options) {
   std::vector<Value> maps = scores;
-  maps.insert(maps.end(), deltas.begin(), deltas.end());
+  maps.append_range(deltas);
   const std::vector<Value> best = out.add_all(options.choice, maps);
   std::vector<Value> anchor_inputs{image.padded, best[2]};
   if (options.choice.classes > 1) anchor_inputs[1] = out.with(best[2]) / i32(out, options.choice.classes);
-  anchor_inputs.insert(anchor_inputs.end(), scores.begin(), scores.end());
+  anchor_inputs.append_range(scores);
   return {out.add(options.coding, {out.add(options.anchors, anchor_inputs), best[1], image.size}),
           options.are_logits ? out.add(Function::Sigmoid, {best[0]}) : best[0], best[2]};
 }
@@ -78,7 +78,7 @@ Detections add_level_boxes(Builder& builder, const Image& image, const std::vect
   };
   // Each box is a candidate of its own class alone.
   std::vector<std::int32_t> all(options.choice.classes);
-  std::iota(all.begin(), all.end(), 0);
+  std::ranges::iota(all, 0);
   const Value is_own = equal(as_rows(numbers, {0, -1, 1}) % i32(out, options.choice.classes),
                              out.with(builder.constant(Tensor::of({std::ssize(all)}, all))));
   const Value by_class = out.where(is_own, as_rows(best, {0, -1, 1}), out.number(-INFINITY, best));

@@ -241,7 +241,7 @@ class Pipeline : Emitter {
 
 /// Whether each output has a row for each image, or for each detection with its image.
 bool tells_images_apart(const Model& model, const Axis& batch) {
-  const bool has_images = std::ranges::count(model.outputs(), Role::Images, &TensorInfo::role) > 0;
+  const bool has_images = std::ranges::contains(model.outputs(), Role::Images, &TensorInfo::role);
   return std::ranges::all_of(model.outputs(), [&](const TensorInfo& output) {
     return output.role != Role::None ? has_images
                                      : !output.shape.empty() && output.shape[0].name == batch.name &&
@@ -284,7 +284,7 @@ PackedModel for_packed_frames(const Model& model, const PackedOptions& options) 
   const int wanted = most > 0 ? std::min(most, options.batch) : options.batch;
   const bool is_single =
       !splits || wanted == 1 ||
-      (options.own_outputs && std::ranges::count(model.outputs(), Role::Masks, &TensorInfo::role) > 0);
+      (options.own_outputs && std::ranges::contains(model.outputs(), Role::Masks, &TensorInfo::role));
   require(
       splits || !batch.name.empty() || batch.size == 1 || model.task() != Task::Detection ||
           model.internal().head,

@@ -171,7 +171,7 @@ Builder::Value output_value(const Builder& builder, const std::string& name) {
 
 std::string free_output_name(const Builder& builder, const std::string& wanted) {
   const bool is_taken =
-      std::ranges::count(builder.internal().graph.outputs(), wanted, &runtime::Output::name) > 0;
+      std::ranges::contains(builder.internal().graph.outputs(), wanted, &runtime::Output::name);
   return is_taken ? free_output_name(builder, "detection_" + wanted) : wanted;
 }
 

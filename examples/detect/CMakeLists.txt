@@ -1,5 +1,5 @@
 # A project of its own. It uses an installed clarinet, or builds the one at CLARINET_REPOSITORY.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(detect LANGUAGES CXX)
 
 if(CLARINET_REPOSITORY)

@@ -16,7 +16,7 @@ std::vector<Ort::ConstValueInfo> present(std::vector<Ort::ConstValueInfo> values
 /// Its subgraphs' too.
 std::vector<Ort::ConstValueInfo> reads_of(const Ort::ConstNode& node) {
   std::vector<Ort::ConstValueInfo> values = node.GetInputs();
-  std::ranges::copy(node.GetImplicitInputs(), std::back_inserter(values));
+  values.append_range(node.GetImplicitInputs());
   return present(std::move(values));
 }
 

@@ -68,7 +68,7 @@ Layout Layout::broadcast_to(const Dims& target) const {
 std::optional<Layout> Layout::reshaped(const Dims& target) const {
   Layout result = row_major(target);
   result.offset = offset;
-  if (std::ranges::count(shape, Dim{0}) > 0 || row_major(shape).same_places({shape, pitches, 0}))
+  if (std::ranges::contains(shape, Dim{0}) || row_major(shape).same_places({shape, pitches, 0}))
     return result;
 
   // Each run of axes that is contiguous in this layout must be spanned exactly by a run of the target's axes.

@@ -11,7 +11,7 @@ using schema::ElementwiseDef;
 using schema::Function;
 
 bool is_among(Function function, std::initializer_list<Function> functions) {
-  return std::ranges::count(functions, function) > 0;
+  return std::ranges::contains(functions, function);
 }
 
 bool is_logical(Function function) {

@@ -66,7 +66,7 @@ INLINE bool locate(const Samples samples, int number, int size, int2* pixels, fl
     TAKE(PIXEL(T, rows.x, columns.x), (1 - down) * (1 - right)); \
     TAKE(PIXEL(T, rows.x, columns.y), (1 - down) * right);       \
     TAKE(PIXEL(T, rows.y, columns.x), down * (1 - right));       \
-    TAKE(PIXEL(T, rows.y, columns.y), down* right);              \
+    TAKE(PIXEL(T, rows.y, columns.y), down * right);             \
   }
 
 KERNEL roi_align(MAPS(MAP_PARAM) INPUT(BOXES),

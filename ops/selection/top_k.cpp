@@ -37,7 +37,7 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
   auto results = result_rows.begin();
   for_each_row(input.shape(), axis_of(node), [&](const Shape& row) {
     Shape order(row.size());
-    std::iota(order.begin(), order.end(), 0);
+    std::ranges::iota(order, 0);
     std::ranges::stable_sort(order, [&](std::int64_t a, std::int64_t b) {
       return node.attributes<TopKDef>().largest ? rank_of(row[a]) > rank_of(row[b])
                                                 : rank_of(row[a]) < rank_of(row[b]);

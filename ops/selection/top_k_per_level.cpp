@@ -50,7 +50,7 @@ void reference(const NodeView& node, std::span<Tensor> outputs) {
       return scores.real((list[0] * cell + anchor % cell) * places + anchor / cell);
     };
     Shape anchors(cell * places);
-    std::iota(anchors.begin(), anchors.end(), 0);
+    std::ranges::iota(anchors, 0);
     std::erase_if(anchors, [&](std::int64_t anchor) { return std::isnan(score(anchor)); });
     std::ranges::stable_sort(anchors, std::greater{}, score);
     anchors.resize(k_of(node), -1);

@@ -104,7 +104,7 @@ Job job(const NodeView& node) {
 
 ValueId rows_read(const NodeView& node, int input, ValueId output_rows) {
   const bool keeps_rows =
-      input == 0 && has_fixed_form(node) && std::ranges::count(ranges_of(node), 0, &Range::axis) == 0;
+      input == 0 && has_fixed_form(node) && !std::ranges::contains(ranges_of(node), 0, &Range::axis);
   return keeps_rows ? output_rows : no_value;
 }
 

@@ -51,8 +51,7 @@ Device Device::find(std::string_view text) {
   std::string names;
   for (std::size_t i = 0; i < devices.size(); ++i) {
     const std::string full_name = fmt::format("{} ({})", devices[i].name(), devices[i].platform());
-    if (!is_index && lower_case(full_name).find(lower_case(std::string{text})) != std::string::npos)
-      return devices[i];
+    if (!is_index && lower_case(full_name).contains(lower_case(std::string{text}))) return devices[i];
     names += fmt::format("{}{}: {}", i == 0 ? "" : "; ", i, full_name);
   }
   fail(ErrorKind::Device, "found no device '{}', expected an index or part of a name among {}", text, names);

@@ -121,7 +121,7 @@ void GraphRunner::set_result(ValueId id, const Located& result) {
   value.shape = ops::to_dims(result.shape);
   check_limits(value);
   value.device.layout = ops::Layout::row_major(value.shape);
-  history_.insert(history_.end(), result.shape.begin(), result.shape.end());
+  history_.append_range(result.shape);
   keep(id);
   if (prepared_.is_kept[id]) queues_.copy(result, {kept_.at(id).buffer});
 }

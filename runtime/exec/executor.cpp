@@ -47,8 +47,7 @@ Executor::Executor(std::shared_ptr<const Compiled> model, const SessionOptions& 
       runner_{*model_, queues_, options} {}
 
 std::shared_ptr<Executor> Executor::avoiding(const Error& error) const {
-  const bool overflows =
-      std::string_view{error.what()}.find(ocl::half_overflow_message) != std::string_view::npos;
+  const bool overflows = std::string_view{error.what()}.contains(ocl::half_overflow_message);
   const auto wider = overflows ? model_->keeping_in_f32(error.node()) : nullptr;
   return wider ? ocl::make_shared<Executor>(wider, options_) : nullptr;
 }

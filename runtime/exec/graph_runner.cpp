@@ -7,7 +7,7 @@ namespace {
 
 Shape history_of(const std::vector<Shape>& shapes) {
   Shape history;
-  for (const Shape& shape : shapes) history.insert(history.end(), shape.begin(), shape.end());
+  for (const Shape& shape : shapes) history.append_range(shape);
   return history;
 }
 
@@ -160,8 +160,9 @@ void GraphRunner::bind(BoundPlan& bound) {
     BoundLaunch{launch, model_, locate, status}.enqueue(queues_.main());
     queues_.fence();
   }
-  bound.launches = bind_launches(plan.launches, bound.schedule, model_, locate, status, queues_.main());
-  bound.events.resize(plan.launches.size());
+  bound.launches =
+      bind_launches(plan, bound.schedule, model_, locate, status, queues_.main(), options_.profile);
+  bound.events.resize(bound.launches.size());
 }
 
 std::size_t GraphRunner::activation_bytes() const {

@@ -51,7 +51,7 @@ void check_structure(const Bytes& bytes) {
 Task task_of(const std::vector<TensorInfo>& outputs, const std::optional<schema::HeadDef>& head) {
   using schema::HeadKind;
   const HeadKind kind = head ? head->kind : HeadKind::Unknown;
-  const auto has = [&](Role role) { return std::ranges::count(outputs, role, &TensorInfo::role) > 0; };
+  const auto has = [&](Role role) { return std::ranges::contains(outputs, role, &TensorInfo::role); };
   if (kind == HeadKind::ClassMap || has(Role::ClassMap)) return Task::ClassMap;
   if (kind == HeadKind::DepthMap || has(Role::DepthMap)) return Task::DepthMap;
   if (kind != HeadKind::Unknown || (has(Role::Boxes) && has(Role::Labels) && has(Role::Scores)))

@@ -43,7 +43,7 @@ std::string shared_axes(const Dims& part, const Dims& whole) {
   return marks;
 }
 
-bool lacks(const std::string& marks, const char* pair) { return marks.find(pair) == std::string::npos; }
+bool lacks(const std::string& marks, const char* pair) { return !marks.contains(pair); }
 
 Found part_of(const Use& x, const Dim& period, const Dim& start, const Dim& end) {
   if (start == 0 && end == period) return x.term;

@@ -169,7 +169,7 @@ void Graph::make_constant(ValueId id, const Tensor& contents) {
 void Graph::add_output(const Output& output) {
   with_context(fmt::format("output '{}'", output.name), [&] {
     require(!output.name.empty(), "it has no name, expected one");
-    require(std::ranges::count(outputs_, output.name, &Output::name) == 0,
+    require(!std::ranges::contains(outputs_, output.name, &Output::name),
             "the name is used twice, expected once");
     axis_order(output.format, values_[output.value].shape.size());
     if (output.count == no_value) return;

@@ -88,7 +88,7 @@ void check_input_types(const Graph& graph, const std::map<std::string_view, DTyp
   std::vector<std::string_view> names;
   for (const Input& input : graph.inputs()) names.emplace_back(input.info.name);
   for (const auto& [name, dtype] : given) {
-    if (std::ranges::count(names, name) == 0)
+    if (!std::ranges::contains(names, name))
       fail(ErrorKind::Input, "found an input called '{}', expected '{}'", name, fmt::join(names, "', '"));
   }
   for (const auto& [info, id] : graph.inputs()) {

@@ -16,7 +16,7 @@ bool hold_the_same(const Use& a, const Use& b) {
 
 bool commutes(const Kind& kind) {
   using enum Function;
-  return std::ranges::count(std::array<Kind, 8>{Add, Mul, Min, Max, Equal, And, Or, Xor}, kind) > 0;
+  return std::ranges::contains(std::array<Kind, 8>{Add, Mul, Min, Max, Equal, And, Or, Xor}, kind);
 }
 
 Pattern in_order(Patterns arguments) {
@@ -100,7 +100,7 @@ Pattern constant(Slot& slot) {
 Pattern made_by(std::vector<Op> operators, Patterns inputs) {
   return Pattern{
       [operators = std::move(operators), inputs = std::move(inputs)](const Use& use, Pattern::Trail& trail) {
-        bool holds = use && use.node() != nullptr && std::ranges::count(operators, use.node()->op.type) > 0;
+        bool holds = use && use.node() != nullptr && std::ranges::contains(operators, use.node()->op.type);
         for (std::size_t i = 0; holds && i < inputs.size(); ++i)
           holds = inputs[i].matches(use.input(i), trail);
         return holds;

@@ -134,9 +134,9 @@ void Rewriter::run(const std::vector<Rule>& rules, Sweep sweep) {
 }
 
 Node absorbing(Node producer, const Node& consumer) {
-  if (consumer.name != producer.name && std::ranges::count(producer.fused, consumer.name) == 0)
+  if (consumer.name != producer.name && !std::ranges::contains(producer.fused, consumer.name))
     producer.fused.push_back(consumer.name);
-  std::ranges::copy(consumer.fused, std::back_inserter(producer.fused));
+  producer.fused.append_range(consumer.fused);
   return producer;
 }
 

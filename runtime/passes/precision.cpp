@@ -132,7 +132,7 @@ void assign_storage_types(Graph& graph, const CompileOptions& options) {
   }
   for (Node& node : graph.nodes()) {
     const auto is_kept = [&](const std::string& name) {
-      return std::ranges::count(options.f32_nodes, name) > 0;
+      return std::ranges::contains(options.f32_nodes, name);
     };
     const bool is_wide = is_kept(node.name) || std::ranges::any_of(node.fused, is_kept);
     standing[node.outputs[0]].kept_wide = is_wide || (keeps_range(node) && reads_wide(node, standing));

@@ -11,7 +11,7 @@ MemoryPlan plan_memory(std::span<const Lifetime> blocks, std::size_t alignment, 
   const auto size = [&](int block) { return (blocks[block].bytes + alignment - 1) / alignment * alignment; };
   const auto end = [&](int block) { return plan.offsets[block] + size(block); };
   std::vector<int> by_size(blocks.size());
-  std::iota(by_size.begin(), by_size.end(), 0);
+  std::ranges::iota(by_size, 0);
   std::ranges::stable_sort(by_size, std::greater{}, size);
 
   std::vector<int> by_offset;

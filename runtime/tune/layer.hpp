@@ -26,7 +26,8 @@ class LayerBench {
   /// The variants of a family for this layer. It is empty if the layer does not get the family, and has one
   /// offer without a name if that has no variants.
   std::vector<ops::Offer> offers(const Layer& layer, const std::string& family) const;
-  /// What goes wrong on the probes that the kernel fits, or "" if all match the reference.
+  /// How its result differs on the probes that the kernel fits, or "" if all match the reference. Throws if
+  /// it does not build or run.
   std::string fault_of(const std::string& kernel, DType dtype);
   /// The least of a few runs.
   double microseconds(const Layer& layer, const std::string& kernel);

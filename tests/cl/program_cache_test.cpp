@@ -41,12 +41,12 @@ TEST_CASE("a damaged cache entry is rebuilt") {
   const TemporaryFolder other;
   start(folder.path());
   start(other.path(), "7");
-  const fs::path entry = fs::directory_iterator { folder.path() } -> path();
+  const fs::path entry = fs::directory_iterator{folder.path()}->path();
   const std::string whole = contents_of(entry);
   std::string altered = whole;
   altered[whole.size() / 2] ^= 1;
   for (const std::string& damaged : {std::string{}, whole.substr(0, whole.size() / 2), altered,
-                                     contents_of(fs::directory_iterator { other.path() } -> path())}) {
+                                     contents_of(fs::directory_iterator{other.path()}->path())}) {
     folder.write(entry.filename(), damaged);
     const Start rebuilt = start(folder.path());
     CHECK(rebuilt.was_built);
@@ -58,7 +58,7 @@ TEST_CASE("a damaged cache entry is rebuilt") {
 TEST_CASE("trimming a cache keeps what was used last, and files that are not its own") {
   const TemporaryFolder folder;
   start(folder.path(), "1");
-  const std::size_t size = fs::directory_iterator { folder.path() } -> file_size();
+  const std::size_t size = fs::directory_iterator{folder.path()}->file_size();
   start(folder.path(), "2");
   for (const auto& entry : fs::directory_iterator{folder.path()})
     fs::last_write_time(entry, entry.last_write_time() - std::chrono::hours{1});

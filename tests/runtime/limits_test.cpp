@@ -48,7 +48,7 @@ TEST_CASE("constants that would take long to fold are left to the device") {
   b.output("chain", chain);
   const std::vector<std::string> kernels = kernel_ops(prepared(b.build()));
   CHECK(std::ranges::count(kernels, "MatMul") == 1);
-  CHECK(std::ranges::count(kernels, "Elementwise") > 0);
+  CHECK(std::ranges::contains(kernels, "Elementwise"));
 }
 
 TEST_CASE("two sessions run one kernel on few and on very many work-groups at once") {

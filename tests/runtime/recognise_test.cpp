@@ -35,7 +35,7 @@ struct Spelled {
   }
 };
 
-bool has(const Names& names, const std::string& name) { return std::ranges::count(names, name) > 0; }
+bool has(const Names& names, const std::string& name) { return std::ranges::contains(names, name); }
 
 Names layer_norm(int mean_axis, int variance_axis, Function centring) {
   Spelled m;

@@ -25,7 +25,7 @@ void run(const Arguments& arguments) {
                               .on_data_file = [&](const std::filesystem::path& path) { files.read(path); }};
   const Model model = arguments.description.open(arguments.source, options, true);
   for (const std::string& name : arguments.inputs) {
-    require(std::ranges::count(model.inputs(), name, &TensorInfo::name) > 0,
+    require(std::ranges::contains(model.inputs(), name, &TensorInfo::name),
             "{}: found no input '{}', expected one that the file lists", arguments.source, name);
   }
   files.write(arguments.destination);

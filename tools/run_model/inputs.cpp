@@ -56,7 +56,7 @@ Tensor random_tensor(const TensorInfo& input, const Shape& shape, std::mt19937& 
 }
 
 bool is_array_file(const std::string& path) {
-  return std::ranges::count(std::array{".npy", ".npz", ".pb"}, extension_of(path)) > 0;
+  return std::ranges::contains(std::array{".npy", ".npz", ".pb"}, extension_of(path));
 }
 
 /// With no name before it, a .npz file serves every input.

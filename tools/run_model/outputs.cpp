@@ -117,7 +117,7 @@ void claim_outputs(const std::filesystem::path& folder, const Model& model, File
          folder.string(), existing.string());
   for (std::size_t index = 0; const std::string& name : names) {
     const std::filesystem::path file = folder / file_name_for(name, index++);
-    if (std::ranges::count(claimed, name, &TensorInfo::name) > 0) continue;
+    if (std::ranges::contains(claimed, name, &TensorInfo::name)) continue;
     is_directory(folder, ignored) ? files.try_writing(file) : files.write(file);
   }
 }

@@ -26,7 +26,7 @@ Replacement pooled(Recognition& out, const PyramidRoiAlignDef& op, const Use& bo
                    const std::vector<Use>& maps) {
   auto [inputs, count] = out.rows_of({boxes});
   inputs.insert(inputs.end(), {count ? out.counted(boxes)->images : Use{}, {}});
-  inputs.insert(inputs.end(), maps.begin(), maps.end());
+  inputs.append_range(maps);
   return {out.add(op, inputs), count};
 }
 

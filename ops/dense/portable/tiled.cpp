@@ -222,7 +222,7 @@ std::vector<Variant<Convolution>> variants() {
     if (tile.in_half || tile.pixels * tile.filters != (tile.kernel == Tile::Tiled ? 4096 : 1024)) continue;
     for (const int side : {2, 4}) winograd.push_back(winograd_variant(side, table.back(), 6));
   }
-  table.insert(table.end(), winograd.begin(), winograd.end());
+  table.append_range(winograd);
   return table;
 }
 
