@@ -14,17 +14,20 @@ from detectors import DETECTORS, measure_detector
 from from_numpy import measure_from_numpy
 from layers import measure_copies, measure_layers
 from photos import measure_photos
+from provider import measure_provider
 from results import Row, Settings, table
 from roi_align import measure_roi_align
 from runner import Runner
 from stock import STOCK_DETECTORS, measure_stock_export
+from zoo import OPEN_SOURCES, TRANSFORMERS, measure_zoo_model
 
 MEASURES = (
     dict.fromkeys(CLASSIFIERS, measure_classifier)
     | dict.fromkeys(DETECTORS, measure_detector)
     | {f"{name}.onnx": measure_stock_export for name in STOCK_DETECTORS}
+    | {f"hf:{name}": measure_zoo_model for name in TRANSFORMERS}
     | {"pyramid_roi_align": measure_roi_align, "layers": measure_layers, "copies": measure_copies}
-    | {"numpy": measure_from_numpy, "photos": measure_photos}
+    | {"numpy": measure_from_numpy, "photos": measure_photos, "provider": measure_provider}
 )
 OTHER_CLASSIFIERS = torchvision.models.list_models(torchvision.models)
 
@@ -37,9 +40,17 @@ def parse_arguments() -> argparse.Namespace:
         nargs="*",
         default=["resnet50"],
         metavar="MODEL",
-        help=f"all, or any of {', '.join(MEASURES)}, or another of torchvision's classifiers",
+        help=f"all, or any of {', '.join(MEASURES)}, another of torchvision's classifiers, "
+        "yolo:NAME or timm:NAME",
     )
-    add("--batches", type=int, nargs="+", default=[1, 32], metavar="N", help="for the classifiers")
+    add(
+        "--batches",
+        type=int,
+        nargs="+",
+        default=[1, 32],
+        metavar="N",
+        help="but for the detectors of torchvision",
+    )
     add("--size", type=int, nargs=2, metavar=("HEIGHT", "WIDTH"), help="default: each model's usual size")
     add("--precisions", nargs="+", choices=["f16", "f32"], help="default: f16 on a CUDA GPU, else f32")
     add("--exporters", nargs="+", choices=["torchscript", "dynamo"], default=["torchscript"])
@@ -54,7 +65,10 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.models == ["all"]:
         arguments.models = list(MEASURES)
-    if unknown := [name for name in arguments.models if name not in [*MEASURES, *OTHER_CLASSIFIERS]]:
+    known = [*MEASURES, *OTHER_CLASSIFIERS]
+    if unknown := [
+        name for name in arguments.models if name not in known and not name.startswith(OPEN_SOURCES)
+    ]:
         parser.error(f"found {', '.join(unknown)}, expected any of {', '.join(MEASURES)}")
     if not arguments.run_model.is_file():
         parser.error(f"{arguments.run_model} does not exist: build it with scripts/build")
@@ -79,7 +93,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         runner = Runner(arguments.run_model, Path(folder), flags)
         for name in arguments.models:
-            rows += MEASURES.get(name, measure_classifier)(name, settings, runner)
+            rows += MEASURES.get(
+                name, measure_zoo_model if name.startswith(OPEN_SOURCES) else measure_classifier
+            )(name, settings, runner)
     devices = {"clarinet": runner.device, "pytorch": torch.cuda.get_device_name() if has_gpu else "CPU"}
     print(
         f"clarinet on {devices['clarinet']}; PyTorch {torch.__version__} on {devices['pytorch']}",

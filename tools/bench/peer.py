@@ -24,13 +24,17 @@ def deployed(net: torch.nn.Module, precision: str) -> Any:
     net = copy.deepcopy(net)
     for module in list(net.modules()):
         for (_, conv), (name, norm) in itertools.pairwise(list(module.named_children())):
-            if isinstance(conv, torch.nn.Conv2d) and hasattr(norm, "running_var"):
+            if (
+                isinstance(conv, torch.nn.Conv2d)
+                and type(norm).__name__.endswith("BatchNorm2d")
+                and len(norm.running_var) == conv.out_channels
+            ):
                 conv.weight, conv.bias = torch.nn.utils.fusion.fuse_conv_bn_weights(
                     conv.weight,
                     conv.bias,
                     norm.running_mean,
                     norm.running_var,
-                    norm.eps,
+                    getattr(norm, "eps", 1e-5),
                     norm.weight,
                     norm.bias,
                 )
@@ -72,11 +76,31 @@ def compiled(net: torch.nn.Module) -> Any:
     return torch.compile(net, dynamic=False)
 
 
+def replayed_ms(work: Callable[[], object]) -> float:
+    """As a CUDA graph or, if the work waits for the host, the sum of its kernels' times."""
+    for _ in range(3):
+        work()
+    try:
+        torch.cuda.set_sync_debug_mode("error")
+        work()
+    except RuntimeError:
+        torch.cuda.set_sync_debug_mode("default")
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            work()
+            torch.cuda.synchronize()
+        return float(sum(event.device_time_total for event in profile.key_averages())) / 1e3
+    torch.cuda.set_sync_debug_mode("default")
+    return median_ms(graphed(work))
+
+
 def times_of(net: torch.nn.Module, images: torch.Tensor, with_compiled: bool) -> dict[str, float]:
     times = {"eager": median_ms(lambda: net(images))}
     if DEVICE == "cuda":
-        times["graph"] = median_ms(graphed(lambda: net(images)))
+        times["graph"] = replayed_ms(lambda: net(images))
+        if images.dtype == torch.float32:
+            planar, planes = copy.deepcopy(net).to(memory_format=torch.contiguous_format), images.contiguous()
+            times["graph in NCHW"] = replayed_ms(lambda: planar(planes))
         if with_compiled:
             fast = compiled(net)
-            times["compiled graph"] = median_ms(graphed(lambda: fast(images)))
+            times["compiled graph"] = replayed_ms(lambda: fast(images))
     return times

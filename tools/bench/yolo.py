@@ -41,11 +41,15 @@ def give_statistics(layer: Any, mean: float, deviation: float) -> None:
     hook = layer.register_forward_hook(adjust)
 
 
+def untrained_yolo(config: str) -> Any:
+    maker = ultralytics.RTDETR if config.startswith("rtdetr") else ultralytics.YOLO
+    return maker(f"{config}.yaml")
+
+
 def seeded_yolo(config: str, side: int, folder: Path) -> Any:
     """Its norms and heads are set on the sample photos, so that some dozens of boxes are found."""
     torch.manual_seed(0)
-    maker = ultralytics.RTDETR if config.startswith("rtdetr") else ultralytics.YOLO
-    model = maker(f"{config}.yaml")
+    model = untrained_yolo(config)
     net, head = model.model, model.model.model[-1]
     for module in net.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
@@ -65,4 +69,4 @@ def seeded_yolo(config: str, side: int, folder: Path) -> Any:
     net.eval()
     model.ckpt = {"train_args": {"task": model.task}}
     model.save(folder / f"{config}.pt")
-    return maker(folder / f"{config}.pt")
+    return type(model)(folder / f"{config}.pt")
