@@ -17,9 +17,7 @@ class Query {
   explicit Query(const cl::Device& device)
       : device_{device}, extensions_{" " + device.getInfo<CL_DEVICE_EXTENSIONS>() + " "} {}
 
-  bool has(const std::string& extension) const {
-    return extensions_.find(" " + extension + " ") != std::string::npos;
-  }
+  bool has(const std::string& extension) const { return extensions_.contains(" " + extension + " "); }
 
   /// An extension's own property, or nothing.
   template <class T>
@@ -69,8 +67,8 @@ class Query {
                        get<cl_uint>(extension, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV).value_or(0);
     // The Hopper kernels are written in PTX 8.3, and the others in 7.4.
     const long driver = std::strtol(info.driver.c_str(), nullptr, 10);
-    info.can.mma_sync = sm >= 80 && driver >= 470;
-    info.can.wgmma = sm == 90 && driver >= 545;
+    info.can.mma_any_type = info.can.mma_sync = sm >= 80 && driver >= 470;
+    info.can.chains = info.can.wgmma = sm == 90 && driver >= 545;
     info.can.dp4a = sm >= 61;
     // The driver compiles half without listing the extension. Before sm_70 it may be 64 times slower.
     info.can.half_math = sm >= 70;
@@ -80,7 +78,7 @@ class Query {
   void add_intel(DeviceInfo& info) const {
     const auto sizes =
         get<std::array<std::size_t, 16>>("cl_intel_required_subgroup_size", CL_DEVICE_SUB_GROUP_SIZES_INTEL);
-    const auto allows = [&](std::size_t size) { return sizes && std::ranges::count(*sizes, size) > 0; };
+    const auto allows = [&](std::size_t size) { return sizes && std::ranges::contains(*sizes, size); };
     info.can.block_reads = has("cl_intel_subgroups") && has("cl_intel_subgroups_short") && allows(16);
     // The subgroup kernel indexes a buffer of halves with 32 bits.
     info.max_buffer_bytes =

@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <future>
+
 #include "base/fail.hpp"
 #include "base/files.hpp"
 #include "base/log.hpp"
@@ -87,10 +89,13 @@ std::string expanded_source(const ProgramSpec& spec) {
   return source.append(spec.source->text);
 }
 
-ProgramCache::Result ProgramCache::get(const ProgramSpec& spec, const fs::path& folder) {
+ProgramCache::Result ProgramCache::get(std::span<const ProgramSpec> units, const fs::path& folder) {
   const DeviceInfo& info = device_.info();
-  const std::string source = expanded_source(spec);
-  const std::string key = digest(fmt::format("{}\n{}\n{}", info.identity(), spec.options, source));
+  const ProgramSpec& spec = units[0];
+  std::string inputs = info.identity();
+  for (const ProgramSpec& unit : units)
+    inputs += fmt::format("\n{}\n{}", unit.options, expanded_source(unit));
+  const std::string key = digest(inputs);
   {
     const std::scoped_lock lock{mutex_};
     if (const auto found = programs_.find(key); found != programs_.end()) return {found->second};
@@ -99,7 +104,7 @@ ProgramCache::Result ProgramCache::get(const ProgramSpec& spec, const fs::path& 
   std::optional<ProgramLock> alone;
   if (info.builds_collide) alone.emplace(key);
   const std::optional<cl::Program> loaded = folder.empty() ? std::nullopt : load(file, spec.options);
-  const cl::Program program = loaded ? *loaded : build(spec, source);
+  const cl::Program program = loaded ? *loaded : units.size() > 1 ? link(units) : build(spec, false);
   if (!loaded && !folder.empty()) store(file, program, device_.handle());
   const std::scoped_lock lock{mutex_};
   return {programs_.try_emplace(key, program).first->second, !loaded};
@@ -126,11 +131,36 @@ std::optional<cl::Program> ProgramCache::load(const fs::path& file, const std::s
   }
 }
 
-cl::Program ProgramCache::build(const ProgramSpec& spec, const std::string& source) {
+cl::Program ProgramCache::link(std::span<const ProgramSpec> units) {
+  constexpr std::size_t threads = 8;
+  std::vector<cl::Program> compiled(units.size());
+  std::vector<std::future<void>> shares;
+  for (std::size_t first = 0; first < threads; ++first) {
+    shares.push_back(std::async(std::launch::async, [&, first] {
+      for (std::size_t i = first; i < units.size(); i += threads) compiled[i] = build(units[i], true);
+    }));
+  }
+  for (std::future<void>& share : shares) share.get();
+  std::vector<cl_program> handles(units.size());
+  std::ranges::transform(compiled, handles.begin(), [](const cl::Program& each) { return each(); });
+  cl_int result = CL_SUCCESS;
+  cl_device_id device = device_.handle()();
+  cl::Program program{clLinkProgram(device_.context()(), 1, &device, "", static_cast<cl_uint>(handles.size()),
+                                    handles.data(), nullptr, nullptr, &result)};
+  if (result != CL_SUCCESS) {
+    fail(ErrorKind::Device, "the kernel {} did not link on {}: {}\n{}", units[0].source->name,
+         device_.info().name, to_error({result, "clLinkProgram"}).what(),
+         program() != nullptr ? program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device_.handle()) : "");
+  }
+  return program;
+}
+
+cl::Program ProgramCache::build(const ProgramSpec& spec, bool only_compiles) {
   return checked([&] {
-    cl::Program program{device_.context(), source};
+    cl::Program program{device_.context(), expanded_source(spec)};
     try {
-      program.build({device_.handle()}, spec.options.c_str());
+      only_compiles ? program.compile(spec.options.c_str())
+                    : program.build({device_.handle()}, spec.options.c_str());
     } catch (const cl::BuildError& error) {
       fail(ErrorKind::Device, "the kernel {} did not build on {} (options '{}'): {}\n{}", spec.source->name,
            device_.info().name, spec.options, to_error(error).what(),

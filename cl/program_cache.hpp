@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <unordered_map>
 
 #include "cl/opencl.hpp"
@@ -23,11 +24,14 @@ class ProgramCache {
   explicit ProgramCache(Device& device) : device_{device} {}
 
   /// An empty `folder` keeps the program in memory only.
-  Result get(const ProgramSpec& spec, const std::filesystem::path& folder);
+  Result get(const ProgramSpec& spec, const std::filesystem::path& folder) { return get({&spec, 1}, folder); }
+  /// Several units are compiled apart, and linked into one program.
+  Result get(std::span<const ProgramSpec> units, const std::filesystem::path& folder);
 
  private:
   std::optional<cl::Program> load(const std::filesystem::path& file, const std::string& options);
-  cl::Program build(const ProgramSpec& spec, const std::string& source);
+  cl::Program build(const ProgramSpec& spec, bool only_compiles);
+  cl::Program link(std::span<const ProgramSpec> units);
 
   Device& device_;
   std::mutex mutex_;

@@ -11,6 +11,8 @@ namespace clarinet::ocl {
 struct KernelSource {
   std::string_view name;
   std::string_view text;
+  /// Whether it ends with task_entry.clh.
+  bool can_be_task = false;
 };
 
 struct ProgramSpec {

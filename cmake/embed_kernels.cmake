@@ -1,6 +1,6 @@
 # Script: writes OUTPUT, a C++ file that holds each .cl file of SOURCES with its includes resolved.
 # An include is looked up by name among HEADERS and pasted once, with #line so that errors point at the source.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 
 function(expand path result)
   file(READ "${path}" rest)
@@ -40,7 +40,12 @@ foreach(source IN LISTS SOURCES)
   set(pasted "")
   expand("${source}" text)
   cmake_path(GET source STEM name)
-  string(APPEND code "extern const ocl::KernelSource ${name}{\"${name}\", R\"kernel(${text})kernel\"};\n")
+  set(can_be_task false)
+  if("task_entry.clh" IN_LIST pasted)
+    set(can_be_task true)
+  endif()
+  string(APPEND code
+    "extern const ocl::KernelSource ${name}{\"${name}\", R\"kernel(${text})kernel\", ${can_be_task}};\n")
 endforeach()
 string(MD5 digest "${code}")
 file(WRITE "${OUTPUT}" "${code}extern const std::string_view digest = \"${digest}\";\n}\n")

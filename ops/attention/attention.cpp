@@ -172,7 +172,7 @@ bool fits_mma(const NodeView& node, const ocl::DeviceInfo& /*device*/) {
   const auto suits = [&](int input) {
     return depth_of(node, input) % 8 == 0 && depth_of(node, input) <= 128;
   };
-  return MatrixInstruction::of(node.node().numerics) && suits(0) && suits(2) &&
+  return node.node().numerics == Numerics::half() && suits(0) && suits(2) &&
          !(below(rows_of(node, 0), 16) && below(rows_of(node, 1), 16));
 }
 

@@ -145,8 +145,11 @@ INLINE void join_shares(State* state, local float4 (*memory)[SPLIT_K][SLICE_ITEM
   UNROLL for (int i = 0; i < OWN_BLOCKS; ++i) vstore4(acc[i], 0, state->acc[i]);
 }
 
-KERNEL attention_mma(ATTENTION_PARAMS, EPILOGUE_PARAMS) {
-  local uchar stage_memory[2 * STAGE_BYTES] __attribute__((aligned(16)));
+#undef LOCAL_BYTES
+#define LOCAL_BYTES ((2 * STAGE_BYTES + 1023) / 1024 * 1024)
+#define PARAMS ATTENTION_PARAMS, EPILOGUE_PARAMS
+TASK(attention_mma) {
+  LOCAL(uchar, stage_memory, 2 * STAGE_BYTES);
   const int lane = get_local_id(0) % 32, pair = lane % 4 * 2, queries = Q.size[3], keys = K.size[3];
   const int slice = SPLIT_K > 1 ? get_local_id(0) / SLICE_ITEMS : 0;
   const uint blocks = (queries + QUERIES - 1) / QUERIES, batch = GROUP_NUMBER / blocks;
@@ -198,3 +201,4 @@ KERNEL attention_mma(ATTENTION_PARAMS, EPILOGUE_PARAMS) {
   }
   if (overflows) REPORT(FAULT_HALF_OVERFLOW);
 }
+#include "task_entry.clh"

@@ -2,14 +2,19 @@
 // [n, side, 1, anchor]. Defines: COUNT, of the bins, or 0 if SRC holds distances; HAS_ANCHORS; CENTRED.
 #include "walk.clh"
 
-KERNEL decode_distances(INPUT(SRC),
 #if COUNT
-                        INPUT(BINS),
+#define BIN_PARAMS INPUT(BINS),
+#else
+#define BIN_PARAMS
 #endif
 #if HAS_ANCHORS
-                        INPUT(ANCHORS),
+#define ANCHOR_PARAMS INPUT(ANCHORS),
+#else
+#define ANCHOR_PARAMS
 #endif
-                        const Domain domain, EPILOGUE_PARAMS) {
+
+#define PARAMS INPUT(SRC), BIN_PARAMS ANCHOR_PARAMS DOMAIN_PARAM, EPILOGUE_PARAMS
+TASK(decode_distances) {
   TAKE_PLACE(at);
   const Coord opposite = coord(at.on[0], at.on[1] + 2, 0, at.on[3]);
 #define BOTH_SIDES(bin)                                        \
@@ -33,3 +38,4 @@ KERNEL decode_distances(INPUT(SRC),
   FINISH(at, sides.x);
   FINISH(opposite, sides.y);
 }
+#include "task_entry.clh"

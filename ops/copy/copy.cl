@@ -1,7 +1,9 @@
 // Reads SRC and hands it to the epilogue: reorders, casts, broadcasts and chains of elementwise steps.
 #include "walk.clh"
 
-KERNEL copy(INPUT(SRC), const Domain domain, EPILOGUE_PARAMS) {
+#define PARAMS INPUT(SRC), DOMAIN_PARAM, EPILOGUE_PARAMS
+TASK(copy) {
   TAKE_PLACE(at);
   FINISH(at, LOAD(SRC, at));
 }
+#include "task_entry.clh"

@@ -4,12 +4,13 @@
 // vectors along it.
 #include "group_reduce.clh"
 
-KERNEL transpose(INPUT(SRC), const Domain domain, const Partition partition, EPILOGUE_PARAMS) {
-  Coord at = place_in(domain, place_of(partition));
+#define PARAMS INPUT(SRC), DOMAIN_PARAM, VALUE(const Partition, partition), EPILOGUE_PARAMS
+TASK(transpose) {
+  Coord at = place_in(domain, PLACE_OF(partition));
   at.on[SRC_INNER_AXIS] = (at.on[SRC_INNER_AXIS] * partition.size + rank_in(partition)) * LANES;
   const int left = DST.size[SRC_INNER_AXIS] - at.on[SRC_INNER_AXIS],
             rows = SRC_INNER_RAGGED ? min(LANES, left) : LANES;
-  if (place_of(partition) >= domain.places || left <= 0 || IS_DEAD(at)) return;
+  if (PLACE_OF(partition) >= domain.places || left <= 0 || IS_DEAD(at)) return;
   Scalar square[LANES][LANES];
   UNROLL for (int lane = 0; lane < LANES; ++lane) {
     Coord from = at;
@@ -25,3 +26,4 @@ KERNEL transpose(INPUT(SRC), const Domain domain, const Partition partition, EPI
   }
   if (overflows) REPORT(FAULT_HALF_OVERFLOW);
 }
+#include "task_entry.clh"

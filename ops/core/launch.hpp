@@ -16,6 +16,8 @@ struct ProgramId {
   int index = -1;
   int group_size = 1;
   bool groups_in_depth = false;
+  /// If the program is a chain: the kernel's number among its tasks.
+  std::optional<int> task = std::nullopt;
 };
 
 /// One kernel launch, as data. Arguments are added in the order of the kernel's parameters.
@@ -115,7 +117,11 @@ class Setup {
   virtual bool admits(const std::string& variant, bool is_untried) = 0;
   /// The programs that follow are this variant's.
   virtual void take(const std::string& variant) = 0;
+  /// Whether the node's kernels run in a chain, as far as they can be tasks.
+  virtual bool is_chained() const = 0;
   virtual int add_program(ocl::ProgramSpec spec) = 0;
+  /// Gives the chain's program, and the task's number in it.
+  virtual std::pair<int, int> add_task(ocl::ProgramSpec spec) = 0;
   virtual DeviceTensor constant(const Tensor& contents) = 0;
   /// Its launches run once, at load, and its scratch lasts as long as the model. A constant that they read
   /// is not kept on the device for this node.

@@ -13,21 +13,23 @@ struct MatrixInstruction {
 
   Numerics numerics;
 
-  /// Nothing unless the tensor cores have these types.
-  static std::optional<MatrixInstruction> of(const Numerics& wanted) {
-    return wanted == Numerics::half() ? std::optional{MatrixInstruction{wanted}} : std::nullopt;
-  }
+  /// Floats go as two bfloat16 each, in three products.
+  bool is_split() const { return numerics.input == DType::F32; }
+  /// The time that a byte of K takes, beside one of halves.
+  double work() const { return is_split() ? 1.5 : 1; }
   int elements_in(int bytes) const { return bytes / numerics.input_bytes(); }
   int lanes() const { return elements_in(vector_bytes); }
 
-  /// For ptx.clh.
+  /// For matrix_types.clh.
   Program& define(Program& program) const {
+    const bool is_integer = numerics == Numerics::int8();
+    const char* operand = is_integer ? "s8" : is_split() ? "bf16" : "f16";
+    const char* accumulator = is_integer ? "s32" : "f32";
     return program.type("OPERAND", numerics.input)
         .define("OPERAND_BYTES", numerics.input_bytes())
-        .define("MMA_K", fmt::format(R"("k{}")", elements_in(k_bytes)))
-        .define("MMA_TYPES", fmt::format(R"("{}.{}.{}")", to_string(numerics.accumulator),
-                                         to_string(numerics.input), to_string(numerics.weights)))
-        .define("MMA_ACC_TYPE", fmt::format(R"("{}")", to_string(numerics.accumulator)));
+        .define("MMA_K", is_integer ? R"("k32")" : R"("k16")")
+        .define("MMA_TYPES", fmt::format(R"("{0}.{1}.{1}")", accumulator, operand))
+        .define("MMA_ACC_TYPE", fmt::format(R"("{}")", accumulator));
   }
 };
 

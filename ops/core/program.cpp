@@ -79,7 +79,12 @@ Program& Program::steps(const std::string& prefix, const Epilogue& epilogue) {
           fmt::format("{}(apply_{},{},{}) ", step.operand_first ? "STEP_AFTER" : "STEP_WITH", function, name,
                       step.upsample_log2);
     } else if (step.is_scaled) {
-      later += fmt::format("STEP_SCALED(apply_{},{}) ", function, scale_count++);
+      const int number = scale_count++;
+      // Integers become floats as they are read, and saturate as they are stored.
+      if (step.function == schema::Function::Dequantise && step.alpha == 1 && step.beta == 0) continue;
+      const bool is_stored = step.function == schema::Function::Quantise &&
+                             epilogue.output.dtype == DType::I8 && &step == &epilogue.steps.back().step;
+      later += fmt::format("STEP_SCALED(apply_{}{},{}) ", function, is_stored ? "_for_store" : "", number);
     } else {
       later += fmt::format("STEP(apply_{},{:#x}u,{:#x}u) ", function,
                            std::bit_cast<std::uint32_t>(step.alpha), std::bit_cast<std::uint32_t>(step.beta));
@@ -99,13 +104,18 @@ Program& Program::epilogue(const Epilogue& epilogue) {
 }
 
 ProgramId Program::add_to(Setup& setup) {
+  // A kernel's own options would not outlast the linking.
+  const bool is_task = setup.is_chained() && spec_.source->can_be_task && !is_alone_ && spec_.options.empty();
+  if (registers_ > 0 && !is_task) option(fmt::format("-cl-nv-maxrregcount={}", registers_));
   // Some drivers print a count of warnings to the terminal, even for a constant condition.
   option("-w").define("GROUP", group_size_).define("INLINE_PTX", setup.device().can.mma_sync);
   define("GROUPS_IN_DEPTH", setup.device().groups_in_depth);
   define("DRIVER_INLINES", setup.device().driver_inlines)
       .define("HALF_TYPE", setup.device().can.half_math && !setup.device().is_known);
   define("ROUGH_DIVISION", setup.device().can.simt && !divides_exactly_);
-  return {setup.add_program(spec_), group_size_, setup.device().groups_in_depth};
+  if (!is_task) return {setup.add_program(spec_), group_size_, setup.device().groups_in_depth};
+  const auto [chain, task] = setup.add_task(spec_);
+  return {chain, group_size_, false, task};
 }
 
 int group_size_for(const ocl::DeviceInfo& device, int wanted) {

@@ -35,6 +35,11 @@ class Program {
   /// The defines of epilogue.clh that list an epilogue's steps, each with a prefix.
   Program& steps(const std::string& prefix, const Epilogue& epilogue);
 
+  /// The most that a work-item may have. A task has the chain's.
+  Program& registers(int count) { return registers_ = count, *this; }
+  /// Keeps it out of chains.
+  Program& alone() { return is_alone_ = true, *this; }
+
   int group_size() const { return group_size_; }
   ProgramId add_to(Setup& setup);
 
@@ -43,6 +48,8 @@ class Program {
   int group_size_;
   Lanes lanes_;
   bool divides_exactly_ = false;
+  int registers_ = 0;
+  bool is_alone_ = false;
 };
 
 /// The largest power of two up to `wanted` that the device allows.

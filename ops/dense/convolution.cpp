@@ -90,7 +90,8 @@ std::vector<KernelFamily> dense_kernels(Lowering lowering) {
 
 PackedFilters::PackedFilters(const Convolution& problem, Setup& setup, const Program& program, Walk walk,
                              Describe describe)
-    : describe_{std::move(describe)}, kernel_{program, describe_(problem), std::move(walk), setup} {
+    : describe_{std::move(describe)},
+      kernel_{Program{program}.alone(), describe_(problem), std::move(walk), setup} {
   if (problem.constant_filters) constant_ = get(problem, setup.at_load());
 }
 

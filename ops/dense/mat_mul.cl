@@ -3,7 +3,8 @@
 #include "dense_args.clh"
 #include "walk.clh"
 
-KERNEL mat_mul(INPUT(A), INPUT(B), const DotProduct terms, const Domain domain, EPILOGUE_PARAMS) {
+#define PARAMS INPUT(A), INPUT(B), VALUE(const DotProduct, terms), DOMAIN_PARAM, EPILOGUE_PARAMS
+TASK(mat_mul) {
   TAKE_PLACE(at);
   Vector sum = 0;
   for (int i = 0; i < terms.count; ++i) {
@@ -12,3 +13,4 @@ KERNEL mat_mul(INPUT(A), INPUT(B), const DotProduct terms, const Domain domain, 
   }
   FINISH(at, sum);
 }
+#include "task_entry.clh"

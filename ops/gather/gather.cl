@@ -2,9 +2,11 @@
 #include "indexed.clh"
 #include "walk.clh"
 
-KERNEL gather(INPUT(SRC), INPUT(INDICES), const IndexedAxes axes, const Domain domain, EPILOGUE_PARAMS) {
+#define PARAMS INPUT(SRC), INPUT(INDICES), VALUE(const IndexedAxes, axes), DOMAIN_PARAM, EPILOGUE_PARAMS
+TASK(gather) {
   TAKE_PLACE(at);
   const long distance = distance_of(ADDRESS(INDICES, at), axes);
   if (distance < 0) REPORT(FAULT_BAD_INDEX);
   FINISH(at, distance < 0 ? ZERO : LOAD_FROM(SRC, ADDRESS(SRC, at) + distance, LANES_AT(SRC, at)));
 }
+#include "task_entry.clh"

@@ -21,8 +21,8 @@ INLINE float blended_row(INPUT(MAPS), const Coord at, int y, int left, float4 we
 
 KERNEL keypoints(INPUT(MAPS), INPUT(BOXES), const Domain domain, const Partition partition, EPILOGUE_PARAMS) {
   REDUCTION_MEMORY(ulong);
-  const Coord at = place_in(domain, place_of(partition));
-  const bool exists = place_of(partition) < domain.places && !IS_DEAD(at);
+  const Coord at = place_in(domain, PLACE_OF(partition));
+  const bool exists = PLACE_OF(partition) < domain.places && !IS_DEAD(at);
   const float4 box = exists ? GET_BOX(BOXES, 0, 0, at.on[0]) : (float4)NAN;
   const float2 sides = sides_of(box, 0) < 1 ? (float2)1 : sides_of(box, 0);
   const int2 pixels = all(sides <= LONGEST_SIDE) ? convert_int2(ceil(sides)) : (int2)0;

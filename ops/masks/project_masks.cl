@@ -5,8 +5,8 @@
 KERNEL project_masks(INPUT(MAPS), INPUT(LABELS), INPUT(FILTERS), INPUT(BIAS), const Domain domain,
                      const Partition partition, EPILOGUE_PARAMS) {
   REDUCTION_MEMORY(float);
-  const Coord at = place_in(domain, place_of(partition));
-  const bool is_live = place_of(partition) < domain.places && !IS_DEAD(at);
+  const Coord at = place_in(domain, PLACE_OF(partition));
+  const bool is_live = PLACE_OF(partition) < domain.places && !IS_DEAD(at);
   const long label = is_live ? *ADDRESS(LABELS, coord(0, 0, 0, at.on[0])) : 0;
   const bool exists = label >= 0 && label < FILTERS.size[0];
   const int channels = is_live && exists ? MAPS.size[1] : 0;

@@ -10,11 +10,14 @@ INLINE int source_reflect(int index, int size) {
   return phase < size ? phase : period - phase;
 }
 
-KERNEL pad(INPUT(SRC),
 #if HAS_FILL
-           INPUT(FILL),
+#define FILL_PARAMS INPUT(FILL),
+#else
+#define FILL_PARAMS
 #endif
-           const Coord before, const Domain domain, EPILOGUE_PARAMS) {
+
+#define PARAMS INPUT(SRC), FILL_PARAMS VALUE(const Coord, before), DOMAIN_PARAM, EPILOGUE_PARAMS
+TASK(pad) {
   TAKE_PLACE(at);
   Coord from;
   bool inside = true;
@@ -29,3 +32,4 @@ KERNEL pad(INPUT(SRC),
   if (inside) value = LOAD(SRC, from);
   FINISH(at, value);
 }
+#include "task_entry.clh"

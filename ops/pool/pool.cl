@@ -5,7 +5,8 @@
 
 #define SPATIAL (RANK - 2)
 
-KERNEL pool(INPUT(SRC), const Pads pads, const Domain domain, EPILOGUE_PARAMS) {
+#define PARAMS INPUT(SRC), VALUE(const Pads, pads), DOMAIN_PARAM, EPILOGUE_PARAMS
+TASK(pool) {
   TAKE_PLACE(at);
   const int taps[] = {TAPS}, strides[] = {STRIDES}, dilations[] = {DILATIONS};
   Vector result = SUM ? 0.0f : -INFINITY;
@@ -43,3 +44,4 @@ KERNEL pool(INPUT(SRC), const Pads pads, const Domain domain, EPILOGUE_PARAMS) {
   FINISH(at, AVERAGE ? result / (float)counted : result);
 #endif
 }
+#include "task_entry.clh"

@@ -5,49 +5,51 @@
 
 #if HELD
 #define FOR_MY_VECTORS UNROLL for (int i = 0; i < HELD; ++i)
-#define VALUE held[i]
+#define ELEMENT held[i]
 #else
 #define FOR_MY_VECTORS for (int i = 0; EXISTS; ++i)
-#define VALUE LOAD(SRC, PLACE)
+#define ELEMENT LOAD(SRC, ELEMENT_PLACE)
 #endif
 #define INDEX ((rank_in(partition) + i * partition.size) * LANES)
 #define EXISTS (INDEX < length)
-#define PLACE along_row(at, EXISTS ? INDEX : 0)
+#define ELEMENT_PLACE along_row(at, EXISTS ? INDEX : 0)
 
 INLINE Coord along_row(Coord at, int index) {
   at.on[LANE_AXIS] = index;
   return at;
 }
 
-KERNEL normalize_rows(INPUT(SRC), const float epsilon, const Domain domain, const Partition given,
-                      EPILOGUE_PARAMS) {
+#define PARAMS \
+  INPUT(SRC), VALUE(const float, epsilon), DOMAIN_PARAM, VALUE(const Partition, given), EPILOGUE_PARAMS
+TASK(normalize_rows) {
   REDUCTION_MEMORY(float);
   // With a known partition there is no branch, and the operands of the steps are read early.
   Partition partition = given;
   if (HELD) partition.size = HOLDERS, partition.spacing = 1;
-  const Coord at = place_in(domain, min(place_of(partition), domain.places - 1));
-  const int length = place_of(partition) < domain.places ? SRC.size[LANE_AXIS] : 0;
+  const Coord at = place_in(domain, min(PLACE_OF(partition), domain.places - 1));
+  const int length = PLACE_OF(partition) < domain.places ? SRC.size[LANE_AXIS] : 0;
 #if HELD
   Vector held[HELD];
-  FOR_MY_VECTORS held[i] = LOAD_IF(EXISTS, SRC, PLACE);
+  FOR_MY_VECTORS held[i] = LOAD_IF(EXISTS, SRC, ELEMENT_PLACE);
 #endif
   Vector sums = 0, squares = 0;
 #if RMS
   const float mean = 0;
 #else
-  FOR_MY_VECTORS sums += VALUE;
+  FOR_MY_VECTORS sums += ELEMENT;
   float mean = sum_of_lanes(sums) / length;
   ALL_REDUCE_SUM(partition, mean);
 #endif
   FOR_MY_VECTORS {
-    const Vector apart = VALUE - mean;
+    const Vector apart = ELEMENT - mean;
     if (EXISTS) squares += apart * apart;
   }
   float variance = sum_of_lanes(squares) / length;
   ALL_REDUCE_SUM(partition, variance);
   const float scale = rsqrt(variance + epsilon);
   bool overflows = false;
-  FOR_MY_VECTORS overflows |=
-      store_result(EXISTS, apply_steps((VALUE - mean) * scale, PLACE, EPILOGUE), PLACE, EPILOGUE);
+  FOR_MY_VECTORS overflows |= store_result(
+      EXISTS, apply_steps((ELEMENT - mean) * scale, ELEMENT_PLACE, EPILOGUE), ELEMENT_PLACE, EPILOGUE);
   if (overflows) REPORT(FAULT_HALF_OVERFLOW);
 }
+#include "task_entry.clh"

@@ -3,11 +3,13 @@
 #include "group_reduce.clh"
 #include "reduce_args.clh"
 
-KERNEL reduce(INPUT(SRC), const Reduction reduction, const Domain domain, const Partition partition,
-              EPILOGUE_PARAMS) {
+#define PARAMS                                                                                    \
+  INPUT(SRC), VALUE(const Reduction, reduction), DOMAIN_PARAM, VALUE(const Partition, partition), \
+      EPILOGUE_PARAMS
+TASK(reduce) {
   REDUCTION_MEMORY(Vector);
-  const bool live = place_of(partition) < domain.places;
-  const Coord at = place_in(domain, live ? place_of(partition) : 0);
+  const bool live = PLACE_OF(partition) < domain.places;
+  const Coord at = place_in(domain, live ? PLACE_OF(partition) : 0);
   Vector result = START;
   // Two levels of sums keep a long reduction accurate even when one item does all of it.
   for (uint block = rank_in(partition); block < reduction.count; block += 1024 * partition.size) {
@@ -29,3 +31,4 @@ KERNEL reduce(INPUT(SRC), const Reduction reduction, const Domain domain, const 
   ALL_REDUCE(partition, result, COMBINE);
   if (live && rank_in(partition) == 0) FINISH(at, MEAN ? apply_div(result, (Vector)reduction.count) : result);
 }
+#include "task_entry.clh"

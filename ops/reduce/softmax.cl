@@ -4,10 +4,11 @@
 #define FOR_MY_PART_OF_ROW \
   for (at.on[AXIS] = rank_in(partition); at.on[AXIS] < length; at.on[AXIS] += partition.size)
 
-KERNEL softmax(INPUT(SRC), const Domain domain, const Partition partition, EPILOGUE_PARAMS) {
+#define PARAMS INPUT(SRC), DOMAIN_PARAM, VALUE(const Partition, partition), EPILOGUE_PARAMS
+TASK(softmax) {
   REDUCTION_MEMORY(Vector);
-  Coord at = place_in(domain, place_of(partition));
-  const int length = place_of(partition) < domain.places && !IS_DEAD(at) ? SRC.size[AXIS] : 0;
+  Coord at = place_in(domain, PLACE_OF(partition));
+  const int length = PLACE_OF(partition) < domain.places && !IS_DEAD(at) ? SRC.size[AXIS] : 0;
   Vector largest = -INFINITY, sum = 0;
   FOR_MY_PART_OF_ROW largest = apply_max(largest, LOAD(SRC, at));
   ALL_REDUCE(partition, largest, apply_max);
@@ -18,3 +19,4 @@ KERNEL softmax(INPUT(SRC), const Domain domain, const Partition partition, EPILO
     FINISH(at, LOGARITHM ? shifted - log(sum) : exp(shifted) / sum);
   }
 }
+#include "task_entry.clh"

@@ -4,8 +4,9 @@
 #include "resize_args.clh"
 #include "walk.clh"
 
-KERNEL resize(INPUT(SRC), global const int2* restrict table, long table_offset, const TapLists lists,
-              const Domain domain, EPILOGUE_PARAMS) {
+#define PARAMS \
+  INPUT(SRC), FLAT(const int2, table), VALUE(const TapLists, lists), DOMAIN_PARAM, EPILOGUE_PARAMS
+TASK(resize) {
   TAKE_PLACE(at);
   table += table_offset / 2;
   Vector result = 0;
@@ -33,3 +34,4 @@ KERNEL resize(INPUT(SRC), global const int2* restrict table, long table_offset, 
   }
   FINISH(at, outside ? (Vector)((Scalar)lists.extrapolation) : result);
 }
+#include "task_entry.clh"

@@ -28,7 +28,8 @@
     }                                                                                            \
   }
 
-KERNEL deformable_attention(INPUT(WEIGHTS), LEVELS(LEVEL_PARAMS) const Domain domain, EPILOGUE_PARAMS) {
+#define PARAMS INPUT(WEIGHTS), LEVELS(LEVEL_PARAMS) DOMAIN_PARAM, EPILOGUE_PARAMS
+TASK(deformable_attention) {
   TAKE_PLACE(at);
   const int n = at.on[0], query = at.on[2];
   Vector sum = 0;
@@ -36,3 +37,4 @@ KERNEL deformable_attention(INPUT(WEIGHTS), LEVELS(LEVEL_PARAMS) const Domain do
   LEVELS(ADD_LEVEL)
   FINISH(at, sum);
 }
+#include "task_entry.clh"

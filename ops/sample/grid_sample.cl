@@ -21,8 +21,8 @@ INLINE float weight_at(float distance) {
                        : ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a;
 }
 
-KERNEL grid_sample(INPUT(SRC), INPUT(GRID), const int coordinate_pitch, const Domain domain,
-                   EPILOGUE_PARAMS) {
+#define PARAMS INPUT(SRC), INPUT(GRID), VALUE(const int, coordinate_pitch), DOMAIN_PARAM, EPILOGUE_PARAMS
+TASK(grid_sample) {
   TAKE_PLACE(at);
   float source[SPATIAL];
   UNROLL for (int axis = 0; axis < SPATIAL; ++axis) {
@@ -47,3 +47,4 @@ KERNEL grid_sample(INPUT(SRC), INPUT(GRID), const int coordinate_pitch, const Do
   }
   FINISH(at, sum);
 }
+#include "task_entry.clh"

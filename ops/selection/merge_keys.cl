@@ -12,7 +12,7 @@ INLINE int count_above(global const ulong* run, int length, ulong bound) {
 
 KERNEL merge_keys(INPUT(KEYS), const Domain domain, const Partition partition, EPILOGUE_PARAMS) {
   REDUCTION_MEMORY(float);
-  Coord at = place_in(domain, min(place_of(partition), domain.places - 1)), run = at;
+  Coord at = place_in(domain, min(PLACE_OF(partition), domain.places - 1)), run = at;
   run.on[2] = 0;
   const int length = KEYS.size[2], number = at.on[1] * length + at.on[2], wanted = DST.size[2];
   const ulong key = *ADDRESS(KEYS, at);
@@ -25,7 +25,7 @@ KERNEL merge_keys(INPUT(KEYS), const Domain domain, const Partition partition, E
   }
   ALL_REDUCE_SUM(partition, rank);
   ALL_REDUCE_SUM(partition, total);
-  if (place_of(partition) >= domain.places || rank_in(partition) > 0) return;
+  if (PLACE_OF(partition) >= domain.places || rank_in(partition) > 0) return;
   global long* best = FIRST(DST) + at.on[0] * wanted;
   if (key != 0 && rank < wanted) best[(int)rank] = key;
   if (number >= total && number < wanted) best[number] = 0;

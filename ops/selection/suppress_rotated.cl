@@ -32,7 +32,7 @@ KERNEL suppress_rotated(INPUT(SCORES), INPUT(BOXES), INPUT(CLASSES), INPUT(ANGLE
                         const Thresholds thresholds, const Domain domain, const Partition partition,
                         EPILOGUE_PARAMS) {
   REDUCTION_MEMORY(float);
-  const Coord at = place_in(domain, min(place_of(partition), domain.places - 1));
+  const Coord at = place_in(domain, min(PLACE_OF(partition), domain.places - 1));
   const int image = at.on[0];
   const float score = GET(SCORES, at);
   float threats = 0;
@@ -51,5 +51,5 @@ KERNEL suppress_rotated(INPUT(SCORES), INPUT(BOXES), INPUT(CLASSES), INPUT(ANGLE
     }
   }
   ALL_REDUCE_SUM(partition, threats);
-  if (place_of(partition) < domain.places && rank_in(partition) == 0) FINISH(at, threats > 0 ? NAN : score);
+  if (PLACE_OF(partition) < domain.places && rank_in(partition) == 0) FINISH(at, threats > 0 ? NAN : score);
 }

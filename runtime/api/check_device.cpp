@@ -73,8 +73,12 @@ DeviceReport check_device(const Device& device, const CompileOptions& options) {
       }
     }
   }
-  for (int done = 0; KernelCheck & check : report.checks) {
-    check.fault = bench.fault_of(check.kernel, check.dtype);
+  for (int done = 0; KernelCheck& check : report.checks) {
+    try {
+      check.fault = bench.fault_of(check.kernel, check.dtype);
+    } catch (const Error& error) {
+      check.fault = error.what();
+    }
     if (options.progress) options.progress(++done, static_cast<int>(report.checks.size()));
   }
   for (const DType dtype : types) {

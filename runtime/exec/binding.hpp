@@ -3,8 +3,7 @@
 #include "cl/device.hpp"
 #include "cl/fault.hpp"
 #include "clarinet/session.hpp"
-#include "runtime/plan/prepared.hpp"
-#include "runtime/plan/schedule.hpp"
+#include "runtime/plan/plan.hpp"
 
 namespace clarinet::runtime {
 
@@ -18,37 +17,53 @@ struct Address {
 
 using Locate = std::function<Address(ops::MemoryId)>;
 
+/// Hands over a launch's arguments in order. `take_buffer` gives the byte that the offsets into it start
+/// from.
+void give_arguments(const NodeLaunch& node_launch, const Compiled& model, const Locate& locate,
+                    const cl::Buffer& status, const std::function<cl_long(const cl::Buffer&)>& take_buffer,
+                    const std::function<void(const std::vector<std::int32_t>&)>& take_words);
+
 /// A launch with its arguments set, so that running it is one call.
 class BoundLaunch {
  public:
   /// A buffer for which `bypass` gives an address becomes a null pointer, with that address in its offset.
   BoundLaunch(const NodeLaunch& launch, const Compiled& model, const Locate& locate, const cl::Buffer& status,
               const std::function<cl_long(const cl::Buffer&)>& bypass = nullptr);
+  /// A chain.
+  BoundLaunch(std::span<const NodeLaunch> launches, const Dependencies& waits, const Compiled& model,
+              const Locate& locate, const cl::Buffer& status, const cl::CommandQueue& queue, bool is_timed);
 
   void enqueue(const cl::CommandQueue& queue, std::span<const cl_event> waits = {},
                cl_event* event = nullptr) const;
-  /// With no times yet.
-  LaunchTime description() const {
-    return {.node = node_->name, .kernel = std::string{name_}, .operations = operations_, .bytes = bytes_};
-  }
+  /// Each layer's in the last run, given the launch's own in microseconds.
+  std::vector<LaunchTime> times(double start, double end, const cl::CommandQueue& queue) const;
 
  private:
-  const Node* node_;
-  std::string_view name_;
-  double operations_;
-  double bytes_;
+  struct Layer {
+    const Node* node;
+    std::string_view kernel;
+    double operations;
+    double bytes;
+  };
+  static Layer layer_of(const NodeLaunch& launch, const Compiled& model);
+
+  std::vector<Layer> layers_;
   cl::Kernel kernel_;
-  std::size_t groups_;
-  bool groups_in_depth_;
+  std::size_t groups_ = 0;
+  bool groups_in_depth_ = false;
   std::size_t group_size_;
+  /// A chain's own.
+  cl::Buffer table_;
+  cl::Buffer state_;
+  cl::Buffer times_;
 };
 
-/// NVIDIA's driver spends 0.3 us on each buffer among a launch's arguments. There only the first and the last
-/// launch on each queue name a buffer, which keeps it alive and on the device, and the others get its
-/// address.
-std::vector<BoundLaunch> bind_launches(std::span<const NodeLaunch> launches, const Schedule& schedule,
-                                       const Compiled& model, const Locate& locate, const cl::Buffer& status,
-                                       const cl::CommandQueue& queue);
+/// One for each of the plan's dispatches. NVIDIA's driver spends 0.3 us on each buffer among a launch's
+/// arguments. So in a model without chains, only the first and the last launch on each queue name a buffer,
+/// which keeps it alive and on the device, and the others get its address.
+std::vector<BoundLaunch> bind_launches(const Plan& plan, const Schedule& schedule, const Compiled& model,
+                                       const Locate& locate, const cl::Buffer& status,
+                                       const cl::CommandQueue& queue, bool is_timed);
 
 /// The word in which kernels report faults.
 class Status {

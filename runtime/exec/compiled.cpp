@@ -65,11 +65,16 @@ void check_limits(const ocl::ProgramSpec& spec, const cl::Program& program, cons
 bool give_way(const Prepared::Program& program, const Node& node, const Error& error, bool may_bar,
               Settings& settings) {
   if (const auto* limit = dynamic_cast<const LimitExceeded*>(&error)) {
-    int& most = settings.group_limits.try_emplace(node.op.type, INT_MAX).first->second;
+    int& most =
+        settings.group_limits.try_emplace(node.op.type, std::numeric_limits<int>::max()).first->second;
     if (std::exchange(most, std::min(most, limit->most_items)) > limit->most_items) {
       log_info(fmt::format("{} gets smaller work-groups: {}", EnumNameOp(node.op.type), error.what()));
       return true;
     }
+  }
+  if (may_bar && !program.tasks.empty()) {
+    log_giving_way("chain", error.what());
+    return settings.barred.insert("chain").second;
   }
   if (!may_bar || (program.variant.empty() && node.family == &node.def->kernels.back())) return false;
   const std::string name = node.family->name + (program.variant.empty() ? "" : "/" + program.variant);
@@ -93,7 +98,7 @@ Compiled::Compiled(const Model& model, const std::shared_ptr<ocl::Device>& on_de
 }
 
 std::shared_ptr<const Compiled> Compiled::keeping_in_f32(const std::string& node) const {
-  if (!source_ || std::ranges::count(source_->second.options.f32_nodes, node) > 0 ||
+  if (!source_ || std::ranges::contains(source_->second.options.f32_nodes, node) ||
       !has_node(source_->first.internal().graph, node))
     return nullptr;
   const std::scoped_lock lock{wider_mutex_};
@@ -151,6 +156,7 @@ bool Compiled::build_programs(Settings& settings, bool may_give_way) {
   const auto start = std::chrono::steady_clock::now();
   const std::size_t at_once = device->info().can.build_in_parallel ? 8 : 1;
   const auto build = [&](const Prepared::Program& program) {
+    if (!program.tasks.empty()) return device->programs().get(chain_units(program.tasks), options.cache_dir);
     ocl::ProgramCache::Result result = device->programs().get(program.spec, options.cache_dir);
     ocl::checked([&] { check_limits(program.spec, result.program, *device); });
     return result;

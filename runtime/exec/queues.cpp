@@ -76,7 +76,7 @@ void Queues::enqueue(std::span<const BoundLaunch> launches, const Schedule& sche
     launches[i].enqueue(queues_[slot.queue], events_of(slot.waits, events),
                         slot.signals || profiles_ ? &event : nullptr);
     if (event != nullptr) events[i] = cl::Event{event};
-    if (profiles_) timed_.emplace_back(launches[i].description(), events[i]).first.queue = slot.queue;
+    if (profiles_) timed_.push_back({launches[i], events[i], slot.queue});
     if (!slot.signals) continue;
     // Another queue may wait for an event only once its own queue is flushed.
     if (!out_of_order_) queues_[slot.queue].flush();
@@ -94,14 +94,15 @@ void Queues::start_run() {
 std::vector<LaunchTime> Queues::launch_times() {
   wait();
   cl_ulong first = CL_ULONG_MAX;
-  for (const auto& [launch, event] : timed_)
-    first = std::min(first, event.getProfilingInfo<CL_PROFILING_COMMAND_START>());
+  for (const Timed& timed : timed_)
+    first = std::min(first, timed.event.getProfilingInfo<CL_PROFILING_COMMAND_START>());
+  const auto since_first = [&](cl_ulong clock) { return 1e-3 * static_cast<double>(clock - first); };
   std::vector<LaunchTime> times;
-  for (const auto& [launch, event] : timed_) {
-    LaunchTime& time = times.emplace_back(launch);
-    time.start = 1e-3 * static_cast<double>(event.getProfilingInfo<CL_PROFILING_COMMAND_START>() - first);
-    time.microseconds =
-        1e-3 * static_cast<double>(event.getProfilingInfo<CL_PROFILING_COMMAND_END>() - first) - time.start;
+  for (const auto& [launch, event, queue] : timed_) {
+    for (const LaunchTime& time :
+         launch.times(since_first(event.getProfilingInfo<CL_PROFILING_COMMAND_START>()),
+                      since_first(event.getProfilingInfo<CL_PROFILING_COMMAND_END>()), main()))
+      times.emplace_back(time).queue = queue;
   }
   return times;
 }

@@ -85,7 +85,12 @@ class Queues {
   Tensor status_word_{DType::I32, {}};
   std::vector<cl_event> wait_list_;
   RunStatistics counts_;
-  std::vector<std::pair<LaunchTime, cl::Event>> timed_;
+  struct Timed {
+    BoundLaunch launch;
+    cl::Event event;
+    int queue;
+  };
+  std::vector<Timed> timed_;
 };
 
 }  // namespace clarinet::runtime

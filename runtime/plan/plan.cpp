@@ -95,9 +95,12 @@ class Planner {
     for (const std::size_t bytes : collector.own.sizes) plan_.own_offsets.push_back(take_own(bytes));
     for (const auto& [index, contents] : collector.tables)
       plan_.uploads.emplace_back(plan_.own_offsets[index], contents);
+    if (model_.has_chains) interleave_branches();
     list_blocks(collector.sizes);
     follow_data();
     place_blocks();
+    plan_.dispatches = dispatches_of(plan_.launches, plan_.dependencies);
+    plan_.dependencies = between(plan_.dispatches, plan_.dependencies);
     return std::move(plan_);
   }
 
@@ -148,11 +151,29 @@ class Planner {
         blocks_[block].users.push_back(i);
         if (buffer->written) written.push_back(block);
         if (!buffer->written || kind == Kind::Scratch) {
-          std::ranges::copy(blocks_[block].writers, std::back_inserter(plan_.dependencies[i]));
+          plan_.dependencies[i].append_range(blocks_[block].writers);
         }
       }
       for (const int block : written) blocks_[block].writers.push_back(i);
     }
+  }
+
+  void interleave_branches() {
+    follow_data();
+    std::vector<NodeLaunch> launches;
+    for (const int launch : interleaved_order(plan_.launches, plan_.dependencies))
+      launches.push_back(std::move(plan_.launches[launch]));
+    plan_.launches = std::move(launches);
+    plan_.dependencies.clear();
+    blocks_.clear();
+  }
+
+  /// Tasks of neighbouring layers run at once, unless one takes over bytes that the other still reads.
+  int last_use(const Block& block) const {
+    constexpr int layers_in_flight = 6;
+    if (block.lasts) return static_cast<int>(plan_.launches.size());
+    return block.users.back() +
+           (plan_.launches[block.users.back()].launch.program.task ? layers_in_flight : 0);
   }
 
   void place_blocks() {
@@ -175,8 +196,8 @@ class Planner {
                                    values_[index].data.value_or(Tensor{}));
       } else if (origin != Origin::Constant && (index >= value_count || !model_.is_kept[index])) {
         in_arena.push_back(index);
-        lifetimes.push_back({block.bytes + model_.guard_bytes, block.lasts ? 0 : block.users.front(),
-                             block.lasts ? static_cast<int>(plan_.launches.size()) : block.users.back()});
+        lifetimes.push_back(
+            {block.bytes + model_.guard_bytes, block.lasts ? 0 : block.users.front(), last_use(block)});
       }
     }
     plan_.part_bytes =
@@ -201,8 +222,7 @@ class Planner {
   }
 
   void wait_for_users(const Block& block, const Block& earlier) {
-    for (const int writer : block.writers)
-      std::ranges::copy(earlier.users, std::back_inserter(plan_.dependencies[writer]));
+    for (const int writer : block.writers) plan_.dependencies[writer].append_range(earlier.users);
   }
 
   const Prepared& model_;

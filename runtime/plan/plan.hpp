@@ -1,7 +1,6 @@
 #pragma once
 
-#include "runtime/plan/prepared.hpp"
-#include "runtime/plan/schedule.hpp"
+#include "runtime/plan/chains.hpp"
 
 namespace clarinet::runtime {
 
@@ -24,6 +23,8 @@ struct Plan {
   /// The segment's exports, and the values that its launches touch.
   std::unordered_map<ValueId, ops::Value> values;
   std::vector<NodeLaunch> launches;
+  std::vector<Dispatch> dispatches;
+  /// Of the dispatches.
   Dependencies dependencies;
   /// Launches that fill the plan's own memory.
   std::vector<NodeLaunch> once;

@@ -7,6 +7,7 @@
 #include "runtime/graph/inference.hpp"
 #include "runtime/passes/passes.hpp"
 #include "runtime/passes/rules.hpp"
+#include "runtime/plan/chains.hpp"
 
 namespace clarinet::runtime {
 namespace {
@@ -25,7 +26,8 @@ class Preparer final : public ops::Setup, ops::Recorder {
            node);
   }
 
-  void set_up(const Node& node) {
+  void set_up(const Node& node, bool is_chained) {
+    is_chained_ = is_chained;
     const Graph& graph = prepared_.graph;
     read_at_load_.clear();
     prepared_.nodes.push_back({&node});
@@ -68,8 +70,9 @@ class Preparer final : public ops::Setup, ops::Recorder {
   void take(const std::string& variant) override {
     variant_ = variant;
     std::vector<std::string>& taken = prepared_.nodes.back().variants;
-    if (std::ranges::count(taken, variant) == 0) taken.push_back(variant);
+    if (!std::ranges::contains(taken, variant)) taken.push_back(variant);
   }
+  bool is_chained() const override { return is_chained_; }
   Recorder& at_load() override { return *this; }
 
   int add_program(ocl::ProgramSpec spec) override {
@@ -77,6 +80,23 @@ class Preparer final : public ops::Setup, ops::Recorder {
         program_indices_.try_emplace(spec, static_cast<int>(prepared_.programs.size()));
     if (is_new) prepared_.programs.push_back({std::move(spec), current_node(), variant_});
     return entry->second;
+  }
+
+  std::pair<int, int> add_task(ocl::ProgramSpec spec) override {
+    // The assembler's time grows faster than a program does, and several programs build at once.
+    constexpr std::size_t most_tasks = 14;
+    const auto has_room = [&](const std::vector<ocl::ProgramSpec>& tasks) {
+      return tasks.size() < most_tasks || std::ranges::contains(tasks, spec);
+    };
+    if (!chain_ || !has_room(prepared_.programs[*chain_].tasks)) {
+      chain_ = static_cast<int>(prepared_.programs.size());
+      prepared_.programs.push_back({{&kernels::chain}, current_node()});
+      prepared_.has_chains = true;
+    }
+    std::vector<ocl::ProgramSpec>& tasks = prepared_.programs[*chain_].tasks;
+    const auto number = std::ranges::find(tasks, spec) - tasks.begin();
+    if (number == std::ssize(tasks)) tasks.push_back(std::move(spec));
+    return {*chain_, static_cast<int>(number)};
   }
 
   DeviceTensor constant(const Tensor& contents) override {
@@ -111,6 +131,9 @@ class Preparer final : public ops::Setup, ops::Recorder {
   ocl::DeviceInfo limited_;
   const Settings& settings_;
   std::string variant_;
+  bool is_chained_ = false;
+  /// The program that takes further tasks.
+  std::optional<int> chain_;
   std::map<std::string, std::string> unmet_;
   std::map<ocl::ProgramSpec, int> program_indices_;
   std::set<ValueId> read_at_load_;
@@ -176,6 +199,8 @@ std::vector<ops::Offer> offers_of(const Prepared::RunningNode& running) {
 ocl::DeviceInfo Settings::told(ocl::DeviceInfo device) const {
   if (options.portable) device.can = device.can.portable();
   device.can.wgmma &= options.hopper;
+  device.can.chains &= options.experimental && device.can.wgmma && !barred.contains("chain");
+  device.can.mma_any_type &= options.experimental;
   if (adjust_device) adjust_device(device);
   return device;
 }
@@ -208,19 +233,24 @@ Prepared set_up(Graph graph, const ocl::DeviceInfo& real_device, const Settings&
     prepared.roots.push_back(root_of(prepared.graph, id));
   Preparer preparer{prepared, device, settings};
   prepared.segments.resize(1);
+  prepared.most_chain_groups = settings.most_chain_groups;
+  const bool may_chain = device.can.chains && !is_body && !settings.keeps_all_values;
+  const std::set<const Node*> chained =
+      may_chain ? nodes_to_chain(prepared.graph, settings.shortest_chain) : std::set<const Node*>{};
   for (const Node& node : prepared.graph.nodes()) {
     const auto running = static_cast<int>(prepared.nodes.size());
     if (node.segment == std::ssize(prepared.segments))
       prepared.segments.push_back({.first_running = running, .end_running = running});
     Prepared::Segment& segment = prepared.segments.back();
-    std::ranges::copy(node.stages(),
-                      std::back_inserter(node.def->ends_segment ? segment.boundary : segment.nodes));
-    if (node.family != nullptr) with_node_context(node, [&] { preparer.set_up(node); });
+    (node.def->ends_segment ? segment.boundary : segment.nodes).append_range(node.stages());
+    if (node.family != nullptr)
+      with_node_context(node, [&] { preparer.set_up(node, chained.contains(&node)); });
     segment.end_running = static_cast<int>(prepared.nodes.size());
   }
   preparer.check_forced();
   // Where plans are made in mid-run, asking for addresses would cost more than it saves.
-  if (device.can.keep_addresses && !is_body && prepared.segments.size() == 1 && !prepared.nodes.empty())
+  if (device.can.keep_addresses && !is_body && prepared.segments.size() == 1 && !prepared.nodes.empty() &&
+      !prepared.has_chains)
     prepared.find_address = ops::Program{kernels::find_address, 1}.add_to(preparer).index;
   find_exports(prepared, is_body, settings.keeps_all_values);
   return prepared;

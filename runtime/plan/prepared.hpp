@@ -22,7 +22,11 @@ struct Settings {
   std::function<void(ocl::DeviceInfo&)> adjust_device;
   /// Gives each result a buffer of its own, so that it can be read after the run.
   bool keeps_all_values = false;
-  /// Kernel families, and variants as "family/variant", that have failed on the device.
+  /// The fewest small nodes in a row that are worth a chain.
+  int shortest_chain = 4;
+  /// If not 0, a chain gets no more work-groups, as on a GPU that admits no more.
+  std::size_t most_chain_groups = 0;
+  /// Kernel families, variants as "family/variant", and "chain", if they have failed on the device.
   std::set<std::string> barred;
   /// For the operators whose kernels allow a smaller work-group than the device does.
   std::map<schema::Op, int> group_limits;
@@ -61,6 +65,8 @@ struct Prepared {
     /// The first node that needs it, and the variant if it has any.
     int node = 0;
     std::string variant;
+    /// If it is a chain: the kernels that are linked into it.
+    std::vector<ocl::ProgramSpec> tasks = {};
   };
   /// Memory of MemoryId::Kind::Model.
   struct Block {
@@ -85,6 +91,8 @@ struct Prepared {
   std::vector<Segment> segments;
   std::vector<RunningNode> nodes;
   std::vector<Program> programs;
+  bool has_chains = false;
+  std::size_t most_chain_groups = 0;
   /// Its place among the programs, if launches are to get addresses in place of buffers.
   std::optional<int> find_address;
   std::vector<Block> blocks;
@@ -106,6 +114,8 @@ Prepared set_up(Graph graph, const ocl::DeviceInfo& device, const Settings& sett
 
 /// The variants that fit all of a node's problems, each with its worst fit and the sum of its costs.
 std::vector<ops::Offer> offers_of(const Prepared::RunningNode& running);
+
+std::vector<ocl::ProgramSpec> chain_units(const Prepared& model);
 
 /// The bytes that a tensor needs, padding included.
 std::size_t bytes_for(const ops::DeviceTensor& tensor);

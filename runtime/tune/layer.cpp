@@ -93,8 +93,10 @@ LayerBench::LayerBench(std::shared_ptr<ocl::Device> device, const Settings& sett
     : device_{std::move(device)},
       settings_{.options = {.portable = settings.options.portable,
                             .cache_dir = settings.options.cache_dir,
-                            .hopper = settings.options.hopper},
-                .adjust_device = settings.adjust_device} {}
+                            .hopper = settings.options.hopper,
+                            .experimental = settings.options.experimental},
+                .adjust_device = settings.adjust_device,
+                .barred = {"chain"}} {}
 
 Settings LayerBench::naming(const std::string& kernel) const {
   const auto [family, variant] = family_and_variant(kernel);
@@ -111,7 +113,8 @@ std::vector<ops::Offer> LayerBench::offers(const Layer& layer, const std::string
     const Prepared prepared = prepare(std::move(Example{layer, false}.graph), device_->info(), settings);
     for (const Prepared::RunningNode& running : prepared.nodes) {
       if (running.node->op.type != layer.op.type || running.node->family->name != family) continue;
-      return running.offers.empty() ? std::vector{ops::Offer{.fit = ops::Fit::Well}} : offers_of(running);
+      if (running.offers.empty()) return {{.fit = ops::Fit::Well}};
+      return offers_of(running);
     }
   } catch (const BarredFamily&) {
     log_debug(fmt::format("no variant of {} fits {}", family, layer.description()));
@@ -125,11 +128,11 @@ std::shared_ptr<const Compiled> LayerBench::compile(const Graph& graph, const st
   return compiled;
 }
 
-std::string LayerBench::fault_of(const std::string& kernel, DType dtype) try {
+std::string LayerBench::fault_of(const std::string& kernel, DType dtype) {
   const auto [family, variant] = family_and_variant(kernel);
   int checked = 0;
   for (const Layer& probe : probes(dtype)) {
-    if (std::ranges::count(offers(probe, family), variant, &ops::Offer::variant) == 0) continue;
+    if (!std::ranges::contains(offers(probe, family), variant, &ops::Offer::variant)) continue;
     const Example example{probe, true};
     const Tensor found = ocl::checked([&] {
       Executor executor{compile(example.graph, kernel), {}};
@@ -144,8 +147,6 @@ std::string LayerBench::fault_of(const std::string& kernel, DType dtype) try {
     ++checked;
   }
   return checked > 0 ? "" : "there is no layer to check it on";
-} catch (const Error& error) {
-  return error.what();
 }
 
 double LayerBench::microseconds(const Layer& layer, const std::string& kernel) {

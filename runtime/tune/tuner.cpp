@@ -73,11 +73,15 @@ bool Tuner::passes_trial(const std::string& kernel, DType dtype) {
   if (const auto known = passed_.find({kernel, dtype}); known != passed_.end()) return known->second;
   const std::string question = fmt::format("{} check {} {}", kernels::digest, kernel, to_string(dtype));
   std::optional<std::string> fault = device_->answers().find(question, options_.cache_dir);
-  if (!fault) {
-    const std::string found = bench_.fault_of(kernel, dtype);
-    log_debug(fmt::format("checked {} in {}: {}", kernel, to_string(dtype), found.empty() ? "right" : found));
-    fault = device_->answers().store(question, found.substr(0, found.find('\n')), options_.cache_dir);
-  }
+  if (!fault) try {
+      const std::string found = bench_.fault_of(kernel, dtype);
+      log_debug(
+          fmt::format("checked {} in {}: {}", kernel, to_string(dtype), found.empty() ? "right" : found));
+      fault = device_->answers().store(question, found, options_.cache_dir);
+    } catch (const Error& error) {
+      // It is not stored, since the cause may pass, as a lack of memory does.
+      fault = error.what();
+    }
   if (!fault->empty()) log_giving_way(kernel, *fault);
   return passed_[{kernel, dtype}] = fault->empty();
 }
@@ -155,7 +159,7 @@ std::string Tuner::fastest(const Question& question, const Settings& settings, b
   };
   std::vector<Offer> offers = bench_.offers(question.layer, question.family);
   std::erase_if(offers, [own = offers_of(*question.nodes[0])](const Offer& offer) {
-    return offer.fit == Fit::Poorly || std::ranges::count(own, offer.variant, &Offer::variant) == 0;
+    return offer.fit == Fit::Poorly || !std::ranges::contains(own, offer.variant, &Offer::variant);
   });
   std::ranges::stable_sort(offers, {},
                            [](const Offer& offer) { return std::pair{offer.fit != Fit::Well, offer.cost}; });

@@ -1,13 +1,21 @@
-// For LD_PRELOAD: makes a CPU's driver pose as another device's. Each variable changes one thing:
-//   POSE_GPU          its vendor's id, in decimal or hex. A second device, if any, is then a discrete one of
-//   NVIDIA's POSE_NAME, POSE_PLATFORM, POSE_DRIVER, POSE_LANGUAGE, POSE_EXTENSIONS (more of them),
-//   POSE_LEAST_SUBGROUP POSE_BUFFER_BYTES the largest buffer POSE_STRICT       it gives no more than OpenCL
-//   promises, and refuses what asks for more POSE_PRELUDE      a file that is put before every program's
-//   source POSE_OLD, POSE_NEW  a text that is replaced in that source
+// For LD_PRELOAD: makes a CPU's driver pose as another device's. Each variable changes one thing.
+//
+// - POSE_GPU: its vendor's id, in decimal or hex. A second device, if any, is then a discrete one of
+// NVIDIA's.
+// - POSE_NAME, POSE_PLATFORM, POSE_DRIVER, POSE_LANGUAGE, POSE_EXTENSIONS (more of them),
+// POSE_LEAST_SUBGROUP.
+// - POSE_BUFFER_BYTES: the largest buffer.
+// - POSE_STRICT: it gives no more than OpenCL promises, and refuses what asks for more.
+// - POSE_PRELUDE: a file that is put before every program's source.
+// - POSE_OLD, POSE_NEW: a text that is replaced in that source.
+// - POSE_FILTER: a command that rewrites the file that it is given. NVIDIA's options are then dropped.
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstring>
+#include <filesystem>
+#include <format>
 #include <fstream>
 #include <map>
 #include <mutex>
@@ -52,6 +60,17 @@ std::string real_text(cl_device_id device, cl_device_info name) {
 void replace_all(std::string& text, const std::string& old, const std::string& replacement) {
   for (std::size_t at = text.find(old); at != std::string::npos; at = text.find(old, at + replacement.size()))
     text.replace(at, old.size(), replacement);
+}
+
+std::string filtered(const std::string& source) {
+  const auto file = std::filesystem::temp_directory_path() / std::format("posing-{}.cl", gettid());
+  std::ofstream{file} << source;
+  // NOLINTNEXTLINE(bugprone-command-processor): the test names the command.
+  if (std::system(std::format("{} '{}'", pose("FILTER"), file.string()).c_str()) != 0) std::abort();
+  std::ostringstream result;
+  result << std::ifstream{file}.rdbuf();
+  std::filesystem::remove(file);
+  return result.str();
 }
 
 std::mutex mutex;
@@ -116,8 +135,15 @@ cl_program clCreateProgramWithSource(cl_context context, cl_uint /*count*/, cons
   std::string source = prelude.str().append(texts[0], lengths[0]);
   if (pose("OLD") != nullptr) replace_all(source, pose("OLD"), pose("NEW"));
   if (pose("STRICT") != nullptr) replace_all(source, "rough = x / y;", "rough = x / y * (1 - 0x1p-23f);");
+  if (pose("FILTER") != nullptr) source = filtered(source);
   const char* text = source.c_str();
   return REAL(clCreateProgramWithSource)(context, 1, &text, nullptr, status);
+}
+
+cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id* devices, const char* options,
+                      void (*notify)(cl_program, void*), void* user) {
+  return REAL(clBuildProgram)(program, count, devices, pose("FILTER") != nullptr ? "-w" : options, notify,
+                              user);
 }
 
 cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, cl_kernel_work_group_info name,

@@ -59,10 +59,35 @@ std::vector<std::vector<bool>> ended_before(const runtime::Schedule& schedule, b
       const bool by_queue =
           out_of_order ? later + 1 == slots.size() : slots[earlier].queue == slots[later].queue;
       const bool by_event =
-          slots[earlier].signals && std::ranges::count(slots[later].waits, static_cast<int>(earlier)) > 0;
+          slots[earlier].signals && std::ranges::contains(slots[later].waits, static_cast<int>(earlier));
       if (!by_queue && !by_event) continue;
       ended[later][earlier] = true;
       for (std::size_t i = 0; i < earlier; ++i) ended[later][i] = ended[later][i] || ended[earlier][i];
+    }
+  }
+  return ended;
+}
+
+/// The same for the launches, of which a chain has many.
+std::vector<std::vector<bool>> by_launch(const Plan& plan,
+                                         const std::vector<std::vector<bool>>& by_dispatch) {
+  std::vector<runtime::Dispatch> dispatches = plan.dispatches;
+  const auto count = static_cast<int>(plan.launches.size());
+  dispatches.push_back({count, count + 1});
+  std::vector ended(count + 1, std::vector<bool>(count + 1));
+  for (std::size_t later = 0; later < dispatches.size(); ++later) {
+    const auto& [first, end, waits] = dispatches[later];
+    for (int launch = first; launch < end; ++launch) {
+      for (std::size_t earlier = 0; earlier < later; ++earlier) {
+        std::fill(ended[launch].begin() + dispatches[earlier].first,
+                  ended[launch].begin() + dispatches[earlier].end, by_dispatch[later][earlier]);
+      }
+      if (waits.empty()) continue;
+      for (const int layer : waits[launch - first]) {
+        ended[launch][first + layer] = true;
+        for (int i = first; i < first + layer; ++i)
+          ended[launch][i] = ended[launch][i] || ended[first + layer][i];
+      }
     }
   }
   return ended;
@@ -75,7 +100,7 @@ std::string first_race(const runtime::Prepared& model, const Plan& plan, const r
   const auto name = [&](std::size_t launch) { return model.nodes[plan.launches[launch].node].node->name; };
   std::vector written(plan.launches.size(), ByteSet{plan});
   std::vector touched(plan.launches.size(), ByteSet{plan});
-  const std::vector<std::vector<bool>> ended = ended_before(schedule, out_of_order);
+  const std::vector<std::vector<bool>> ended = by_launch(plan, ended_before(schedule, out_of_order));
   for (std::size_t later = 0; later < plan.launches.size(); ++later) {
     add_launch(model, plan, plan.launches[later].launch, true, written[later]);
     add_launch(model, plan, plan.launches[later].launch, false, touched[later]);

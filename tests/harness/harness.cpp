@@ -117,7 +117,7 @@ std::string error_of(const std::function<void()>& work) {
 
 void check_mentions(const std::string& text, std::initializer_list<std::string> pieces) {
   for (const std::string& piece : pieces) {
-    CHECK_MESSAGE(text.find(piece) != std::string::npos, "expected \"", piece, "\" in \"", text, "\"");
+    CHECK_MESSAGE(text.contains(piece), "expected \"", piece, "\" in \"", text, "\"");
   }
 }
 
@@ -162,6 +162,7 @@ std::vector<std::string> kernel_ops(const runtime::Prepared& prepared) {
 
 CompiledModel check_against_reference(const Model& model, const std::vector<TensorMap>& runs, Trial trial) {
   trial.settings.guard_bytes = 512;
+  trial.settings.options.experimental |= setting("EXPERIMENTAL", 0) != 0;
   const auto compiled = std::make_shared<const runtime::Compiled>(model, device().internal(), trial.settings);
   // On a queue that promises no order, a missing dependency can show.
   const cl::CommandQueue unordered =

@@ -90,8 +90,12 @@ struct Choice {
       : family{kernel.substr(0, kernel.find('/'))},
         prefix{kernel.substr(std::min(family.size() + 1, kernel.size()))} {}
 
+  runtime::Settings settings() const {
+    return {.options = {.experimental = family == "tensor_cores"}, .preferred_family = family};
+  }
+
   std::vector<std::string> variants(const Model& model) const {
-    std::vector<std::string> names = variants_for(model, "tested", {.preferred_family = family});
+    std::vector<std::string> names = variants_for(model, "tested", settings());
     std::erase_if(names, [&](const std::string& name) { return !name.starts_with(prefix); });
     REQUIRE((prefix.empty() || !names.empty()));
     return names;
@@ -104,8 +108,7 @@ std::size_t check_one(const Choice& choice, std::size_t variant, const Case& nod
   const Fixture fixture{node, dtype, storage};
   const Model model = fixture.builder.build();
   const std::vector<std::string> variants = choice.variants(model);
-  Trial trial{.settings = {.preferred_family = choice.family},
-              .tolerance = dtype == DType::F16 ? 4e-3 : 1e-4};
+  Trial trial{.settings = choice.settings(), .tolerance = dtype == DType::F16 ? 4e-3 : 1e-4};
   const std::string name =
       variants.empty() ? "" : trial.settings.forced_variants["tested"] = variants[variant % variants.size()];
   INFO(fmt::format("{}: {} {}, {}{} to {}", node.why, name, to_string(dtype),

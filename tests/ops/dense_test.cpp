@@ -1,3 +1,4 @@
+#include "runtime/exec/compiled.hpp"
 #include "tests/harness/operator_cases.hpp"
 
 namespace clarinet::tests {
@@ -78,18 +79,18 @@ std::vector<Case> products() {
 Case broadcast_left() { return {"broadcast left side", MatMulDef{}, {fed({5, 8}), fed({2, 3, 8, 6}, 1)}}; }
 
 std::vector<Case> with(std::vector<Case> cases, const std::vector<Case>& more) {
-  cases.insert(cases.end(), more.begin(), more.end());
+  cases.append_range(more);
   return cases;
 }
 
 void check_on_hopper(const std::vector<Case>& cases) {
   if (!has_hopper()) return report_skip("the device is no Hopper GPU");
-  check_kernel("tensor_cores/wgmma", {DType::F16}, cases);
+  check_kernel("tensor_cores/wgmma", {DType::F16, DType::F32}, cases);
 }
 
 void check_on_mma(const std::vector<Case>& cases) {
   if (!has_mma()) return report_skip("the device is no NVIDIA GPU from sm_80");
-  check_kernel("tensor_cores/mma", {DType::F16}, cases);
+  check_kernel("tensor_cores/mma", {DType::F16, DType::F32}, cases);
 }
 
 /// Runs each variant that fits the node "tested", or the family's one kernel. Gives the last run's nodes.
@@ -157,6 +158,36 @@ TEST_CASE("transposed convolution: direct") {
 
 TEST_CASE("matrix product: hopper") { check_on_hopper(products()); }
 TEST_CASE("matrix product: mma") { check_on_mma(products()); }
+
+TEST_CASE("matrix product: mma and hopper keep f32's range, infinities and NaNs") {
+  if (!has_mma()) return report_skip("the device is no NVIDIA GPU from sm_80");
+  constexpr float infinity = INFINITY;
+  const std::vector<float> values{3.4e38F, -1e-30F, infinity, NAN, 0, 1, -0.3F, 1e30F};
+  const std::int64_t count = std::ssize(values);
+  Builder b;
+  b.output("y", b.add(MatMulDef{.transpose_b = true},
+                      {b.input("x", DType::F32, {count, 1}), b.constant(Tensor::of({count, 1}, values))},
+                      "tested"));
+  const Model model = b.build();
+  runtime::Settings settings{.options = {.experimental = true}, .preferred_family = "tensor_cores"};
+  const std::vector<std::string> variants = variants_for(model, "tested", settings);
+  REQUIRE(!variants.empty());
+  for (const std::string& variant : variants) {
+    settings.forced_variants["tested"] = variant;
+    const CompiledModel compiled{
+        std::make_shared<const runtime::Compiled>(model, device().internal(), settings)};
+    const Tensor found = Session{compiled}.run({{"x", Tensor::of({count, 1}, values)}}).at("y");
+    for (std::int64_t i = 0; i < count * count; ++i) {
+      const double expected = values[i / count] * values[i % count];
+      INFO(fmt::format("{}: {} times {} gives {}", variant, values[i / count], values[i % count],
+                       found.real(i)));
+      CHECK((std::isnan(expected) ? std::isnan(found.real(i))
+                                  : found.real(i) == expected ||
+                                        (std::isfinite(expected) &&
+                                         std::abs(found.real(i) - expected) <= 1e-4 * std::abs(expected))));
+    }
+  }
+}
 TEST_CASE("matrix product: tiled") {
   check_kernel("tiled", float_types, with(products(), {broadcast_left()}));
 }

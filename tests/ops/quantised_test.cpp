@@ -12,6 +12,12 @@ std::vector<Case> layers() {
           {"whole words",
            ConvDef{.strides = {2, 1}, .pads = {1, 0, 0, 1}, .pad_value = 100},
            {fed({1, 144, 5, 5}), weights({16, 144, 2, 2})}},
+          {"a first layer",
+           ConvDef{.strides = {2, 2}, .pads = {3, 3, 3, 3}, .pad_value = -14},
+           {fed({2, 3, 13, 12}), weights({16, 3, 7, 7})}},
+          {"few channels",
+           ConvDef{.dilations = {2, 1}, .pads = {3, 1, 2, 1}, .pad_value = -128},
+           {fed({1, 5, 2, 6}), weights({8, 5, 3, 3})}},
           {"tokens", MatMulDef{.transpose_b = true}, {fed({2, 9, 40}), weights({12, 40})}}};
 }
 
@@ -35,6 +41,14 @@ TEST_CASE("quantised: the references give values worked by hand") {
 }
 
 TEST_CASE("quantised: tiled") { check_kernel("tiled", {DType::I8}, layers()); }
+TEST_CASE("quantised: hopper") {
+  if (!has_hopper()) return report_skip("the device is no Hopper GPU");
+  check_kernel("tensor_cores/wgmma", {DType::I8}, layers());
+}
+TEST_CASE("quantised: mma") {
+  if (!has_mma()) return report_skip("the device is no NVIDIA GPU from sm_80");
+  check_kernel("tensor_cores/mma", {DType::I8}, layers());
+}
 TEST_CASE("quantised: blocked") { check_kernel("blocked", {DType::I8}, layers()); }
 TEST_CASE("quantised: direct") { check_kernel("direct", {DType::I8}, layers()); }
 TEST_CASE("quantised: depthwise") {

@@ -7,7 +7,7 @@ namespace {
 using enum Function;
 using Names = std::vector<std::string>;
 
-const ocl::DeviceInfo hopper{.can = {.simt = true, .mma_sync = true, .wgmma = true},
+const ocl::DeviceInfo hopper{.can = {.simt = true, .mma_sync = true, .mma_any_type = true, .wgmma = true},
                              .compute_units = 132,
                              .max_group_size = 1024,
                              .local_bytes = 49152};
@@ -244,7 +244,7 @@ TEST_CASE("a channel shuffle is one launch for each slice that is taken of it") 
   CHECK(shuffle({0, 2, 1, 3, 4}, 1) == Names{"Gather", "Gather"});
   CHECK(shuffle({0, 2, 1, 3, 4}, 2) == Names{"Gather", "Reorder", "Reorder"});
   for (const std::vector<int>& near_miss : {std::vector{0, 1, 3, 2, 4}, {0, 2, 3, 1, 4}})
-    CHECK(std::ranges::count(shuffle(near_miss, 1), "Gather") == 0);
+    CHECK(!std::ranges::contains(shuffle(near_miss, 1), "Gather"));
 }
 
 TEST_CASE("heads that are flattened channels-last write straight into their concatenation") {
@@ -340,7 +340,7 @@ TEST_CASE("f16 mode keeps activations in half, and logits and outputs in f32") {
   CHECK(value_named(compiled, "logits").device.dtype == DType::F32);
 }
 
-TEST_CASE("Hopper's kernels go only to Hopper, in half, and never under --portable") {
+TEST_CASE("Hopper's kernels go only to Hopper, by default in half, and never under --portable") {
   const Model model = model_of([](Builder& b, const Value& x) { return conv(b, x, 16); });
   const auto has = [&](const std::string& kernel, const CompileOptions& options) {
     return std::ranges::any_of(prepared(model, {options}, hopper).programs,
@@ -348,6 +348,7 @@ TEST_CASE("Hopper's kernels go only to Hopper, in half, and never under --portab
   };
   CHECK(has("hopper", {.precision = Precision::F16}));
   CHECK((has("tiled", {}) && !has("hopper", {})));
+  CHECK((has("hopper", {.experimental = true}) && !has("tiled", {.experimental = true})));
   const CompileOptions ampere{.precision = Precision::F16, .hopper = false};
   CHECK((has("mma", ampere) && !has("hopper", ampere)));
   const CompileOptions portable{.precision = Precision::F16, .portable = true};

@@ -7,7 +7,7 @@
 #include "clarinet/heads.hpp"
 #include "clarinet/onnx.hpp"
 #include "runtime/format/contents.hpp"
-#include "runtime/plan/prepared.hpp"
+#include "runtime/plan/chains.hpp"
 
 namespace {
 
@@ -29,8 +29,13 @@ std::map<std::string, ocl::DeviceInfo> targets() {
     device.later_language = "-cl-std=CL3.0";
     return device;
   };
-  ocl::DeviceInfo hopper =
-      gpu(256, 132, {.mma_sync = true, .wgmma = true, .dp4a = true, .fill_groups = true});
+  ocl::DeviceInfo hopper = gpu(256, 132,
+                               {.mma_sync = true,
+                                .mma_any_type = true,
+                                .wgmma = true,
+                                .chains = true,
+                                .dp4a = true,
+                                .fill_groups = true});
   hopper.can.divide_exactly = hopper.is_known = true;
   hopper.max_group_size = 1024;
   hopper.local_bytes = 48 << 10;
@@ -69,9 +74,23 @@ struct Dumper {
     }
   }
 
+  /// The units that are linked together get a folder of their own.
+  void write_chain(const std::vector<ocl::ProgramSpec>& units) const {
+    const auto texts = units | std::views::transform(ocl::expanded_source) | std::ranges::to<std::vector>();
+    const auto own =
+        folder / fmt::format("chain.{:x}", std::hash<std::string>{}(fmt::format("{}", fmt::join(texts, ""))));
+    std::filesystem::create_directories(own);
+    for (const auto& [number, text] : std::views::enumerate(texts))
+      write_file(own / fmt::format("{}.{}.cl", number, units[number].source->name), {text});
+  }
+
   Choices write(const runtime::Prepared& prepared) const {
     Choices choices;
-    for (const auto& [spec, node, variant] : prepared.programs) {
+    for (const auto& [spec, node, variant, tasks] : prepared.programs) {
+      if (!tasks.empty()) {
+        write_chain(runtime::chain_units(tasks));
+        continue;
+      }
       const std::string text = fmt::format("// {}\n{}", spec.options, ocl::expanded_source(spec));
       const runtime::Node& owner = *prepared.nodes[node].node;
       const std::string number = samples ? "0" : fmt::format("{:x}", std::hash<std::string>{}(text));
@@ -101,6 +120,8 @@ int main(int argc, char** argv) try {
   app.add_option("folder", dumper.folder)->required();
   app.add_option("models", models)->required();
   app.add_flag("--sample", dumper.samples, "One program for each kernel, variant and type");
+  bool experimental = false;
+  app.add_flag("--experimental", experimental, "As for run_model");
   CLI11_PARSE(app, argc, argv);
   dumper.device = targets().at(target);
   create_directories(dumper.folder);
@@ -108,7 +129,9 @@ int main(int argc, char** argv) try {
     const Model given = open_model(path);
     const Model model = given.task() == Task::Detection ? with_head(given) : given;
     for (const Precision precision : {Precision::F32, Precision::F16}) {
-      dumper.write_all(model.internal().graph, {.options = {.precision = precision}, .keeps_offers = true});
+      dumper.write_all(
+          model.internal().graph,
+          {.options = {.precision = precision, .experimental = experimental}, .keeps_offers = true});
     }
   }
 } catch (const std::exception& error) {

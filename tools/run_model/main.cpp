@@ -39,6 +39,7 @@ void declare_options(CLI::App& parser, Arguments& arguments) {
   add("--keep-f32", "NODE", compile.f32_nodes, "A node to leave out of f16 mode");
   parser.add_flag("--portable", compile.portable, "Allow no vendor's kernel");
   parser.add_flag("--no-hopper{false}", compile.hopper, "Give a Hopper GPU the kernels of other NVIDIA GPUs");
+  parser.add_flag("--experimental", compile.experimental, "Allow NVIDIA kernels that no GPU has run yet");
   add("--cache-dir", "DIR", compile.cache_dir, "Where built programs are kept. Default: the user's cache");
   add("--cache-bytes", "SIZE", compile.cache_bytes, "The most that the cache keeps, such as 200MB")
       ->transform(CLI::AsSizeValue{true})
@@ -132,7 +133,7 @@ Predictor predictor_for(const Arguments& arguments, const Model& model, const De
   constexpr std::size_t many_images = 256;
   constexpr int wide_batch = 8;
   const bool shows_outputs =
-      images == 0 && std::ranges::count(model.outputs(), Role::Masks, &TensorInfo::role) == 0;
+      images == 0 && !std::ranges::contains(model.outputs(), Role::Masks, &TensorInfo::role);
   const PredictorOptions options{.batch = images == 0 ? 1
                                           : arguments.batch == 0 && images >= many_images && device.is_gpu()
                                               ? wide_batch

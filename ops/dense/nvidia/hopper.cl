@@ -9,18 +9,24 @@
 // Other defines: RING_BYTES; MOST_STAGES; STEP_TAPS, which share a stage.
 #include "hopper_mainloop.clh"
 
+typedef struct __attribute__((aligned(1024))) {
+  uchar ring[RING_BYTES];
+  ulong full[MOST_STAGES], empty[MOST_STAGES];
+} Pipeline;
+
+#define AWAITS_INPUTS
+#undef LOCAL_BYTES
+#define LOCAL_BYTES CHAIN_LOCAL_BYTES
 // `input` is read through the descriptor. As an argument it tells the driver that the buffer is in use.
-// The work-group's size is not declared, since that would override the option that limits registers.
-kernel void hopper(global const uint* descriptor, long descriptor_offset, global const Operand* input,
-                   long input_offset, global const Operand* packed, long packed_offset,
-                   const ByteRange next_weights, global float4* partials, long partials_offset,
-                   global uint* arrivals, long arrivals_offset, const Geometry g, HopperArgs t,
-                   EPILOGUE_PARAMS) {
-  local uchar ring_memory[RING_BYTES] __attribute__((aligned(1024)));
-  local ulong barriers[2 * MOST_STAGES];
+#define PARAMS                                                                                  \
+  FLAT(const uint, descriptor), FLAT(const Operand, input), FLAT(const Operand, packed),        \
+      VALUE(const ByteRange, next_weights), FLAT(Accumulator4, partials), FLAT(uint, arrivals), \
+      VALUE(const Geometry, g), VALUE(HopperArgs, t), BORDER_PARAMS EPILOGUE_PARAMS
+TASK_WITH_REGISTERS(hopper) {
+  LOCAL(Pipeline, pipeline, 1);
   USE_HOPPER();
-  const uint id = get_local_id(0), ring = SHARED(ring_memory), full = SHARED(barriers),
-             empty = full + 8 * MOST_STAGES;
+  const uint id = get_local_id(0), ring = SHARED(pipeline->ring), full = SHARED(pipeline->full),
+             empty = SHARED(pipeline->empty);
   if (id < MOST_STAGES) {
     mbarrier_init(full + 8 * id, 1);
     mbarrier_init(empty + 8 * id, 4 * WARPGROUPS);
@@ -28,33 +34,50 @@ kernel void hopper(global const uint* descriptor, long descriptor_offset, global
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 
-  View live = DST;
+  if (LIVE_AXIS >= 0) AWAIT_INPUTS();
+  View counted = DST;
 #if LIVE_AXIS >= 0
-  live.size[LIVE_AXIS] = LIVE_SIZE(LIVE_AXIS);
-  t.tiles = live_tiles(live, t);
+  counted.size[LIVE_AXIS] = LIVE_SIZE(LIVE_AXIS);
+  t.tiles = live_tiles(counted, t);
 #endif
+  const Tiles mine = {GROUP_NUMBER, GROUP_COUNT};
   uint expired = 0;
   // Told that a whole warp takes each branch, the compiler keeps the loops' state in shared registers.
   const uint warpgroup = broadcast_lane0(id / 128);
   if (warpgroup == WARPGROUPS) {
-    if (is_elected())
-      produce(ring, full, empty, descriptor + descriptor_offset, packed + packed_offset, DST.size[2], g, t,
-              &expired);
+    const bool is_producer = is_elected();
+    const uint early = IS_TASK && CONSTANT_FILTERS ? t.stages : 0;
+    descriptor += descriptor_offset, packed += packed_offset;
+    if (is_producer) acquire_descriptor(descriptor);
+    if (IS_TASK && is_producer) {
+      prefetch_descriptor(descriptor);
+      produce(true, early, mine, ring, full, empty, descriptor, packed, DST.size[2], g, t, &expired);
+    }
+    AWAIT_INPUTS();
+    if (is_producer) {
+      if (IS_TASK) acquire_for_copies();
+      produce(false, early, mine, ring, full, empty, descriptor, packed, DST.size[2], g, t, &expired);
+    }
   } else {
-    prefetch_range(packed, next_weights, CONSUMERS);
+    PREFETCH_RANGE(packed, next_weights, CONSUMERS);
+    AWAIT_INPUTS();
     PipelineState state = {0, 0};
     FOR_MY_TILES(tile) {
       const uint first = first_chunk_of(tile, t);
-      float acc[TILE_FILTERS / 2];
-      start_acc(acc, TILE_FILTERS / 32, pixels_of(tile, t, live), EPILOGUE);
+      Accumulator acc[TILE_FILTERS / 2];
+      start_acc(acc, TILE_FILTERS / 32, pixels_of(tile, t, counted), g, BORDERS EPILOGUE);
       // A branch here would make the compiler wait for each product.
       UNROLL for (int i = 0; i < TILE_FILTERS / 2; ++i) acc[i] = first == 0 ? acc[i] : 0;
       consume(acc, &state, first, warpgroup, ring, full, empty, g, t, &expired);
       if (t.split_k.value > 1 &&
           !reduce_split_k(acc, tile, partials + partials_offset / 4, arrivals + arrivals_offset, t))
         continue;
-      finish_acc(acc, TILE_FILTERS / 32, pixels_of(tile, t, live), EPILOGUE);
+      finish_acc(acc, TILE_FILTERS / 32, pixels_of(tile, t, counted), EPILOGUE);
     }
   }
   if (expired) REPORT(FAULT_EXPIRED_WAIT);
+  if (!IS_TASK) return;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  if (id < 2 * MOST_STAGES) mbarrier_invalidate(full + 8 * id);
 }
+#include "task_entry.clh"

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "ops/chain/chain_args.clh"
 #include "ops/dense/nvidia/tensor_cores.hpp"
 
 namespace clarinet::ops::tensor_cores {
@@ -16,17 +17,17 @@ struct Tile {
   int filters;
   /// Work-groups that share a compute unit, so that one's epilogue overlaps another's products.
   int resident;
+  /// A share of the compute unit's 228 KB, less the driver's own kilobyte, the barriers and alignment.
+  int ring_bytes = (228 / resident - 3) * 1024;
 
   int rows() const { return 64 * warpgroups; }
   int group_size() const { return 128 * warpgroups + 32; }
 
-  int ring_bytes() const {
-    // Less the driver's own kilobyte, the barriers and alignment.
-    constexpr int kilobytes_per_unit = 228;
-    return (kilobytes_per_unit / resident - 3) * 1024;
-  }
-
   int registers() const { return registers_for(resident * group_size() / 32); }
+  bool can_be_task() const { return group_size() <= CHAIN_ITEMS && filters <= 128; }
+  Tile fitted(const Gemm& gemm) const {
+    return gemm.in_chain ? Tile{warpgroups, filters, 1, CHAIN_LOCAL_BYTES - 1024} : *this;
+  }
 };
 
 constexpr std::array<Tile, 8> tiles{
@@ -84,7 +85,7 @@ Patch best_patch(const Gemm& gemm, std::int64_t rows, bool has_halo) {
 /// With a halo, a row of narrow blocks of filters makes one step.
 std::int64_t step_taps_of(const Gemm& gemm, const Tile& tile, bool has_halo) {
   const std::int64_t taps = gemm.window[1].taps;
-  const int longest_step = std::min(24 << 10, tile.ring_bytes() / 5);
+  const int longest_step = std::min(24 << 10, tile.ring_bytes / 5);
   return has_halo && taps * tile.filters * gemm.shape.chunk_bytes <= longest_step ? taps : 1;
 }
 
@@ -111,7 +112,7 @@ struct Tiling {
     const std::int64_t box_steps = has_halo ? gemm.taps() / step_taps : 1;
     for (std::int64_t count = 2; count <= most_stages && patch.count > 0; ++count) {
       const std::int64_t room =
-          (tile.ring_bytes() - count * box_pitch) / (step_taps * tile.filters * row_bytes);
+          (tile.ring_bytes - count * box_pitch) / (step_taps * tile.filters * row_bytes);
       const auto possible = std::min<std::int64_t>({most_stages, box_steps * (count - 1) + 1, room});
       if (possible > stages) std::tie(stages, boxes) = std::pair{possible, count};
     }
@@ -129,7 +130,7 @@ double nanoseconds(const Gemm& gemm, const Tile& tile, const Tiling& tiling, int
                        (real(std::min<std::int64_t>(tile.filters, gemm.shape.packed_rows())) +
                         real(tiling.patch.box_rows()) / real(tiling.has_halo ? gemm.taps() : 1));
   // Narrow tiles wait for local memory.
-  const double multiplying = taps * gemm.shape.chunk() * tile.rows() *
+  const double multiplying = taps * gemm.shape.chunk_bytes / 2 * gemm.shape.instruction.work() * tile.rows() *
                              std::max<double>(tile.filters, c.narrow_cost + c.narrow_slope * tile.filters) /
                              c.products_per_ns;
   const double main_loop = overlapped({multiplying, bytes / c.unit_bytes_per_ns});
@@ -175,16 +176,18 @@ TensorMapArgs tensor_map_of(const Gemm& gemm, const Patch& patch) {
   return map;
 }
 
-Run<Gemm> prepare(const Tile& tile, bool has_halo, const Gemm& example, Setup& setup) {
+Run<Gemm> prepare(const Tile& given, bool has_halo, const Gemm& example, Setup& setup) {
+  const Tile tile = given.fitted(example);
   Program main{kernels::hopper, tile.group_size()};
   example.shape.define(main, example.epilogue, tile.filters)
       .define("WARPGROUPS", tile.warpgroups)
       .define("TILE_FILTERS", tile.filters)
-      .define("RING_BYTES", tile.ring_bytes())
+      .define("RING_BYTES", tile.ring_bytes)
       .define("MOST_STAGES", most_stages)
       .define("HAS_HALO", has_halo)
       .define("STEP_TAPS", step_taps_of(example, tile, has_halo))
-      .option(fmt::format("-cl-nv-maxrregcount={}", tile.registers()));
+      .define("CONSTANT_FILTERS", example.constant_filters)
+      .registers(tile.registers());
   Program describing{kernels::hopper_describe, 1};
   return [=, program = main.add_to(setup),
           describer = example.shape.instruction.define(describing).add_to(setup),
@@ -222,7 +225,7 @@ Run<Gemm> prepare(const Tile& tile, bool has_halo, const Gemm& example, Setup& s
                            .boxes = tiling.boxes,
                            .box_pitch = tiling.box_pitch,
                            .box_bytes = patch.box_rows() * gemm.shape.chunk_bytes});
-    recorder.launch(gemm.epilogue.pass_to(launch));
+    recorder.launch(gemm.pass_epilogue(launch));
   };
 }
 
@@ -240,12 +243,14 @@ void add_hopper_variants(std::vector<Variant<Gemm>>& table) {
       const auto fit = [=](const Gemm& gemm, const ocl::DeviceInfo& /*device*/) {
         const bool taps_overlap = gemm.window[0].stride == 1 && gemm.window[1].stride == 1 && gemm.taps() > 1;
         // Each tile is one more program where sizes are not fixed.
-        return std::min(gemm.shape.fit(tile.filters),
-                        fit_if(!gemm.producer && (!has_halo || taps_overlap),
-                               tile.filters != 192 || gemm.shape.packed_rows() % 192 == 0));
+        return std::min(
+            gemm.shape.fit(tile.filters),
+            fit_if(!gemm.producer && (!has_halo || taps_overlap) && (!gemm.in_chain || tile.can_be_task()),
+                   tile.filters != 192 || gemm.shape.packed_rows() % 192 == 0));
       };
       const auto cost = [=](const Gemm& gemm, const ocl::DeviceInfo& device) {
-        return best_split_k(gemm, tile, {gemm, tile, has_halo}, device.compute_units).first;
+        const Tile own = tile.fitted(gemm);
+        return best_split_k(gemm, own, {gemm, own, has_halo}, device.compute_units).first;
       };
       table.push_back({fmt::format("wgmma_{}x{}{}", tile.rows(), tile.filters, has_halo ? "_halo" : ""),
                        &ocl::Capabilities::wgmma, fit, in_long_rows, cost,

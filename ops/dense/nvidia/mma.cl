@@ -22,8 +22,8 @@ typedef struct {
 } Run;
 
 // The tile scheduler. The counted axis is the slowest that is not 1, so the live runs come first.
-INLINE Run schedule(uint warp, const MmaArgs t, EPILOGUE_PARAMS) {
-  uint set = GROUP_NUMBER;
+INLINE Run schedule(uint group, uint warp, const MmaArgs t, EPILOGUE_PARAMS) {
+  uint set = group;
   const uint filter = (take_digit(&set, t.filter_tiles) * ACROSS + warp % ACROSS) * BLOCKS * 32;
   const uint tile = take_digit(&set, t.set_tiles), first_run = set * t.set_runs + tile * DOWN * 8;
   const uint live = LIVE_SIZE(0) * LIVE_SIZE(2) * ((LIVE_SIZE(3) + PIXELS - 1) / PIXELS);
@@ -34,32 +34,49 @@ INLINE Run schedule(uint warp, const MmaArgs t, EPILOGUE_PARAMS) {
   return (Run){coord(n, filter, y, x), set, run < end, first_run >= end};
 }
 
-// The work-group's size is not declared, since that would override the option that grants registers.
-kernel void mma(PROLOGUE_PARAMS global const Operand* weights, long packed_offset,
-                const ByteRange next_weights, const Geometry g, const MmaArgs t, EPILOGUE_PARAMS) {
+// A task's arguments take registers, so it reads the epilogue's again when it needs them.
+#if IS_TASK
+INLINE void finish_pair(const Accumulator* acc, const Pixels pixels, const Task* task);
+#define FINISH_PAIR(acc, pixels) finish_pair(acc, pixels, task)
+#else
+#define FINISH_PAIR(acc, pixels) finish_acc(acc, BLOCKS, pixels, EPILOGUE)
+#endif
+
+#define AWAITS_INPUTS
+#define PARAMS                                                                        \
+  PROLOGUE_PARAMS FLAT(const Operand, weights), VALUE(const ByteRange, next_weights), \
+      VALUE(const Geometry, g), VALUE(const MmaArgs, t), BORDER_PARAMS EPILOGUE_PARAMS
+TASK_WITH_REGISTERS(mma) {
+  if (LIVE_AXIS >= 0 || !CONSTANT_FILTERS) AWAIT_INPUTS();
   const uint lane = get_local_id(0) % 32, warp = get_local_id(0) / 32 % (DOWN * ACROSS);
   const uint slice = get_local_id(0) / (32 * DOWN * ACROSS);
-  const Run run = schedule(warp, t, EPILOGUE);
+  const Run run = schedule(GROUP_NUMBER, warp, t, EPILOGUE);
   if (run.is_idle) return;
   const Coord first = run.first;
-  global const Operand* packed = weights + packed_offset + run.set * t.set_pitch;
+  global const Operand* packed = weights + weights_offset + run.set * t.set_pitch;
 
   Operands operands[DEPTH];
   UNROLL for (int i = 0; i < DEPTH; ++i) {
-    if (DEPTH > 1 || slice < t.steps)
-      fetch(operands + i, slice + i * SPLIT_K, first, packed, g, t, PROLOGUE EPILOGUE);
+    if (DEPTH > 1 || slice < t.steps) fetch_filters(operands + i, slice + i * SPLIT_K, first, packed, t);
   }
-  prefetch_range(weights, next_weights, GROUP);
   Pixels pixels[PIXELS / 2];
   UNROLL for (int i = 0; i < PIXELS; ++i)
       set_pixel(pixels + i / 2, i % 2, coord(first.on[0], 0, first.on[2], first.on[3] + i),
                 run.exists && first.on[3] + i < LIVE_SIZE(3), first.on[1]);
-  float acc[ACC_COUNT] = {};
-  FOR_MY_PAIRS start_acc(acc + pair * PAIR_ACC, BLOCKS, pixels[pair], EPILOGUE);
+  if (IS_TASK) PREFETCH_RANGE(weights, next_weights, GROUP);
+  AWAIT_INPUTS();
+  UNROLL for (int i = 0; i < DEPTH; ++i) {
+    if (DEPTH > 1 || slice < t.steps)
+      fetch_input(operands + i, slice + i * SPLIT_K, first, g, t, PROLOGUE EPILOGUE);
+  }
+  if (!IS_TASK) PREFETCH_RANGE(weights, next_weights, GROUP);
+  Accumulator acc[ACC_COUNT] = {};
+  FOR_MY_PAIRS start_acc(acc + pair * PAIR_ACC, BLOCKS, pixels[pair], g, BORDERS EPILOGUE);
   main_loop(acc, operands, slice, first, packed, g, t, PROLOGUE EPILOGUE);
 
 #if SPLIT_K > 1
-  local float4 others[SPLIT_K - 1][ACC_COUNT / 4][32 * DOWN * ACROSS];
+  typedef Accumulator4 Partial[ACC_COUNT / 4][32 * DOWN * ACROSS];
+  LOCAL(Partial, others, SPLIT_K - 1);
   UNROLL for (int i = 0; i < ACC_COUNT / 4; ++i) {
     const uint owner = i / (PAIR_ACC / 4) % SPLIT_K;
     if (slice != owner) others[slice - (slice > owner)][i][32 * warp + lane] = vload4(i, acc);
@@ -74,6 +91,13 @@ kernel void mma(PROLOGUE_PARAMS global const Operand* weights, long packed_offse
           vstore4(vload4(i, acc) + others[other][i][32 * warp + lane], i, acc);
     }
 #endif
-    finish_acc(acc + pair * PAIR_ACC, BLOCKS, pixels[pair], EPILOGUE);
+    FINISH_PAIR(acc + pair * PAIR_ACC, pixels[pair]);
   }
 }
+#include "task_entry.clh"
+
+#if IS_TASK
+INLINE void finish_pair(const Accumulator* acc, const Pixels pixels, const Task* task) {
+  finish_acc(acc, BLOCKS, pixels, EPILOGUE_PARAMS);
+}
+#endif

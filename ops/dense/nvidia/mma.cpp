@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/chain/chain_args.clh"
 #include "ops/dense/depthwise.hpp"
 #include "ops/dense/nvidia/tensor_cores.hpp"
 
@@ -68,11 +69,14 @@ std::int64_t expansion_steps(const Gemm& gemm) {
 
 /// A split that is left to the layer gives each step a warp, as far as the registers allow.
 Tile fitted(Tile tile, const Gemm& gemm) {
-  if (tile.split != Tile::by_layer) return tile;
-  constexpr int roomy_warps = 12;
-  const int most_warps = gemm.expansion() != nullptr ? roomy_warps : 18;
-  tile.split = static_cast<int>(ceil_div(steps_of(gemm.shape), ceil_div(steps_of(gemm.shape), most_warps)));
-  tile.resident = std::max(roomy_warps / tile.split, 1);
+  constexpr int chain_warps = CHAIN_ITEMS / 32;
+  if (tile.split == Tile::by_layer) {
+    constexpr int roomy_warps = 12;
+    const int most_warps = gemm.in_chain ? chain_warps : gemm.expansion() != nullptr ? roomy_warps : 18;
+    tile.split = static_cast<int>(ceil_div(steps_of(gemm.shape), ceil_div(steps_of(gemm.shape), most_warps)));
+    tile.resident = std::max(roomy_warps / tile.split, 1);
+  }
+  if (gemm.in_chain) tile.resident = chain_warps / tile.warps();
   return tile;
 }
 
@@ -90,7 +94,7 @@ double nanoseconds(const Tile& given, const Gemm& gemm, const ocl::DeviceInfo& d
                                             : c.per_pixel;
   const double latency =
       depthwise != nullptr ? c.depthwise_latency + c.expansion_latency * expansions : c.load_latency;
-  const double step = c.per_product * products + tile.pixels * pixel;
+  const double step = c.per_product * products * gemm.shape.instruction.work() + tile.pixels * pixel;
   const double rows = 8 * tile.pixels * tile.down / (gemm.taps() > 1 ? c.reuse_among_taps : 1);
   const double bytes = real(steps) * step_bytes * (rows + tile.filters());
   // One tile from start to end, and its share of a compute unit that other tiles keep busy.
@@ -116,9 +120,11 @@ Run<Gemm> prepare(const Tile& given, const Gemm& example, Setup& setup) {
       // Where sizes are not fixed, layers had better share their many programs.
       .define("ONE_ROUND",
               example.pixels().fixed() && steps_of(shape) <= std::int64_t{tile.split} * tile.depth)
-      .define("RAGGED", shape.group_channels % shape.instruction.lanes() != 0)
+      .define("RAGGED",
+              is_float(example.numerics.input) && shape.group_channels % shape.instruction.lanes() != 0)
       .define("EXPANSION_STEPS", expansion_steps(example))
-      .option(fmt::format("-cl-nv-maxrregcount={}", tile.registers()));
+      .define("CONSTANT_FILTERS", example.constant_filters)
+      .registers(tile.registers());
   if (const Convolution* expansion = example.expansion()) program.steps("FIRST_", expansion->epilogue);
   depthwise::define_prologue(program, example, tile.pixels);
   return [tile, id = program.add_to(setup)](const Gemm& gemm, PlanRecorder& recorder) {
@@ -138,7 +144,7 @@ Run<Gemm> prepare(const Tile& given, const Gemm& example, Setup& setup) {
                         .steps = steps_of(gemm.shape),
                         .packed_rows = gemm.shape.packed_rows(),
                         .set_pitch = gemm.set_pitch()});
-    recorder.launch(gemm.epilogue.pass_to(launch));
+    recorder.launch(gemm.pass_epilogue(launch));
   };
 }
 
@@ -149,7 +155,8 @@ void add_mma_variants(std::vector<Variant<Gemm>>& table) {
     const bool has_prologue = tile.use == Tile::AfterDepthwise;
     const auto fit = [=](const Gemm& gemm, const ocl::DeviceInfo& device) {
       // Where there is wgmma, it is faster on large layers.
-      return std::min(gemm.shape.fit(tile.filters()), fit_if(has_prologue == (gemm.producer != nullptr),
+      return std::min(gemm.shape.fit(tile.filters()), fit_if(has_prologue == (gemm.producer != nullptr) &&
+                                                                 !(gemm.in_chain && tile.use == Tile::Large),
                                                              tile.use != Tile::Large || !device.can.wgmma));
     };
     table.push_back({.name = fmt::format("mma_{}x{}_split{}{}", 8 * tile.pixels * tile.down, tile.filters(),

@@ -13,9 +13,24 @@ using enum Convolution::FilterAxis;
 
 constexpr std::int64_t most_merged_groups = 32;
 
-bool fits(const Convolution& problem, const ocl::DeviceInfo& /*device*/) {
-  return MatrixInstruction::of(problem.numerics) && problem.count(Channel) > 0 && !problem.repeats_input &&
-         GemmShape{problem}.merged_groups <= most_merged_groups;
+/// For each edge, how many of the taps can lie past it, plus one.
+Shape border_counts(const Convolution& problem) {
+  Shape counts;
+  for (const WindowAxis& axis : problem.window) {
+    for (const Dim& pad : {axis.pad_start, axis.pad_end})
+      counts.push_back(1 +
+                       (pad.fixed() ? std::min(ceil_div(pad.value(), axis.dilation), axis.taps) : axis.taps));
+  }
+  return counts;
+}
+
+bool fits(const Convolution& problem, const ocl::DeviceInfo& device) {
+  constexpr std::int64_t most_borders = 256;
+  if (problem.numerics != Numerics::half() && !device.can.mma_any_type) return false;
+  if (problem.count(Channel) == 0 || problem.repeats_input) return false;
+  const GemmShape shape{problem};
+  return shape.merged_groups <= most_merged_groups &&
+         (!shape.has_borders || element_count(border_counts(problem)) <= most_borders);
 }
 
 LayoutRequest layouts(const Convolution& problem) {
@@ -29,6 +44,7 @@ LayoutRequest layouts(const Convolution& problem) {
 bool takes_producer(const Convolution& problem, const Convolution& producer) {
   constexpr std::int64_t few_pixels = 1024;
   const bool is_small = below(problem.pixels(), few_pixels);
+  if (problem.numerics != Numerics::half()) return false;
   if (!problem.producer)
     return problem.count(Filter) <= (is_small ? 320 : 64) && depthwise::can_be_prologue(problem, producer);
   const int lanes = MatrixInstruction{problem.numerics}.lanes();
@@ -48,10 +64,24 @@ PackedFilters packed_as(const GemmShape& form, const Convolution& example, Setup
         .inputs = {{"SRC", problem.filters}},
         .epilogue = PackedFilters::packed_output(problem, {sets[SetN], sets[SetY], form.chunks(), form.taps_y,
                                                            form.taps_x, form.packed_rows(), form.chunk()}),
-        .parameters = Packing{form.merged_groups, form.folded_channels, form.folded_rows, form.result_lanes}};
+        .parameters = Packing{form.merged_groups, form.folded_channels, form.folded_rows, form.result_lanes},
+        .in_floats = true};
   };
-  return {example, setup, job_program(kernels::pack_swizzled, setup),
+  Program program = job_program(kernels::pack_swizzled, setup);
+  return {example, setup, form.instruction.define(program),
           Walk{{6, 5, 4, 3, 2, 1, 0}, form.instruction.lanes()}, describe};
+}
+
+PackedFilters border_sums(const GemmShape& form, const Convolution& example, Setup& setup) {
+  const Shape counts = border_counts(example);
+  const Layout table =
+      Layout::row_major({1, 1, counts[0], counts[1], counts[2], counts[3], form.packed_rows()});
+  const auto describe = [table](const Convolution& problem) {
+    return Job{.inputs = {{"SRC", problem.filters}},
+               .epilogue = {{.dtype = DType::I32, .layout = table}},
+               .parameters = Int{problem.pad_value}};
+  };
+  return {example, setup, job_program(kernels::sum_borders, setup), Walk::in_logical_order(7), describe};
 }
 
 /// For fold_rows.cl.
@@ -63,12 +93,15 @@ Job staging_job(const Convolution& problem, const GemmShape& form) {
   const bool folds_rows = form.folded_rows > 1;
   const Dims shape{input[0], channels, folds_rows ? output[2] + form.taps_y - 1 : input[2],
                    round_up((output[3] - 1) * x.stride + x.taps, form.instruction.lanes() / channels)};
-  const DeviceTensor staged{.dtype = problem.numerics.input,
-                            .layout = Layout::dense(shape, Arrangement::of(Format::Byxf, 4)),
-                            .narrowed = problem.input.dtype == DType::F32};
+  const DeviceTensor staged{
+      .dtype = problem.numerics.input,
+      .layout = Layout::dense(shape, Arrangement::of(Format::Byxf, 4)),
+      .narrowed = problem.input.dtype == DType::F32 && problem.numerics.input == DType::F16};
   return {.inputs = {{"SRC", problem.input}},
           .epilogue = {.output = staged, .live = problem.epilogue.live},
-          .parameters = FoldPadding{.x = x.pad_start, .y = folds_rows ? y.pad_start : 0}};
+          .parameters =
+              FoldPadding{.x = x.pad_start, .y = folds_rows ? y.pad_start : 0, .value = problem.pad_value},
+          .in_floats = true};
 }
 
 /// The staged input as one pixel for each output column. Neighbouring pixels overlap.
@@ -121,6 +154,7 @@ Run<Convolution> prepare(const Convolution& original, Setup& setup) {
   } else if (row) {
     example = {*row, example.shape};
   }
+  example.in_chain = setup.is_chained();
   const Run<Gemm> run = choose(variants(), example, example.is_sized(), setup);
   const GemmShape shape = example.shape;
   const PackedFilters filters = packed_as(shape, original, setup);
@@ -130,15 +164,19 @@ Run<Convolution> prepare(const Convolution& original, Setup& setup) {
     own.result_lanes = shape.instruction.lanes();
     expansion = packed_as(own, *original.expansion(), setup);
   }
-  const auto run_packed = [=, one_row = row.has_value()](Convolution problem, PlanRecorder& recorder) {
+  std::optional<PackedFilters> borders;
+  if (shape.has_borders) borders = border_sums(shape, original, setup);
+  const auto run_packed = [=, one_row = row.has_value(), in_chain = example.in_chain](
+                              Convolution problem, PlanRecorder& recorder) {
     if (expansion) problem.expansion()->packed = expansion->get(*problem.expansion(), recorder);
+    const DeviceTensor sums = borders ? borders->get(problem, recorder) : DeviceTensor{};
     if (staging) {
       Job job = staging_job(problem, shape);
       job.epilogue.output.memory = recorder.scratch(problem.numerics.input, job.epilogue.shape()).memory;
       staging->record(job, recorder);
       problem = over_folded_rows(problem, shape, job.epilogue.output);
     }
-    run({one_row ? in_one_row(problem).value_or(problem) : problem, shape}, recorder);
+    run({one_row ? in_one_row(problem).value_or(problem) : problem, shape, in_chain, sums}, recorder);
   };
   return depthwise::with_packed_prologue(original, setup, filters.before(run_packed));
 }
@@ -171,9 +209,11 @@ GemmShape::GemmShape(const Convolution& problem)
   if (problem.count(Group) == 1 && group_channels <= lanes && x.taps > 1 && x.dilation == 1) {
     folded_channels = group_channels <= lanes / 2 && x.stride % 2 == 0 ? lanes / 2 : lanes;
     if (folded_channels < lanes && y.stride == 2 && y.dilation == 1) folded_rows = 2;
+    if (folded_rows == 2 && group_channels <= lanes / 4) folded_channels = lanes / 4;
     taps_y = ceil_div(taps_y, folded_rows);
     group_channels = folded_channels * folded_rows * std::exchange(taps_x, 1);
   }
+  has_borders = problem.pad_value != 0 && folded_rows == 1 && element_count(border_counts(problem)) > 1;
   if (problem.producer) return;
   const DeviceTensor& output = problem.epilogue.output;
   result_lanes =
@@ -191,6 +231,8 @@ Program& GemmShape::define(Program& program, const Epilogue& epilogue, int tile_
       .lanes({1, result_lanes})
       .epilogue(epilogue)
       .define("CHUNK", chunk())
+      .define("HAS_BORDERS", has_borders)
+      .define("INTEGER_MATH", epilogue.needs_integers(instruction.numerics.input))
       .define("WHOLE_TILES", epilogue.shape()[1].multiple_of(tile_filters));
 }
 
@@ -199,6 +241,15 @@ Geometry Gemm::gemm_geometry() const {
   std::tie(merged.groups, merged.filters, merged.channels) =
       std::tuple{shape.groups, shape.group_filters, shape.group_channels};
   return merged;
+}
+
+Launch&& Gemm::pass_epilogue(Launch& launch) const {
+  if (shape.has_borders) {
+    Borders borders{.height = input.shape()[2], .width = input.shape()[3]};
+    std::ranges::copy_n(border_sums.layout.pitches.begin() + 2, 4, std::begin(borders.pitch));
+    launch.read_flat(border_sums).pass(borders);
+  }
+  return epilogue.pass_to(launch);
 }
 
 double Gemm::result_bytes() const {

@@ -31,6 +31,9 @@ struct GemmShape {
   /// Of the epilogue's vectors: the most that one instruction stores.
   int result_lanes = 8;
 
+  /// Whether the kernels must add what a quantised map's padding does.
+  bool has_borders = false;
+
   explicit GemmShape(const Convolution& problem);
 
   int chunk() const { return instruction.elements_in(chunk_bytes); }
@@ -44,6 +47,10 @@ struct GemmShape {
 
 struct Gemm : Convolution {
   GemmShape shape;
+  /// Its kernel is a task, and so has the chain's work-items, registers and local memory.
+  bool in_chain = false;
+  /// In a plan, if the shape has borders: sum_borders.cl's table.
+  DeviceTensor border_sums = {};
   Costs costs = {};
 
   /// Of the output's [n, filter, y, x].
@@ -53,6 +60,8 @@ struct Gemm : Convolution {
   Dim set_pitch() const { return sets() == 1 ? 0 : packed.layout.pitches[SetY]; }
   /// With the merged groups.
   Geometry gemm_geometry() const;
+  /// Adds the arguments for BORDER_PARAMS and EPILOGUE_PARAMS.
+  Launch&& pass_epilogue(Launch& launch) const;
   /// What the epilogue reads and writes for each result.
   double result_bytes() const;
   /// The same for all results, with the input.

@@ -1,7 +1,8 @@
 #include "depthwise.clh"
 #include "walk.clh"
 
-KERNEL depthwise(INPUT(SRC), INPUT(FILTERS), const Geometry g, const Domain domain, EPILOGUE_PARAMS) {
+#define PARAMS INPUT(SRC), INPUT(FILTERS), VALUE(const Geometry, g), DOMAIN_PARAM, EPILOGUE_PARAMS
+TASK(depthwise) {
   TAKE_PLACE(at);
   at.on[3] *= PIXELS;
   Vector acc[PIXELS];
@@ -15,3 +16,4 @@ KERNEL depthwise(INPUT(SRC), INPUT(FILTERS), const Geometry g, const Domain doma
   }
   if (overflows) REPORT(FAULT_HALF_OVERFLOW);
 }
+#include "task_entry.clh"

@@ -4,7 +4,8 @@
 #include "geometry.clh"
 #include "walk.clh"
 
-KERNEL direct(INPUT(SRC), INPUT(FILTERS), const DirectArgs problem, const Domain domain, EPILOGUE_PARAMS) {
+#define PARAMS INPUT(SRC), INPUT(FILTERS), VALUE(const DirectArgs, problem), DOMAIN_PARAM, EPILOGUE_PARAMS
+TASK(direct) {
   TAKE_PLACE(at);
   const Geometry g = problem.g;
   const int group = at.on[1] / g.filters, filter = at.on[1] % g.filters;
@@ -24,3 +25,4 @@ KERNEL direct(INPUT(SRC), INPUT(FILTERS), const DirectArgs problem, const Domain
   }
   FINISH(at, sum);
 }
+#include "task_entry.clh"

@@ -52,7 +52,6 @@ INLINE void multiply_step(Sums* acc, const Row* rows, int channel, Weights weigh
 #ifdef cl_intel_required_subgroup_size
 __attribute__((intel_reqd_sub_group_size(WAVE)))
 #endif
-KERNEL
-matrix(REGISTER_TILE_PARAMS) {
+KERNEL matrix(REGISTER_TILE_PARAMS) {
   CONVOLVE_RUN(Weights, 0, packed)
 }
