@@ -5,6 +5,7 @@
 #include "selection_args.clh"
 
 #define WORDS ((ROWS + 31) / 32)
+#define FOR_EACH_WORD UNROLL for (int word = 0; word < HIDDEN_FROM_MESA(WORDS); ++word)
 
 KERNEL nms_resolve(global const ulong* restrict keys, long keys_offset, global const uint* restrict masks,
                    long masks_offset, global ulong* restrict kept_keys, long kept_offset,
@@ -20,8 +21,7 @@ KERNEL nms_resolve(global const ulong* restrict keys, long keys_offset, global c
   WAIT_FOR_GROUP();
   FOR_MY_SHARE(row, ROWS) {
     uint rank = 0, words = 0;
-    UNROLL for (int word = 0; word < WORDS; ++word) words |= (uint)(overlapping[word * ROWS + row] != 0)
-                                                             << word;
+    FOR_EACH_WORD words |= (uint)(overlapping[word * ROWS + row] != 0) << word;
     for (int word = 0; limits.top_k < ROWS && word < WORDS; ++word)
       rank += popcount(beating[word * ROWS + row]);
     threats[row] = words;
@@ -49,7 +49,7 @@ KERNEL nms_resolve(global const ulong* restrict keys, long keys_offset, global c
   for (int word = 0; word < WORDS; ++word) count += popcount(kept[word]);
   FOR_MY_SHARE(row, ROWS) {
     int rank = 0;
-    UNROLL for (int word = 0; word < WORDS; ++word) rank += popcount(beating[word * ROWS + row] & kept[word]);
+    FOR_EACH_WORD rank += popcount(beating[word * ROWS + row] & kept[word]);
     if ((kept[row / 32] >> row % 32 & 1) && rank < limits.most_kept) kept_keys[rank] = keys[row];
   }
   FOR_MY_SHARE(i, limits.most_kept - count) kept_keys[count + i] = 0;

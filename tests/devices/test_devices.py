@@ -82,8 +82,8 @@ def test_the_first_answers_stay_and_need_no_writable_cache(posing, layer, tmp_pa
     [
         ("KERNEL registers(", "KERNEL registers(oops, ", "tiled/", "did not build"),
         (
-            "TO_VECTOR(acc[p * ITEM_VECTORS + v])",
-            "TO_VECTOR(acc[p * ITEM_VECTORS + v]) * 1.01f",
+            "TO_VECTOR(sums)",
+            "TO_VECTOR(sums) * 1.01f",
             "direct",
             "expected",
         ),

@@ -1,6 +1,7 @@
 // Implicit GEMM for any GPU, through local memory, in vectors of 4. A work-item has ITEM_PIXELS by
 // ITEM_VECTORS vectors of the tile. K goes in steps of DEPTH terms, and FILTERS has one block. Defines:
-// WHOLE_QUADS, if SRC holds aligned vectors of terms.
+// WHOLE_QUADS, if SRC holds aligned vectors of terms; FEW_REGISTERS, to fetch the filters only after the
+// products.
 //
 //   global --> registers (the next step) --> local: pixels[DEPTH][M], filters[DEPTH][N] --> acc
 //
@@ -62,13 +63,15 @@ KERNEL tiled(GEMM_PARAMS, EPILOGUE_PARAMS) {
       next_pixels[i] =
           tap_y < g.taps_y && on_map(from, SRC) ? load_quad(from, g.channels - channel, PASS(SRC)) : padding;
     }
-    UNROLL for (int i = 0; i < FILTER_LOADS; ++i) {
-      const int term = first_term + slice * DEPTH + (id + i * ITEMS) / (TILE_FILTERS / 4);
-      const int filter = id % (TILE_FILTERS / 4) * 4;
-      next_filters[i] = term < terms && tile.first_filter + filter < split.row
-                            ? TERMS_AT(FILTERS, weights + (term * split.row + filter) * TERM_CHANNELS)
-                            : (Quad)0;
-    }
+#define FETCH_FILTERS()                                                                              \
+  UNROLL for (int i = 0; i < FILTER_LOADS; ++i) {                                                    \
+    const int term = first_term + slice * DEPTH + (id + i * ITEMS) / (TILE_FILTERS / 4);             \
+    const int filter = id % (TILE_FILTERS / 4) * 4;                                                  \
+    next_filters[i] = term < terms && tile.first_filter + filter < split.row                         \
+                          ? TERMS_AT(FILTERS, weights + (term * split.row + filter) * TERM_CHANNELS) \
+                          : (Quad)0;                                                                 \
+  }
+    if (!FEW_REGISTERS) FETCH_FILTERS();
 
     if (first_term > 0) {
       OPEN_RUNS(ITEM_PIXELS * ITEM_VECTORS);
@@ -88,6 +91,7 @@ KERNEL tiled(GEMM_PARAMS, EPILOGUE_PARAMS) {
     // A tile of dead rows leaves here too, since PoCL miscompiles a return that comes before barriers.
     if (first_term >= terms || tile.first_pixel >= tile.end) break;
 
+    if (FEW_REGISTERS) FETCH_FILTERS();
     barrier(CLK_LOCAL_MEM_FENCE);
     UNROLL for (int i = 0; i < PIXEL_LOADS; ++i) {
 #define PUT_TERM(lane) \
