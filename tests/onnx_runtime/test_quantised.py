@@ -69,6 +69,8 @@ STATIC = {
         "quant_format": QuantFormat.QOperator,
         "activation_type": QuantType.QUInt8,
         "per_channel": True,
+        # Without VNNI, ONNX Runtime's products of u8 and whole s8 weights saturate.
+        "reduce_range": True,
     },
 }
 
