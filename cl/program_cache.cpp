@@ -134,11 +134,11 @@ std::optional<cl::Program> ProgramCache::load(const fs::path& file, const std::s
 cl::Program ProgramCache::link(std::span<const ProgramSpec> units) {
   constexpr std::size_t threads = 8;
   std::vector<cl::Program> compiled(units.size());
-  std::vector<std::future<void>> shares;
+  std::array<std::future<void>, threads> shares;
   for (std::size_t first = 0; first < threads; ++first) {
-    shares.push_back(std::async(std::launch::async, [&, first] {
+    shares[first] = std::async(std::launch::async, [&, first] {
       for (std::size_t i = first; i < units.size(); i += threads) compiled[i] = build(units[i], true);
-    }));
+    });
   }
   for (std::future<void>& share : shares) share.get();
   std::vector<cl_program> handles(units.size());

@@ -28,6 +28,9 @@ install_build_packages() {
     "${libraries[@]}" "${header_libraries[@]}"
 }
 
+# Has Clang's tools read the C++ library of the g++ on the path, and not the system's.
+gcc_for_clang() { echo "--gcc-install-dir=$(dirname "$(g++ -print-libgcc-file-name)")"; }
+
 # Installs Python packages into build/venv, unless PYTHON names an interpreter that has all that is needed.
 python=${PYTHON:-$PWD/build/venv/bin/python}
 install_python_packages() {

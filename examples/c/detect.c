@@ -4,11 +4,11 @@
 
 int main(int argc, char** argv) {
   if (argc < 3) return fputs("usage: detect_c MODEL PHOTO [KEY VALUE]...\n", stderr), 2;
-  clarinet_model* model = NULL;
-  clarinet_detector* detector = NULL;
+  clarinet_model* model = nullptr;
+  clarinet_detector* detector = nullptr;
   clarinet_detection found[100];
   size_t count = 0;
-  const int failed = clarinet_model_open(argv[1], NULL, &model) ||
+  const int failed = clarinet_model_open(argv[1], nullptr, &model) ||
                      clarinet_detector_create(model, (clarinet_options)(argv + 3), &detector) ||
                      clarinet_detect_file(detector, argv[2], found, sizeof found / sizeof found[0], &count);
   if (failed) fprintf(stderr, "%s\n", clarinet_last_error());

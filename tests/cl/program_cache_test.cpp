@@ -7,6 +7,9 @@ namespace {
 namespace fs = std::filesystem;
 
 const ocl::KernelSource answer{"answer", "kernel void answer(global int* out) { *out = ANSWER; }"};
+const ocl::KernelSource caller{"answer",
+                               "int part(void); kernel void answer(global int* out) { *out = part(); }"};
+const ocl::KernelSource part{"part", "int part(void) { return ANSWER; }"};
 
 struct Start {
   bool was_built;
@@ -14,9 +17,11 @@ struct Start {
 };
 
 /// As a new process would: with nothing in memory.
-Start start(const fs::path& folder, const std::string& value = "42") {
+Start start(const fs::path& folder, const std::string& value = "42", bool is_linked = false) {
+  std::vector<ocl::ProgramSpec> units{{is_linked ? &part : &answer, {{"ANSWER", value}}}};
+  if (is_linked) units.insert(units.begin(), {&caller});
   ocl::Device fresh{device().internal()->handle()};
-  const auto [program, was_built] = fresh.programs().get({&answer, {{"ANSWER", value}}}, folder);
+  const auto [program, was_built] = fresh.programs().get(units, folder);
   const cl::CommandQueue queue = fresh.make_queue();
   const cl::Buffer buffer = fresh.allocate(sizeof(int), queue);
   cl::Kernel kernel{program, "answer"};
@@ -24,7 +29,7 @@ Start start(const fs::path& folder, const std::string& value = "42") {
   queue.enqueueNDRangeKernel(kernel, {}, {1}, {1});
   Start result{was_built, 0};
   queue.enqueueReadBuffer(buffer, CL_TRUE, 0, sizeof(int), &result.answer);
-  CHECK_FALSE(fresh.programs().get({&answer, {{"ANSWER", value}}}, {}).was_built);
+  CHECK_FALSE(fresh.programs().get(units, {}).was_built);
   return result;
 }
 
@@ -34,6 +39,14 @@ TEST_CASE("a program is built once for each set of defines") {
   CHECK_FALSE(start(folder.path()).was_built);
   CHECK(start(folder.path(), "7").answer == 7);
   CHECK(start(folder.path()).answer == 42);
+}
+
+TEST_CASE("a linked program is built once for each set of its units' defines") {
+  const TemporaryFolder folder;
+  CHECK(start(folder.path(), "42", true).was_built);
+  CHECK_FALSE(start(folder.path(), "42", true).was_built);
+  CHECK(start(folder.path(), "7", true).answer == 7);
+  CHECK(start(folder.path(), "42", true).answer == 42);
 }
 
 TEST_CASE("a damaged cache entry is rebuilt") {

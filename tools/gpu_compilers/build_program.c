@@ -13,25 +13,26 @@ __attribute__((visibility("default"))) int drmSyncobjExportSyncFile(int device, 
 
 int main(int argc, char** argv) {
   static char text[1 << 20], options[256], log[1 << 16];
-  FILE* file = argc == 2 ? fopen(argv[1], "r") : NULL;
+  FILE* file = argc == 2 ? fopen(argv[1], "r") : nullptr;
   if (!file || fread(text, 1, sizeof text - 1, file) == 0)
     return fputs("usage: build_program FILE\n", stderr), 2;
   sscanf(text, "//%255[^\n]", options);
-  cl_platform_id platform = NULL;
-  cl_device_id device = NULL;
-  if (clGetPlatformIDs(1, &platform, NULL) || clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL))
+  cl_platform_id platform = nullptr;
+  cl_device_id device = nullptr;
+  if (clGetPlatformIDs(1, &platform, nullptr) ||
+      clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, nullptr))
     return fputs("found no device, expected one\n", stderr), 2;
   const char* source = text;
-  cl_program program =
-      clCreateProgramWithSource(clCreateContext(NULL, 1, &device, NULL, NULL, NULL), 1, &source, NULL, NULL);
-  cl_kernel kernel = NULL;
-  if (clBuildProgram(program, 1, &device, options, NULL, NULL) ||
-      clCreateKernelsInProgram(program, 1, &kernel, NULL)) {
-    clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, sizeof log, log, NULL);
+  cl_program program = clCreateProgramWithSource(
+      clCreateContext(nullptr, 1, &device, nullptr, nullptr, nullptr), 1, &source, nullptr, nullptr);
+  cl_kernel kernel = nullptr;
+  if (clBuildProgram(program, 1, &device, options, nullptr, nullptr) ||
+      clCreateKernelsInProgram(program, 1, &kernel, nullptr)) {
+    clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, sizeof log, log, nullptr);
     return fputs(log, stderr), 1;
   }
   cl_ulong bytes = 0;
-  clGetKernelWorkGroupInfo(kernel, device, CL_KERNEL_PRIVATE_MEM_SIZE, sizeof bytes, &bytes, NULL);
+  clGetKernelWorkGroupInfo(kernel, device, CL_KERNEL_PRIVATE_MEM_SIZE, sizeof bytes, &bytes, nullptr);
   printf("private bytes: %lu\n", (unsigned long)bytes);
   return 0;
 }

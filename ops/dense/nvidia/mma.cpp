@@ -156,7 +156,7 @@ void add_mma_variants(std::vector<Variant<Gemm>>& table) {
     const auto fit = [=](const Gemm& gemm, const ocl::DeviceInfo& device) {
       // Where there is wgmma, it is faster on large layers.
       return std::min(gemm.shape.fit(tile.filters()), fit_if(has_prologue == (gemm.producer != nullptr) &&
-                                                                 !(gemm.in_chain && tile.use == Tile::Large),
+                                                                 (!gemm.in_chain || tile.use != Tile::Large),
                                                              tile.use != Tile::Large || !device.can.wgmma));
     };
     table.push_back({.name = fmt::format("mma_{}x{}_split{}{}", 8 * tile.pixels * tile.down, tile.filters(),
