@@ -37,7 +37,7 @@ install_python_packages() {
   [[ -z ${PYTHON:-} ]] || return 0
   install_packages python3-venv python3-dev
   [[ -x $python ]] || python3 -m venv build/venv
-  "$python" -m pip install -q --disable-pip-version-check "$@"
+  "$python" -m pip install -q --disable-pip-version-check --no-compile "$@"
 }
 
 # Unpacks ONNX Runtime's headers, of the oldest release that the provider supports, where CMake looks for them.
