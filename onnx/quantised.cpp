@@ -120,12 +120,6 @@ Expression by_channel(NodeImport& node, const Value& values, std::int64_t rank) 
   return node.reshape(values, {node.vector(sizes)});
 }
 
-Expression filter_totals(NodeImport& node, const Value& filters, DType dtype) {
-  const std::int64_t rank = rank_of(node, filters);
-  return by_channel(node, totals(node, filters, rank == 3 ? std::vector{1, 2} : std::vector{1, 2, 3}, dtype),
-                    rank);
-}
-
 }  // namespace
 
 Quantisation quantisation_of(NodeImport& node, const Value& x, int scale, int axis, std::int64_t block) {
@@ -229,7 +223,9 @@ Expression summed(NodeImport& node, ConvDef op, const Quantised& x, const Quanti
     const Expression of_ones =
         pads && !x.fixed_zero
             ? sums_as(dtype, node.add(op, {ones_like(node, x.levels, node.shape_of(x.levels)), weights}))
-            : filter_totals(node, weights, dtype);
+            : by_channel(node,
+                         totals(node, weights, rank == 3 ? std::vector{1, 2} : std::vector{1, 2, 3}, dtype),
+                         rank);
     return sums - of_ones * node.as(dtype, x.zero);
   };
   Expression sums = less_zero_point(filters.levels);
@@ -260,23 +256,15 @@ Expression summed(NodeImport& node, bool transpose_b, const Quantised& a, const 
   return sums - rows * as_row(zero_of(b, dtype));
 }
 
-std::optional<Expression> quantised_conv(NodeImport& node, ConvDef op) {
+std::optional<Expression> quantised_conv(NodeImport& node, const ConvDef& op) {
   const Quantised* x = levels_behind(node, node.input(0));
   const Quantised* filters = levels_behind(node, node.input(1), 0);
   const int rank = node.rank(0);
   if (x == nullptr || filters == nullptr || rank < 3 || rank > 4) return std::nullopt;
   const Expression scales = by_channel(node, node.with(filters->scale) * node.with(x->scale), rank);
-  const bool has_bias = node.has_input(2);
-  if (!x->fixed_zero || filters->fixed_zero != 0) {
-    const Expression result = summed(node, op, *x, *filters, DType::F32) * scales;
-    return node.as(node.info(0).dtype, has_bias ? result + by_channel(node, node.input(2), rank) : result);
-  }
-  // In the usual case the zero point goes into the bias, which leaves the epilogue one multiply-add.
-  op.pad_value = static_cast<std::int8_t>(*x->fixed_zero);
-  const Expression shift = filter_totals(node, filters->levels, DType::F32) * scales * -*x->fixed_zero;
+  const Expression result = summed(node, op, *x, *filters, DType::F32) * scales;
   return node.as(node.info(0).dtype,
-                 sums_as(DType::F32, node.add(op, {x->levels, filters->levels})) * scales +
-                     (has_bias ? shift + node.as(DType::F32, by_channel(node, node.input(2), rank)) : shift));
+                 node.has_input(2) ? result + by_channel(node, node.input(2), rank) : result);
 }
 
 std::optional<Expression> quantised_product(NodeImport& node, const Value& x, bool transpose_b) {

@@ -27,7 +27,7 @@ Expression summed(NodeImport& node, bool transpose_b, const Quantised& a, const 
 
 /// These give nothing unless input 1 is dequantised weights, and `x` is dequantised too, both from 8 bits and
 /// in a way that lets the layer run on their levels.
-std::optional<Expression> quantised_conv(NodeImport& node, schema::ConvDef op);
+std::optional<Expression> quantised_conv(NodeImport& node, const schema::ConvDef& op);
 std::optional<Expression> quantised_product(NodeImport& node, const Value& x, bool transpose_b);
 
 }  // namespace clarinet::importer
