@@ -1,5 +1,6 @@
 """With FULL_SIZE=1 the models have their published sizes, and on a CUDA GPU they also run in f16."""
 
+import random
 import sys
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from yolo import SAMPLES  # noqa: E402
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+    # timm draws its crops from this generator.
+    random.seed(0)
     with torch.no_grad():
         yield
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import random
 import sys
 from pathlib import Path
 
@@ -37,8 +36,6 @@ def test_the_recipe_keeps_a_yolos_head_and_decoding(photos, tmp_path, run):
 def test_a_trained_classifier_gives_onnx_runtimes_top_class(name, tmp_path):
     import timm
 
-    # timm draws its crops from this generator.
-    random.seed(0)
     net = timm.create_model(name, pretrained=True).eval()
     transform = timm.data.create_transform(
         **timm.data.resolve_model_data_config(net), is_training=True, color_jitter=0, scale=(0.15, 1)
