@@ -66,6 +66,20 @@ Edit fold_constant(Rewriter& out, const Use& root) {
   return {node.outputs, constants};
 }
 
+Edit drop_zero_bias(Rewriter& out, const Use& root) {
+  Slot bias;
+  if (!made_by({Op::Attention}, {anything(), anything(), anything(), constant(bias)}).matches(root) ||
+      root.input(4))
+    return {};
+  // The bias may be what gives the result a batch axis.
+  Dims queries = root.input(0).shape();
+  queries.back() = root.shape().back();
+  if (queries != root.shape()) return {};
+  const Tensor values = bias.value().data.value_or(Tensor{}).cast(DType::F32);
+  if (std::ranges::count(values.values<float>(), 0.0F) < values.size()) return {};
+  return out.add_like(*root.node(), {root.input(0), root.input(1), root.input(2)});
+}
+
 Edit expand_batch_norm(Rewriter& out, const Use& root) {
   using enum Function;
   if (!made_by({Op::BatchNorm}).matches(root)) return {};

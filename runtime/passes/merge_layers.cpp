@@ -8,16 +8,22 @@ namespace {
 
 using namespace schema;
 
-/// A convolution that treats each pixel by itself, with constant weights and nothing fused after it.
-Pattern pointwise(Slot& result) {
+/// A convolution of maps, with constant weights and nothing fused after it.
+Pattern plain_conv(Slot& result) {
   return made_by({Op::Conv}).into(result).such_that([](const Use& use) {
+    return is_float(use.value().dtype) && use.node()->epilogue.empty() && use.value().rank() == 4 &&
+           use.input(1).value().is_constant && (!use.input(2) || use.input(2).value().is_constant);
+  });
+}
+
+/// One that treats each pixel by itself.
+Pattern pointwise(Slot& result) {
+  return plain_conv(result).such_that([](const Use& use) {
     const auto& op = use.attributes<ConvDef>();
     const Dims filters = use.input(1).shape();
-    return op.groups == 1 && is_float(use.value().dtype) && use.node()->epilogue.empty() &&
-           filters.size() == 4 && filters[2] * filters[3] == 1 &&
+    return op.groups == 1 && filters[2] * filters[3] == 1 &&
            std::ranges::count(op.strides, 1) == std::ssize(op.strides) &&
-           std::ranges::count(op.pads, 0) == std::ssize(op.pads) && use.input(1).value().is_constant &&
-           (!use.input(2) || use.input(2).value().is_constant);
+           std::ranges::count(op.pads, 0) == std::ssize(op.pads);
   });
 }
 
@@ -27,10 +33,6 @@ Use as_f32(Rewriter& out, const Use& x) { return out.add(CastDef{.to = DType::F3
 
 Use bias_of(Rewriter& out, const Use& conv) {
   return conv.input(2) ? as_f32(out, conv.input(2)) : out.constant({DType::F32, {filter_count(conv)}});
-}
-
-Use joined_filters(Rewriter& out, const Use& first, const Use& second, int axis) {
-  return out.add(ConcatDef{.axis = axis}, {as_f32(out, first.input(1)), as_f32(out, second.input(1))});
 }
 
 }  // namespace
@@ -48,39 +50,46 @@ Edit merge_summed_layers(Rewriter& out, const Use& root) {
       first.shape() != second.shape() || !can_move(first.input(0)) || !can_move(second.input(0)) ||
       first.input(0).id == second.input(0).id)
     return {};
-  return out.add_like(absorbing(absorbing(*first.node(), *second.node()), *root.node()),
-                      {out.add(ConcatDef{.axis = 1}, {first.input(0), second.input(0)}),
-                       joined_filters(out, first, second, 1),
-                       out.add(Function::Add, {bias_of(out, first), bias_of(out, second)})});
+  return out.add_like(
+      absorbing(absorbing(*first.node(), *second.node()), *root.node()),
+      {out.add(ConcatDef{.axis = 1}, {first.input(0), second.input(0)}),
+       out.add(ConcatDef{.axis = 1}, {as_f32(out, first.input(1)), as_f32(out, second.input(1))}),
+       out.add(Function::Add, {bias_of(out, first), bias_of(out, second)})});
 }
 
-Edit merge_narrow_siblings(Rewriter& out, const Use& root) {
-  // So few that reading the input is all the cost.
-  constexpr std::int64_t most_filters = 64;
-  // A layer that follows would want its channels aligned, and a view would want them adjacent.
-  const auto is_head = [&](const Use& use) {
-    Slot conv;
-    return pointwise(conv).matches(use) && !out.graph.is_returned(use.id) &&
-           std::ranges::all_of(out.graph.readers(use.id),
-                               [](const Node* reader) { return reader->def->flow == ops::Flow::Other; });
+Edit merge_summed_kernels(Rewriter& out, const Use& root) {
+  Slot large;
+  Slot small;
+  if (!root.is(Function::Add) || !root.is_computed() ||
+      !(plain_conv(large).used_once() + plain_conv(small).used_once()).matches(root) ||
+      large.input(0).id != small.input(0).id || large.shape() != small.shape())
+    return {};
+  if (large.input(1).count().value() < small.input(1).count().value()) std::swap(large, small);
+  const auto& outer = large.attributes<ConvDef>();
+  const auto& inner = small.attributes<ConvDef>();
+  if (outer.groups != inner.groups || outer.padding != Padding::Explicit ||
+      inner.padding != Padding::Explicit)
+    return {};
+  const auto or_else = [](const std::vector<int>& values, int i, int otherwise) {
+    return values.empty() ? otherwise : values[i];
   };
-  if (!is_head(root)) return {};
-  for (const Node* reader : out.graph.readers(root.input(0).id)) {
-    const Use sibling = out.use(reader->outputs[0]);
-    if (sibling.id == root.id || !is_head(sibling) || sibling.input(0).id != root.input(0).id ||
-        filter_count(root) + filter_count(sibling) > most_filters)
-      continue;
-    const Use both = out.add_like(absorbing(*root.node(), *reader),
-                                  {root.input(0), joined_filters(out, root, sibling, 0),
-                                   out.add(ConcatDef{}, {bias_of(out, root), bias_of(out, sibling)})});
-    const auto part = [&](const Use& own, std::int64_t start) {
-      return out.add_like(
-          runtime::make_node(own.node()->name, SliceDef{}),
-          {both, out.integers({start}), out.integers({start + filter_count(own)}), out.integers({1})});
-    };
-    return {{root.id, sibling.id}, {part(root, 0), part(sibling, filter_count(root))}};
+  // The small filters get zeros around them, as far as the large ones reach further.
+  Shape zeros(8);
+  for (const int axis : {0, 1}) {
+    const std::int64_t extra_taps =
+        (large.input(1).shape()[2 + axis] - small.input(1).shape()[2 + axis]).value();
+    const int before = or_else(outer.pads, axis, 0) - or_else(inner.pads, axis, 0);
+    const int after = or_else(outer.pads, 2 + axis, 0) - or_else(inner.pads, 2 + axis, 0);
+    if (before < 0 || after < 0 || before + after != extra_taps ||
+        or_else(outer.strides, axis, 1) != or_else(inner.strides, axis, 1) ||
+        or_else(outer.dilations, axis, 1) != 1 || or_else(inner.dilations, axis, 1) != 1)
+      return {};
+    std::tie(zeros[2 + axis], zeros[6 + axis]) = std::pair{before, after};
   }
-  return {};
+  const Use padded = out.add(PadDef{}, {as_f32(out, small.input(1)), out.integers(zeros)});
+  return out.add_like(absorbing(absorbing(*large.node(), *small.node()), *root.node()),
+                      {large.input(0), out.add(Function::Add, {as_f32(out, large.input(1)), padded}),
+                       out.add(Function::Add, {bias_of(out, large), bias_of(out, small)})});
 }
 
 Edit project_own_class(Rewriter& out, const Use& root) {

@@ -31,6 +31,8 @@ Edit join_activation(Rewriter& out, const Use& root);
 Edit drop_upsampled_sizes(Rewriter& out, const Use& root);
 /// A matrix product of a flattened map takes the map as NHWC, with its weights reordered to match.
 Edit flatten_channels_last(Rewriter& out, const Use& root);
+/// Attention needs no bias of zeros, which is what the mask of an image without padding becomes.
+Edit drop_zero_bias(Rewriter& out, const Use& root);
 /// An elementwise node broadcasts by itself, and needs no Expand before it.
 Edit drop_expand(Rewriter& out, const Use& root);
 /// A concatenation that starts as an earlier one does takes that one's output, so that both can share memory.
@@ -49,14 +51,17 @@ Edit join_reshapes(Rewriter& out, const Use& root);
 Edit split_before_transpose(Rewriter& out, const Use& root);
 /// The sum of two pointwise convolutions is one over their inputs, side by side.
 Edit merge_summed_layers(Rewriter& out, const Use& root);
+/// The sum of two convolutions of one map, as in RepVGG, is one with the sum of their filters.
+Edit merge_summed_kernels(Rewriter& out, const Use& root);
 /// On a GPU, a small transposed convolution is one convolution and a gather.
 Edit merge_phases(Rewriter& out, const Use& root);
 /// A mask head's last layer computes only each row's own class.
 Edit project_own_class(Rewriter& out, const Use& root);
 /// An elementwise node moves before a reshape or a transpose, if a kernel there can take it as a step.
 Edit step_before_view(Rewriter& out, const Use& root);
-/// Two narrow pointwise convolutions of one map are one, and two slices of its result.
-Edit merge_narrow_siblings(Rewriter& out, const Use& root);
+/// Dense layers of one tensor are one, and slices of its result. It needs the storage types, which must
+/// agree.
+Edit merge_siblings(Rewriter& out, const Use& root);
 /// Nearest upsampling, as in a feature pyramid, is fused into the epilogue that adds its result.
 Edit fuse_upsampled_operand(Rewriter& out, const Use& root);
 /// An elementwise node becomes a step in the epilogue of the kernel before it.

@@ -51,10 +51,10 @@ void simplify(Graph& graph, bool optimise, bool for_gpu) {
                 drop_expand, rejoin_slices, extend_earlier_concat, join_roll, join_shuffle,
                 drop_upsampled_sizes, join_quantised_silu, quantise_before_copy});
   if (for_gpu) rewriter.run({fold_constant, merge_phases});
-  rewriter.run({fold_constant, join_reshapes, split_before_transpose, merge_summed_layers, project_own_class,
-                gather_only_slice});
+  rewriter.run({fold_constant, join_reshapes, split_before_transpose, merge_summed_layers,
+                merge_summed_kernels, drop_zero_bias, project_own_class, gather_only_slice});
   rewriter.run({fold_constant, fuse_upsampled_operand, fuse_epilogue, step_before_view});
-  rewriter.run({fold_constant, merge_narrow_siblings, read_levels});
+  rewriter.run({fold_constant, read_levels});
 }
 
 }  // namespace clarinet::runtime

@@ -210,6 +210,10 @@ Prepared prepare(Graph graph, const ocl::DeviceInfo& real_device, const Settings
   // A preferred family is to meet the operator as it is.
   simplify(graph, settings.optimise, device.can.simt && settings.preferred_family.empty());
   assign_storage_types(graph, settings.options);
+  if (settings.optimise) {
+    rules::Rewriter{graph}.run({rules::merge_siblings});
+    assign_storage_types(graph, settings.options);
+  }
   choose_kernels(graph, device, settings.preferred_family, [&](const ops::KernelFamily& family) {
     return settings.admits(family.name, {}, family.is_untried);
   });

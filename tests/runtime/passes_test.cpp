@@ -167,7 +167,7 @@ TEST_CASE("gated activations become one function") {
 
 TEST_CASE("one reorder serves all readers, and producers write what is wanted") {
   const auto two_readers = [](Builder& b, const Value& x) {
-    return b.add(Add, {conv(b, x, 16), conv(b, x, 16, 3)});
+    return b.add(Sub, {conv(b, x, 16), conv(b, x, 16, 3)});
   };
   check_becomes({"Reorder", "Conv", "Conv"}, model_of(two_readers, Format::Bfyx));
   check_becomes({"Conv", "Conv"}, model_of(two_readers));
@@ -296,6 +296,68 @@ TEST_CASE("narrow heads that read one map become one layer") {
     CHECK(std::ranges::count(kernel_ops(prepared(heads(filters))), "Conv") == (filters == 12 ? 1 : 2));
     check_against_reference(heads(filters), {{{"x", seeded({2, 16, 5, 6})}}});
   }
+}
+
+std::ptrdiff_t count_of(const std::string& op, const Model& model, const runtime::Settings& settings = {}) {
+  return std::ranges::count(kernel_ops(prepared(model, settings)), op);
+}
+
+TEST_CASE("queries, keys and values are one product, and a bias of zeros goes") {
+  const auto attention = [](float bias) {
+    Builder b;
+    const Value x = b.input("x", DType::F32, {2, 7, 24});
+    std::vector<Value> inputs;
+    for (const unsigned seed : {1, 2, 3}) {
+      const Value product = b.add(MatMulDef{}, {x, b.constant(seeded({24, 32}, DType::F32, seed, 0.2))});
+      const Value sum = b.add(Add, {product, b.constant(seeded({seed == 2 ? 1 : 32}, DType::F32, seed))});
+      inputs.push_back(b.add(TransposeDef{.order = {0, 2, 1, 3}},
+                             {b.add(ReshapeDef{}, {sum, b.integers({2, 7, 2, 16})})}));
+    }
+    inputs.push_back(b.constant(Tensor::of<float>({7}, {0, 0, 0, 0, 0, 0, bias})));
+    b.output("y", b.add(AttentionDef{.scale = 0.25F}, inputs));
+    return b.build();
+  };
+  for (const float bias : {0.0F, 2.0F}) {
+    const runtime::Prepared compiled = prepared(attention(bias));
+    CHECK(kernel_ops(compiled) == Names{"MatMul", "Attention"});
+    CHECK(compiled.nodes[1].node->inputs.size() == (bias == 0 ? 3 : 4));
+    check_against_reference(attention(bias), {{{"x", seeded({2, 7, 24})}}});
+  }
+}
+
+TEST_CASE("convolutions of one map are one, unless their steps, their places or their types differ") {
+  const auto pair = [](Function second, bool are_joined = false) {
+    return model_of([=](Builder& b, const Value& x) {
+      const Value first = b.add(Relu, {conv(b, x, 32, 3, 1, "first")});
+      const Value other = b.add(second, {conv(b, x, 64, 3)});
+      return are_joined ? b.add(ConcatDef{.axis = 1}, {first, other})
+                        : b.add(Sub, {conv(b, first, 4), conv(b, other, 4)});
+    });
+  };
+  check_becomes({"Conv", "Conv", "Conv"}, pair(Relu));
+  CHECK(count_of("Conv", pair(Tanh)) == 4);
+  CHECK(count_of("Conv", pair(Relu, true)) == 2);
+  CHECK(count_of("Conv", pair(Relu), in_half) == 3);
+  CHECK(count_of("Conv", pair(Relu), {{.precision = Precision::F16, .f32_nodes = {"first"}}}) == 4);
+}
+
+TEST_CASE("the sum of two convolutions of one map is one, if one window lies within the other") {
+  const auto sum = [](int stride, const std::vector<int>& pads) {
+    return model_of([=](Builder& b, const Value& x) {
+      const Value small =
+          b.add(ConvDef{.strides = {stride, stride}, .pads = pads}, {x, b.constant(seeded({8, 16, 1, 2}))});
+      return b.add(Relu, {b.add(Add, {batch_norm(b, small), conv(b, x, 8, 3, stride)})});
+    });
+  };
+  for (const int stride : {1, 2}) {
+    for (const std::vector<int>& pads : {std::vector{0, 1, 0, 0}, {0, 0, 0, 1}})
+      check_becomes({"Conv"}, sum(stride, pads));
+  }
+  check_becomes({"Conv", "Conv"}, model_of([](Builder& b, const Value& x) {
+                  const ConvDef dilated{.dilations = {2, 2}, .pads = {2, 2, 2, 2}};
+                  return b.add(Add,
+                               {b.add(dilated, {x, b.constant(seeded({8, 16, 3, 3}))}), conv(b, x, 8, 5)});
+                }));
 }
 
 TEST_CASE("a mask head's last layer computes only each box's own class") {

@@ -29,7 +29,7 @@ TEST_CASE("f16 mode: a reorder goes by its reader's name, which can be kept in f
   CHECK(overflowing(model, x, {"conv"}) == "");
 }
 
-TEST_CASE("f16 mode: either of two heads that are merged can be kept in f32") {
+TEST_CASE("f16 mode: a head that is kept in f32 is not merged with its sibling") {
   Builder b;
   const Value x = b.input("x", DType::F32, {1, 16, 4, 4});
   for (const char* name : {"first", "second"})
@@ -39,7 +39,11 @@ TEST_CASE("f16 mode: either of two heads that are merged can be kept in f32") {
   CHECK(std::ranges::count(kernel_ops(prepared(model)), "Conv") == 1);
   for (const char* name : {"first", "second"}) {
     const runtime::Prepared kept = prepared(model, {{.precision = Precision::F16, .f32_nodes = {name}}});
-    for (const auto& running : kept.nodes) CHECK(running.node->numerics.weights == DType::F32);
+    for (const auto& running : kept.nodes) {
+      if (running.node->op.type == schema::Op::Conv)
+        CHECK(running.node->numerics.weights == (running.node->name == name ? DType::F32 : DType::F16));
+    }
+    CHECK(std::ranges::count(kernel_ops(kept), "Conv") == 2);
   }
 }
 
