@@ -152,8 +152,7 @@ TEST_CASE("a profile gives each launch of the latest run, with its work") {
 TEST_CASE("a plan that the device cannot hold names its largest node") {
   const std::int64_t elements = 2'000'000'000;
   const auto copies =
-      static_cast<std::int64_t>(device().internal()->info().max_buffer_bytes / sizeof(std::int64_t)) /
-          elements +
+      static_cast<std::int64_t>(device().internal()->info().global_bytes / sizeof(std::int64_t)) / elements +
       1;
   Builder b;
   const Value x = b.input("x", DType::I64, {"n", 1});
