@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 STAND_INS = Path(__file__).with_name("stand_ins.clh")
 POCL = {"OCL_ICD_VENDORS": "/etc/OpenCL/vendors/pocl.icd"}
 node = helper.make_node
+sweeps = pytest.mark.skipif(os.environ.get("SWEEP", "0") == "0", reason="needs SWEEP=1")
 
 
 @pytest.fixture
@@ -154,7 +155,9 @@ UNITS = {
 }
 
 
-@pytest.mark.parametrize("unit", UNITS)
+@pytest.mark.parametrize(
+    "unit", [pytest.param(unit, marks=[] if unit in ("dpas16", "wmma_rdna3") else sweeps) for unit in UNITS]
+)
 def test_each_lane_layout_is_right_on_a_stand_in(posing, unit):
     result = posing("clarinet_tests '-tc=variants: the matrix unit'", prelude=STAND_INS, **UNITS[unit])
     assert result.returncode == 0 and "SKIPPED" not in result.stdout and "1 passed" in result.stdout, (
@@ -169,7 +172,7 @@ def test_a_matrix_unit_is_used_only_once_it_has_matched(posing, layer, tmp_path)
     assert "wmma" in variant_of(posing(command, prelude=STAND_INS, driver="next", **UNITS["wmma_rdna3"]))
 
 
-@pytest.mark.skipif(os.environ.get("SWEEP", "0") == "0", reason="needs SWEEP=1")
+@sweeps
 def test_the_check_of_a_gpu_covers_every_kind_of_variant(posing, tmp_path):
     result = posing("run_model --check-device", gpu="0x8086")
     assert result.returncode == 0, result.stdout
@@ -178,6 +181,7 @@ def test_the_check_of_a_gpu_covers_every_kind_of_variant(posing, tmp_path):
         assert any(each["kernel"].startswith(kind) for each in report["checks"])
 
 
+@sweeps
 def test_the_check_reports_a_kernel_that_differs(posing, tmp_path):
     command = "run_model --check-device --cache-dir cache --report r.json"
     result = posing(command, gpu=None, old="acc[pixel] = 0", new="acc[pixel] = 1")
