@@ -17,6 +17,10 @@ struct Standing {
   bool reaches_dense = false;
   /// It is a dense layer's result, or a copy or average of one.
   bool from_dense = false;
+  /// It is that, or a sum with such a value, as a transformer's residual stream is.
+  bool is_residual = false;
+  /// A norm reads it, or copies of it, on the way to a dense layer.
+  bool feeds_norm = false;
   /// It, or a view of it, is returned, or passes to or from the host or another graph.
   bool returned = false;
   /// It is the result of a node that the user keeps in f32, or a copy or average of one.
@@ -29,7 +33,7 @@ struct Standing {
   /// So logits, box deltas and the insides of a spelled-out norm stay in f32.
   bool suits_half() const {
     return !returned && !kept_wide && !is_coordinate && !is_huge &&
-           (feeds_dense || (from_dense && reaches_dense));
+           (feeds_dense || (from_dense && reaches_dense) || (is_residual && feeds_norm));
   }
 };
 
@@ -89,11 +93,14 @@ std::vector<Standing> standings(const Graph& graph) {
       for (const ValueId id : node.reads()) of[id].returned = true;
       for (const ValueId id : node.outputs) of[id].returned = true;
     }
+    if (node.op.type == schema::Op::Normalize && output.reaches_dense)
+      of[node.inputs[0]].feeds_norm = of[node.inputs[0]].reaches_dense = true;
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       if (node.inputs[i] == no_value || !node.def->inputs.data.has(i) || node.def->flow == Flow::Other)
         continue;
       Standing& input = of[node.inputs[i]];
       input.feeds_dense |= is_dense || (keeps_range(node) && output.feeds_dense);
+      input.feeds_norm |= keeps_range(node) && output.feeds_norm;
       input.reaches_dense |= is_dense || output.reaches_dense;
       input.returned |= node.def->view != nullptr && output.returned;
     }
@@ -108,6 +115,12 @@ std::vector<Standing> standings(const Graph& graph) {
         only_dense_inputs &= of[node.inputs[i]].from_dense;
     }
     of[node.outputs[0]].from_dense = node.def->flow == Flow::Dense || only_dense_inputs;
+    const schema::ElementwiseDef* function = node.op.AsElementwise();
+    const bool passes_on = node.def->flow == Flow::Copies ||
+                           (function != nullptr && function->function == schema::Function::Add);
+    of[node.outputs[0]].is_residual =
+        node.def->flow == Flow::Dense ||
+        (passes_on && std::ranges::any_of(node.reads(), [&](ValueId id) { return of[id].is_residual; }));
   }
   return of;
 }

@@ -71,5 +71,23 @@ TEST_CASE("f16 mode keeps wide what a constant or a reader shows to need it") {
   CHECK(overflowing(model, seeded({1, 2, 4, 4}), {}) == "");
 }
 
+TEST_CASE("f16 mode: a residual stream is in half, and a norm's other inputs are not") {
+  Builder b;
+  const auto dense = [&](const Value& x) {
+    return b.add(MatMulDef{}, {b.add(NormalizeDef{.axis = -1}, {x}), b.constant(seeded({16, 16}))});
+  };
+  const Value measured = b.add(Function::Exp, {b.input("x", DType::F32, {3, 16})});
+  const Value first = dense(measured);
+  const Value second = dense(first);
+  const Value sum = b.add(Function::Add, {first, second});
+  const Value last = b.add(Function::Add, {dense(sum), b.add(Function::Add, {sum, second})});
+  b.output("y", b.add(NormalizeDef{.axis = -1}, {last}));
+  const Model model = b.build();
+  CHECK(stored_type(model, measured) == DType::F32);
+  CHECK(stored_type(model, first) == DType::F16);
+  CHECK(stored_type(model, sum) == DType::F16);
+  CHECK(stored_type(model, last) == DType::F32);
+}
+
 }  // namespace
 }  // namespace clarinet::tests
