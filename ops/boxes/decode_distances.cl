@@ -1,5 +1,6 @@
 // A work-item takes the two sides of one box along x or y. SRC is [n, side, bin, anchor] and DST
-// [n, side, 1, anchor]. Defines: COUNT, of the bins, or 0 if SRC holds distances; HAS_ANCHORS; CENTRED.
+// [n, side, 1, anchor]. Defines: COUNT, of the bins, or 0 if SRC holds distances; HAS_ANCHORS; CENTRED;
+// BINS_IN_QUADS, if they lie in aligned vectors of 4 floats.
 #include "walk.clh"
 
 #if COUNT
@@ -22,9 +23,21 @@ TASK(decode_distances) {
            GET(SRC, coord(at.on[0], at.on[1] + 2, bin, at.on[3])))
 #if COUNT
   float2 largest = -INFINITY, total = 0, sides = 0;
-  UNROLL for (int bin = 0; bin < COUNT; ++bin) largest = fmax(largest, BOTH_SIDES(bin));
+#if BINS_IN_QUADS
+  float2 logits[COUNT];
+  UNROLL for (int bin = 0; bin < COUNT; bin += 4) {
+#define QUAD_OF(side) *(global const float4*)ADDRESS(SRC, coord(at.on[0], side, bin, at.on[3]))
+    const float4 near = QUAD_OF(at.on[1]), far = QUAD_OF(at.on[1] + 2);
+    logits[bin] = (float2)(near.x, far.x), logits[bin + 1] = (float2)(near.y, far.y);
+    logits[bin + 2] = (float2)(near.z, far.z), logits[bin + 3] = (float2)(near.w, far.w);
+  }
+#define LOGITS(bin) logits[bin]
+#else
+#define LOGITS BOTH_SIDES
+#endif
+  UNROLL for (int bin = 0; bin < COUNT; ++bin) largest = fmax(largest, LOGITS(bin));
   UNROLL for (int bin = 0; bin < COUNT; ++bin) {
-    const float2 weight = exp(BOTH_SIDES(bin) - largest);
+    const float2 weight = exp(LOGITS(bin) - largest);
     total += weight, sides += weight * GET(BINS, coord(0, 0, 0, bin));
   }
   sides /= total;

@@ -51,15 +51,13 @@ Job job_for(const NodeView& node, int input) {
 }
 
 Kernel prepare(const NodeView& node, Setup& setup) {
-  std::vector<std::pair<int, JobKernel>> copies;
+  std::vector<Kernel> copies;
   for (int i = 0; i < node.input_count(); ++i) {
-    if (node.input(i).written_within != node.node().outputs[0]) {
-      copies.emplace_back(i, JobKernel{job_program(kernels::copy, setup), job_for(node, i),
-                                       Walk::over_output(node, setup), setup});
-    }
+    if (node.input(i).written_within != node.node().outputs[0])
+      copies.push_back(prepare_copy(std::bind_back(job_for, i), node, setup));
   }
   return [copies](const NodeView& planned, PlanRecorder& recorder) {
-    for (const auto& [input, kernel] : copies) kernel.record(job_for(planned, input), recorder);
+    for (const Kernel& copy : copies) copy(planned, recorder);
   };
 }
 

@@ -79,7 +79,9 @@ std::optional<int> transposed_axis(const Layout& source, const Walk& walk) {
   return std::nullopt;
 }
 
-Kernel prepare_copy(Job (*describe)(const NodeView&), const NodeView& node, Setup& setup) {
+}  // namespace
+
+Kernel prepare_copy(const std::function<Job(const NodeView&)>& describe, const NodeView& node, Setup& setup) {
   Walk walk = Walk::over_output(node, setup);
   const Layout source = describe(node).inputs[0].second.layout;
   const std::optional<int> axis = source.shape.empty() ? std::nullopt : transposed_axis(source, walk);
@@ -102,8 +104,6 @@ Kernel prepare_copy(Job (*describe)(const NodeView&), const NodeView& node, Setu
     return job;
   });
 }
-
-}  // namespace
 
 KernelFamily copy_kernel(Job (*describe)(const NodeView&)) {
   return {.name = "copy", .prepare = std::bind_front(prepare_copy, describe)};

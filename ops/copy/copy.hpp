@@ -9,6 +9,9 @@ inline Job copy_job(const DeviceTensor& source, const Epilogue& epilogue) {
   return {.inputs = {{"SRC", source.broadcast_to(epilogue.shape())}}, .epilogue = epilogue};
 }
 
+/// One such job, which transposes through registers if the layouts call for it.
+Kernel prepare_copy(const std::function<Job(const NodeView&)>& describe, const NodeView& node, Setup& setup);
+
 /// The candidate of an operator that is one such job.
 KernelFamily copy_kernel(Job (*describe)(const NodeView&));
 

@@ -145,7 +145,11 @@ class Assigner {
     if (!view()) {
       const ops::Value& input = graph_.value(node->inputs[0]);
       const Arrangement row_major = Arrangement::of(Format::Bfyx, input.shape.size());
-      graph_.replace_input(*node, 0, reordered(node, node->inputs[0], row_major, input.device.dtype));
+      const ValueId copy = reordered(node, node->inputs[0], row_major, input.device.dtype);
+      graph_.replace_input(*node, 0, copy);
+      // Another order may allow the view too, and suit its readers better.
+      if (graph_.use_count(copy) == 1) arrange(copy, cheapest(graph_, copy, row_major));
+      if (!view()) arrange(copy, row_major);
     }
     graph_.values()[node->outputs[0]].device.layout = view().value_or(Layout{});
   }
@@ -273,7 +277,11 @@ void concatenate_in_place(Graph& graph) {
         continue;
       }
       const Layout place = node.def->place_input(graph.view(node), i, whole.device.layout);
-      const bool fits = id == viewed ? part.arrangement.order.back() == whole.arrangement.order.back() &&
+      // A function of one tensor transposes as fast as the copy would.
+      const bool takes_any_order =
+          producer->def->as_step != nullptr && producer->reads().size() == 1 && graph.use_count(id) == 1;
+      const bool fits = id == viewed ? (takes_any_order ||
+                                        part.arrangement.order.back() == whole.arrangement.order.back()) &&
                                            cost_of(graph, id, place) < reorder_cost
                                      : fills_rows_of(graph, id, viewed, place);
       if (!fits) continue;
