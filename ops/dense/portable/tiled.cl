@@ -17,7 +17,8 @@
 
 typedef WIDE(TERM) Quad;
 
-typedef struct {
+// Sums take the place of the tiles, and are wider than halves.
+typedef struct __attribute__((aligned(16))) {
   Quad pixels[DEPTH][TILE_PIXELS / 4 + 1], filters[DEPTH][TILE_FILTERS / 4];
 } Tiles;
 
@@ -25,13 +26,16 @@ typedef struct {
 INLINE Quad load_quad(Coord from, int channels, INPUT(SRC)) {
 #if WHOLE_QUADS
   return TERMS_AT(SRC, ADDRESS(SRC, from));
+#elif ARITHMETIC == IN_HALVES
+  const float4 terms = LOAD(SRC, from);
+  return (half4)((half)terms.x, (half)terms.y, (half)terms.z, (half)terms.w);
 #elif ARITHMETIC == IN_BYTES
   uint words[4];
   UNROLL for (int i = 0; i < 4; ++i, from.on[1] += 4) words[i] =
       4 * i < channels ? as_uint(convert_char4(LOAD(SRC, from))) : 0;
   return vload4(0, words);
 #else
-  return CONVERT(TERM, LOAD(SRC, from));
+  return LOAD(SRC, from);
 #endif
 }
 
@@ -73,9 +77,9 @@ KERNEL tiled(GEMM_PARAMS, EPILOGUE_PARAMS) {
   }
     if (!FEW_REGISTERS) FETCH_FILTERS();
 
-    if (first_term > 0) {
+    UNROLL for (int first = 0; first < DEPTH; first += 16) if (first_term > 0) {
       OPEN_RUNS(ITEM_PIXELS * ITEM_VECTORS);
-      UNROLL for (int term = 0; term < DEPTH; ++term) {
+      UNROLL for (int term = first; term < first + 16; ++term) {
         UNROLL for (int p = 0; p < ITEM_PIXELS; p += 4) {
           const Quad x = tiles->pixels[term][p / 4 * DOWN + id / ACROSS];
           UNROLL for (int v = 0; v < ITEM_VECTORS; ++v) {

@@ -11,7 +11,6 @@ namespace {
 using enum Convolution::FilterAxis;
 using ocl::Capabilities;
 
-constexpr int depth = 16;
 constexpr int lanes = 4;
 
 /// A record of matrix_units.clh.
@@ -39,6 +38,8 @@ struct Tile {
   MatrixUnit unit = {};
 
   int group_size() const { return split_k * pixels / item_pixels * (filters / item_filters); }
+  /// The terms of a step. Split tiles wait for memory at each, and have room for twice as many halves.
+  int depth() const { return in_half && split_k > 1 ? 32 : 16; }
   /// A work-item's pixels lie in one row.
   int row_step() const { return kernel == Tiled ? 1 : item_pixels; }
   int channel_step(const Numerics& numerics) const {
@@ -63,15 +64,15 @@ struct Tile {
 
 std::vector<Tile> all_tiles() {
   using enum Tile::Kernel;
-  std::vector<Tile> tiles{{Tiled, 128, 128, 8, 8, 0.6},   {Tiled, 128, 64, 8, 4, 0.5},
-                          {Tiled, 64, 64, 4, 4, 0.4},     {Tiled, 32, 32, 4, 4, 0.3},
+  std::vector<Tile> tiles{{Tiled, 128, 128, 8, 8, 0.47},  {Tiled, 128, 64, 8, 4, 0.5},
+                          {Tiled, 64, 64, 4, 4, 0.43},    {Tiled, 32, 32, 4, 4, 0.3},
                           {Tiled, 32, 32, 4, 4, 0.3, 4},  {Tiled, 32, 32, 4, 4, 0.29, 8},
                           {Registers, 64, 32, 4, 8, 0.4}, {Registers, 64, 16, 4, 4, 0.35},
                           {Subgroup, 32, 32, 8, 2, 0.7},  {Subgroup, 32, 16, 8, 1, 0.55}};
   for (Tile tile : std::vector{tiles}) {
     tile.in_half = true;
     tile.efficiency *= 1.6;
-    if (tile.split_k == 1) tiles.push_back(tile);
+    tiles.push_back(tile);
   }
   for (const MatrixUnit& unit : {MatrixUnit{"DPAS8", &Capabilities::dpas8, 8, 8},
                                  {"DPAS16", &Capabilities::dpas16, 16, 16},
@@ -103,7 +104,7 @@ bool has_whole_steps(const Tile& tile, const Convolution& problem) {
 }
 
 Fit fit(const Tile& tile, const Convolution& problem, const ocl::DeviceInfo& device) {
-  const std::size_t local_bytes = sizeof(float) * tile.split_k * depth * (tile.pixels + lanes + tile.filters);
+  const std::size_t local_bytes = sizeof(float) * tile.split_k * 16 * (tile.pixels + lanes + tile.filters);
   if (tile.group_size() > device.max_group_size ||
       (tile.in_half && (problem.numerics != Numerics::half() || !device.can.half_math)) ||
       (tile.kernel == Tile::Tiled ? local_bytes > device.local_bytes : !has_whole_steps(tile, problem)))
@@ -115,8 +116,7 @@ Fit fit(const Tile& tile, const Convolution& problem, const ocl::DeviceInfo& dev
   // With few registers, the tiled kernel is only for what the register blocks cannot read.
   if (device.item_registers < 128 && tile.kernel == Tile::Tiled && has_whole_steps(tile, problem))
     return Fit::Poorly;
-  const bool forgoes_half =
-      problem.numerics == Numerics::half() && device.can.half_math && !tile.in_half && tile.split_k == 1;
+  const bool forgoes_half = problem.numerics == Numerics::half() && device.can.half_math && !tile.in_half;
   // Only the tiled kernel's costs were fitted, and with free sizes each other one would keep its own packing.
   const bool is_guess = tile.kernel != Tile::Tiled && (device.is_known || !problem.is_sized());
   return forgoes_half || is_guess ? Fit::IfMeasured : Fit::Well;
@@ -147,14 +147,14 @@ std::int64_t tile_count(const Convolution& problem, const Tile& tile) {
   return problem.sets().value() * grid.pixel_tiles.value * grid.filter_tiles.value * problem.count(Group);
 }
 
-/// In steps of `depth` products on one compute unit.
+/// In steps of 16 products on one compute unit.
 double cost(const Tile& tile, const Convolution& problem, const ocl::DeviceInfo& device) {
   const auto waves = static_cast<double>(ceil_div(tile_count(problem, tile), device.compute_units));
   // A compute unit with fewer work-items than this waits for memory.
   const double busy = std::min(1.0, waves * tile.group_size() / 256);
   const std::int64_t terms = ceil_div(problem.terms(), problem.numerics == Numerics::int8() ? 4 : 1);
-  const auto steps =
-      static_cast<double>((ceil_div(terms, std::int64_t{depth} * tile.split_k) + 1) * tile.split_k);
+  const auto steps = static_cast<double>((ceil_div(terms, std::int64_t{tile.depth()} * tile.split_k) + 1) *
+                                         tile.split_k * (tile.depth() / 16));
   return waves * steps * tile.pixels * tile.filters / (tile.efficiency * busy);
 }
 
@@ -183,7 +183,7 @@ Run<Convolution> prepare_tile(const Tile& tile, const Convolution& example, Setu
   if (in_bytes) program.option(setup.device().later_language);
   std::optional<DeviceTensor> padding;
   if (tile.kernel == Tile::Tiled)
-    program.define("DEPTH", depth)
+    program.define("DEPTH", tile.depth())
         .define("SPLIT_K", tile.split_k)
         .define("WHOLE_QUADS", has_whole_steps(tile, example));
   else
@@ -220,7 +220,9 @@ std::vector<Variant<Convolution>> variants() {
                      .cost = std::bind_front(cost, tile),
                      .prepare = std::bind_front(prepare_tile, tile),
                      .is_untried = tile.kernel != Tile::Tiled || tile.in_half});
-    if (tile.in_half || tile.pixels * tile.filters != (tile.kernel == Tile::Tiled ? 4096 : 1024)) continue;
+    if (tile.in_half ||
+        (tile.kernel == Tile::Tiled ? tile.filters != 64 : tile.pixels * tile.filters != 1024))
+      continue;
     for (const int side : {2, 4}) winograd.push_back(winograd_variant(side, table.back(), 6));
   }
   table.append_range(winograd);

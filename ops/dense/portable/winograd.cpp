@@ -87,7 +87,8 @@ Variant<Convolution> winograd_variant(int side, const Variant<Convolution>& prod
     const bool pays = narrower >= 32 && device.item_registers >= 32 * side && !layer.epilogue.live &&
                       (layer.is_sized() || device.can.simt || (side == 4 && narrower <= 256));
     const Fit inner = products.fit ? products.fit(Steps{layer, side}.products, device) : Fit::Well;
-    return std::min(inner, !pays ? Fit::Poorly : device.can.simt ? Fit::IfMeasured : Fit::Well);
+    const bool is_guess = device.can.simt && !(device.is_known && layer.is_sized());
+    return std::min(inner, !pays ? Fit::Poorly : is_guess ? Fit::IfMeasured : Fit::Well);
   };
   const auto cost = [=](const Convolution& layer, const ocl::DeviceInfo& device) -> double {
     const Convolution inner = Steps{layer, side}.products;
@@ -96,7 +97,9 @@ Variant<Convolution> winograd_variant(int side, const Variant<Convolution>& prod
     // They are several times the layer's own tensors, and must not be what exhausts the device.
     if (largest > most_elements || largest * sizeof(float) > static_cast<double>(device.max_buffer_bytes) / 8)
       return INFINITY;
-    return products.cost(inner, device) + cost_per_element * elements / device.compute_units;
+    // 7 us on an H100.
+    const double two_launches = device.can.simt ? 130e3 : 0;
+    return products.cost(inner, device) + two_launches + cost_per_element * elements / device.compute_units;
   };
   return {.name = fmt::format("winograd{}_{}", side, products.name),
           .needs = products.needs,
