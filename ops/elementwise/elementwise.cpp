@@ -184,6 +184,9 @@ std::vector<TensorType> infer(const NodeView& node) {
   node.expect(0, function == Function::Equal || (x.dtype == DType::Bool) == is_logical(function), "{} for {}",
               is_logical(function) ? "bool" : "a number type", name);
   require(function <= Function::MAX, "found the unknown function {}", static_cast<int>(function));
+  const float beta = node.attributes<ElementwiseDef>().beta;
+  require(function != Function::Quantise || beta == std::trunc(beta),
+          "found the zero point {}, expected a whole number", beta);
   node.expect(arity - 1, x.dtype == y.dtype || (is_float(x.dtype) && is_float(y.dtype)),
               "{}, the type of '{}'", to_string(x.dtype), x.name);
   return {{result_type(function).value_or(x.dtype), broadcast(x.shape, y.shape)}};

@@ -13,7 +13,7 @@ void check_functions(const std::vector<Function>& functions, const Tensor& x, co
   const Value left = builder.input("x", x.dtype(), {x.size()});
   const Value right = builder.input("y", y.dtype(), {y.size()});
   for (const Function function : functions) {
-    const ElementwiseDef op{.function = function, .alpha = 0.25F, .beta = 0.75F};
+    const ElementwiseDef op{.function = function, .alpha = 0.25F, .beta = function == Quantise ? 3 : 0.75F};
     const bool is_binary =
         (function >= Add && function <= PRelu) || (function >= Fmod && function <= BitwiseXor);
     std::vector<Value> operands = is_binary ? std::vector{left, right} : std::vector{left};
@@ -40,6 +40,14 @@ TEST_CASE("the elementwise reference gives values worked by hand") {
   CHECK(at(Mish, 1) == doctest::Approx(0.8650984));
   CHECK(at(Elu, -1) == doctest::Approx(-0.1264241));
   CHECK(at(Softplus, 1000) == 1000);
+}
+
+TEST_CASE("a zero point is a whole number") {
+  check_mentions(
+      error_of([] {
+        reference_of({"", ElementwiseDef{.function = Quantise, .alpha = 1, .beta = 0.75F}, {fed({3})}});
+      }),
+      {"zero point 0.75", "whole"});
 }
 
 TEST_CASE("every function matches the reference on floats") {
