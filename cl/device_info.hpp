@@ -24,8 +24,6 @@ struct Capabilities {
   bool mfma = false;
   /// The inline PTX of sm_80: mma.sync, cp.async, ldmatrix and shuffles.
   bool mma_sync = false;
-  /// The tensor cores take int8 and f32 layers too.
-  bool mma_any_type = false;
   /// That of sm_90a: wgmma and TMA, with 228 KB of local memory.
   bool wgmma = false;
   /// A running work-group keeps running while another waits for it, and has all of a compute unit's

@@ -67,7 +67,7 @@ class Query {
                        get<cl_uint>(extension, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV).value_or(0);
     // The Hopper kernels are written in PTX 8.3, and the others in 7.4.
     const long driver = std::strtol(info.driver.c_str(), nullptr, 10);
-    info.can.mma_any_type = info.can.mma_sync = sm >= 80 && driver >= 470;
+    info.can.mma_sync = sm >= 80 && driver >= 470;
     info.can.chains = info.can.wgmma = sm == 90 && driver >= 545;
     info.can.dp4a = sm >= 61;
     // The driver compiles half without listing the extension. Before sm_70 it may be 64 times slower.

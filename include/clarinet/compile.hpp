@@ -43,8 +43,8 @@ struct CompileOptions {
   double tuning_seconds = 15;
   /// Called on the compiling thread after each layer is tuned.
   std::function<void(int done, int total)> tuning_progress = nullptr;
-  /// Allows the NVIDIA kernels that no GPU has run yet: chains, and int8 and f32 layers on tensor cores.
-  bool experimental = false;
+  /// If not, a Hopper GPU gets a launch for each layer. Runs are slower, and the first compile is shorter.
+  bool chains = true;
 };
 
 /// A tensor of the compiled graph. Sizes that change between runs appear as formulas.

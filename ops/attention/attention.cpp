@@ -186,35 +186,66 @@ LayoutRequest mma_layouts(const NodeView& node) {
   return layouts;
 }
 
-/// A work-group of attention_mma.cl takes this many queries, and splits their keys among its warps. Splitting
-/// ends sooner where compute units would idle, and needs Hopper's local memory.
-Variant<NodeView> variant(int queries, int split) {
-  // Without a split, two stages stay within the 48 KB that every one of these GPUs allows.
-  const auto slice_keys = [](const NodeView& node) {
+/// A work-group of attention_mma.cl takes some queries, and splits their keys among its warps. Splitting ends
+/// sooner where compute units would idle, and needs Hopper's local memory.
+struct Tile {
+  bool uses_wgmma;
+  int queries;
+  int split;
+
+  int warps() const { return queries / 16 * split; }
+  /// Without a split, two stages stay within the 48 KB that every one of these GPUs allows.
+  static int slice_keys(const NodeView& node) {
     return depth_of(node, 0) + depth_of(node, 2) <= 128 ? 64 : 32;
+  }
+  /// Of a compute unit's warps, as many as leave each the registers that it needs.
+  int resident_warps(const NodeView& node) const {
+    const bool is_lean = depth_of(node, 0) + depth_of(node, 2) <= 128 && key_columns(node) == 0;
+    return std::max((is_lean ? 16 : 12) / warps(), 1) * warps();
+  }
+};
+
+Fit fit(const Tile& tile, const NodeView& node, const ocl::DeviceInfo& device) {
+  const auto fills_swizzle = [&](int input) {
+    return depth_of(node, input) == 32 || depth_of(node, input) == 64;
   };
-  const auto cost = [=](const NodeView& node, const ocl::DeviceInfo& device) {
-    return split == 1 ? 1
-           : rows_of(node, 1).value() > slice_keys(node) && group_count(node, queries) <= device.compute_units
-               ? 0
-               : 2;
-  };
-  const auto prepare = [=](const NodeView& node, Setup& setup) -> Kernel {
-    Program program = with_depths({kernels::attention_mma, 2 * queries * split}, node);
-    MatrixInstruction{node.node().numerics}.define(program);
-    program.define("KEYS", std::int64_t{slice_keys(node)} * split)
-        .define("SPLIT_K", split)
-        .lanes({kernel_rank - 1, 2});
-    return by_queries(program, queries, node, setup);
-  };
-  return {.name = fmt::format("mma_{}_split{}", queries, split),
-          .needs = split > 1 ? &ocl::Capabilities::wgmma : nullptr,
-          .cost = cost,
-          .prepare = prepare};
+  const bool suits_wgmma = device.can.wgmma && fills_swizzle(0) && fills_swizzle(2);
+  return fit_if(!tile.uses_wgmma || suits_wgmma, tile.uses_wgmma || !suits_wgmma || tile.split > 1);
+}
+
+/// In nanoseconds on an H100.
+double cost(const Tile& tile, const NodeView& node, const ocl::DeviceInfo& device) {
+  const std::int64_t per_unit = ceil_div(group_count(node, tile.queries), device.compute_units);
+  const double slices = static_cast<double>(rows_of(node, 1).value()) / Tile::slice_keys(node);
+  const double alone = 2000 + (tile.split > 1 ? 600 : 0) + std::ceil(slices / tile.split) * 600;
+  const double shared =
+      (tile.split > 1 ? 1.35 : 1) * slices * (tile.queries / 16.0 * (tile.uses_wgmma ? 55 : 100) + 100);
+  const std::int64_t rounds = ceil_div(per_unit * tile.warps(), tile.resident_warps(node));
+  return std::hypot(static_cast<double>(rounds) * alone, static_cast<double>(per_unit) * shared);
+}
+
+Kernel prepare_tile(const Tile& tile, const NodeView& node, Setup& setup) {
+  Program program = with_depths({kernels::attention_mma, 32 * tile.warps()}, node);
+  MatrixInstruction{node.node().numerics}.define(program);
+  program.define("KEYS", std::int64_t{Tile::slice_keys(node)} * tile.split)
+      .define("SPLIT_K", tile.split)
+      .define("USES_WGMMA", tile.uses_wgmma)
+      .registers(registers_for(tile.resident_warps(node)))
+      .lanes({kernel_rank - 1, 2});
+  return by_queries(program, tile.queries, node, setup);
+}
+
+Variant<NodeView> variant(const Tile& tile) {
+  return {.name = fmt::format("{}_{}_split{}", tile.uses_wgmma ? "wgmma" : "mma", tile.queries, tile.split),
+          .needs = tile.split > 1 || tile.uses_wgmma ? &ocl::Capabilities::wgmma : nullptr,
+          .fit = std::bind_front(fit, tile),
+          .cost = std::bind_front(cost, tile),
+          .prepare = std::bind_front(prepare_tile, tile)};
 }
 
 Kernel prepare_mma(NodeView node, Setup& setup) {
-  static const std::vector table{variant(64, 1), variant(32, 4)};
+  static const auto table = table_of<NodeView>(
+      std::array<Tile, 4>{{{false, 64, 1}, {false, 32, 4}, {true, 64, 1}, {true, 64, 4}}}, variant);
   return choose(table, node, all_fixed(batched(node, rows_of(node, 0), rows_of(node, 1))), setup);
 }
 

@@ -1,43 +1,31 @@
-// Flash attention with mma.sync. Each warp takes M = 16 queries, and the work-group brings KEYS keys and
+// Flash attention on tensor cores. Each warp takes M = 16 queries, and the work-group brings KEYS keys and
 // values at a time into one of two stages.
 //
 //   scores[M x KEYS] = Q[M x KEY_DEPTH] K'  -->  online softmax  -->  acc[M x VALUE_DEPTH] += P V
 //
 // Defines: KEY_DEPTH and VALUE_DEPTH, multiples of 8; SPLIT_K, the warps that divide the same queries' keys.
 #include "attention.clh"
-#include "mma.clh"
+#include "attention_products.clh"
 
 #define SLICE_ITEMS (GROUP / SPLIT_K)
 #define SLICE_KEYS (KEYS / SPLIT_K)
 #define QUERIES (SLICE_ITEMS / 2)
-#define KEY_STEPS ((KEY_DEPTH + 15) / 16)
-#define VALUE_STEPS ((VALUE_DEPTH + 15) / 16)
+// The warps that run in step, and the blocks of 16 keys that they take at a time from a partial stage.
+#define TEAM_QUERIES (USES_WGMMA ? 64 : 16)
+#define FEWEST_BLOCKS (USES_WGMMA ? 2 : 1)
+// A slice of whole rows of the grid has the same biases by column as every other.
+#define HOLDS_COLUMN_BIAS \
+  (KEY_COLUMNS > 0 && KEY_COLUMNS % 8 == 0 && SLICE_KEYS % (KEY_COLUMNS + !KEY_COLUMNS) == 0)
 // Of 8 columns of the result. Each slice finishes some.
 #define OWN_BLOCKS ((VALUE_DEPTH / 8 + SPLIT_K - 1) / SPLIT_K)
-// The extra 16 bytes put the eight rows of a matrix in different banks.
-#define KEY_PITCH (32 * KEY_STEPS + 16)
-#define VALUE_PITCH (32 * VALUE_STEPS + 16)
 // Scores are in powers of 2 already, unless a bias as low as the least float would overflow on the way there.
 #define POWER(score) quick_exp2(HAS_BIAS ? (score) * M_LOG2E_F : (score))
-#define STAGE_BYTES (KEYS * (KEY_PITCH + VALUE_PITCH))
-
-// Rows and columns past the tensor's end become zeros.
-INLINE void copy_rows(uint to, int pitch, global const ushort* rows, int row_pitch, int count, int depth) {
-  const int pieces = pitch / 16 - 1;
-  UNROLL for (int first = 0; first < KEYS * pieces; first += GROUP) {
-    const int row = (first + get_local_id(0)) / pieces, piece = (first + get_local_id(0)) % pieces;
-    const bool exists = row < count && 8 * piece < depth;
-    if (row < KEYS)
-      cp_async(to + row * pitch + 16 * piece, rows + (exists ? row * row_pitch + 8 * piece : 0), exists);
-  }
-}
 
 INLINE void copy_stage(uint stage, int first, const Coord at, INPUT(K), INPUT(V)) {
   const int count = K.size[3] - first;
   if (count > 0) {
-    copy_rows(stage, KEY_PITCH, ADDRESS(K, entry(at, first, 0)), K.pitch[3], count, KEY_DEPTH);
-    copy_rows(stage + KEYS * KEY_PITCH, VALUE_PITCH, ADDRESS(V, entry(at, first, 0)), V.pitch[3], count,
-              VALUE_DEPTH);
+    copy_rows(stage, KEY_STEPS, ADDRESS(K, entry(at, first, 0)), K.pitch[3], count, KEY_DEPTH);
+    copy_rows(VALUES_IN(stage), VALUE_STEPS, ADDRESS(V, entry(at, first, 0)), V.pitch[3], count, VALUE_DEPTH);
   }
   CP_ASYNC_COMMIT();
 }
@@ -47,6 +35,7 @@ typedef struct {
   int rows[2];
   uint query[KEY_STEPS][4];
   float acc[2 * VALUE_STEPS][4], largest[2], totals[2];
+  float2 column_bias[2][SLICE_KEYS / 8];
 } State;
 
 // While every key so far is masked, there is nothing to subtract.
@@ -56,31 +45,22 @@ typedef struct {
 INLINE void attend(State* state, int blocks, bool may_end, uint stage, int first_row, int first_key,
                    const Coord at, ATTENTION_PARAMS) {
   const int lane = get_local_id(0) % 32, keys = may_end ? K.size[3] : INT_MAX;
-  float scores[SLICE_KEYS / 8][4] = {};
-  UNROLL for (int i = 0; i < blocks * KEY_STEPS; ++i) {
-    const int block = i % blocks, step = i / blocks;
-    uint b[4];
-    LDMATRIX("", b,
-             stage + (first_row + block * 16 + lane / 16 * 8 + lane % 8) * KEY_PITCH + step * 32 +
-                 lane / 8 % 2 * 16);
-    mma_sync(scores[2 * block], state->query[step], b);
-    mma_sync(scores[2 * block + 1], state->query[step], b + 2);
-  }
+  float scores[SLICE_KEYS / 8][4];
+  multiply_keys(scores[0], state->query, blocks, stage, first_row);
   UNROLL for (int row = 0; row < 2; ++row) {
     float largest = state->largest[row];
     UNROLL for (int block = 0; block < 2 * blocks; ++block) {
       float* own = scores[block] + 2 * row;
       const int key = first_key + block * 8 + lane % 4 * 2;
 #if KEY_COLUMNS
-      // A stage of whole rows of the grid lets the compiler find each load's place, and share those by row.
-      const uint first = may_end ? min(key, keys - 1)
-                         : KEYS % KEY_COLUMNS == 0 && SPLIT_K == 1
-                             ? first_key / KEYS * KEYS + block * 8 + lane % 4 * 2
-                             : key;
-      const uint second = may_end ? min(key + 1, keys - 1) : first + 1;
+      const uint first = may_end ? min(key, keys - 1) : key,
+                 second = may_end ? min(key + 1, keys - 1) : first + 1;
 #define BIAS_AT(T, column) SCALAR_AT(T, ADDRESS(T, entry(at, state->rows[row], column)))
       const float2 bias =
-          KEY_COLUMNS % 2 == 0 && !may_end
+          HOLDS_COLUMN_BIAS && !may_end
+              ? BIAS_AT(BIAS, (uint)first_key / KEY_COLUMNS + block * 8 / KEY_COLUMNS) +
+                    state->column_bias[row][block]
+          : KEY_COLUMNS % 2 == 0 && !may_end
               ? BIAS_AT(BIAS, first / KEY_COLUMNS) +
                     LOAD(COLUMN_BIAS, entry(at, state->rows[row], first % KEY_COLUMNS))
               : (float2)(BIAS_AT(BIAS, first / KEY_COLUMNS) + BIAS_AT(COLUMN_BIAS, first % KEY_COLUMNS),
@@ -106,21 +86,10 @@ INLINE void attend(State* state, int blocks, bool may_end, uint stage, int first
       state->totals[row] += * score = POWER(*score - shift);
     }
   }
-  UNROLL for (int block = 0; block < blocks; ++block) {
-    uint weights[4];
-    UNROLL for (int i = 0; i < 4; ++i) {
-      const float* own = scores[2 * block + i / 2] + i % 2 * 2;
-      weights[i] = narrow_pair(own[0], own[1]);
-    }
-    UNROLL for (int step = 0; step < VALUE_STEPS; ++step) {
-      uint b[4];
-      LDMATRIX(".trans", b,
-               stage + KEYS * KEY_PITCH + (first_row + block * 16 + lane % 16) * VALUE_PITCH + step * 32 +
-                   lane / 16 * 16);
-      mma_sync(state->acc[2 * step], weights, b);
-      mma_sync(state->acc[2 * step + 1], weights, b + 2);
-    }
-  }
+  uint weights[SLICE_KEYS / 16][4];
+  UNROLL for (int i = 0; i < 4 * blocks; ++i) weights[i / 4][i % 4] =
+      narrow_pair(scores[i / 2][i % 2 * 2], scores[i / 2][i % 2 * 2 + 1]);
+  multiply_values(state->acc[0], weights, blocks, stage, first_row);
 }
 
 // Leaves the totals of all slices, and their accumulators for this one's own blocks.
@@ -146,12 +115,13 @@ INLINE void join_shares(State* state, local float4 (*memory)[SPLIT_K][SLICE_ITEM
 }
 
 #undef LOCAL_BYTES
-#define LOCAL_BYTES ((2 * STAGE_BYTES + 1023) / 1024 * 1024)
+#define LOCAL_BYTES ((2 * sizeof(Stage) + 1023) / 1024 * 1024)
 #define PARAMS ATTENTION_PARAMS, EPILOGUE_PARAMS
-TASK(attention_mma) {
-  LOCAL(uchar, stage_memory, 2 * STAGE_BYTES);
+TASK_WITH_REGISTERS(attention_mma) {
+  LOCAL(Stage, stages, 2);
+  if (USES_WGMMA) USE_HOPPER();
   const int lane = get_local_id(0) % 32, pair = lane % 4 * 2, queries = Q.size[3], keys = K.size[3];
-  const int slice = SPLIT_K > 1 ? get_local_id(0) / SLICE_ITEMS : 0;
+  const int slice = SPLIT_K > 1 ? broadcast_lane0(get_local_id(0) / SLICE_ITEMS) : 0;
   const uint blocks = (queries + QUERIES - 1) / QUERIES, batch = GROUP_NUMBER / blocks;
   const Coord at = {
       {batch / DST.size[2] / DST.size[1], batch / DST.size[2] % DST.size[1], batch % DST.size[2]}};
@@ -159,34 +129,36 @@ TASK(attention_mma) {
   State state = {
       .rows = {min(first_query + lane / 4, queries - 1), min(first_query + lane / 4 + 8, queries - 1)},
       .largest = {-INFINITY, -INFINITY}};
-  copy_stage(SHARED(stage_memory), 0, at, PASS(K), PASS(V));
+  copy_stage(SHARED(stages), 0, at, PASS(K), PASS(V));
 
   UNROLL for (int i = 0; i < 4 * KEY_STEPS; ++i) {
     state.query[i / 4][i % 4] = i / 2 * 8 < KEY_DEPTH ? *(global const uint*)ADDRESS(
                                                             Q, entry(at, state.rows[i % 2], i / 2 * 8 + pair))
                                                       : 0;
   }
+#if HOLDS_COLUMN_BIAS
+  UNROLL for (int i = 0; i < SLICE_KEYS / 4; ++i) state.column_bias[i % 2][i / 2] =
+      LOAD(COLUMN_BIAS, entry(at, state.rows[i % 2], i / 2 * 8 % KEY_COLUMNS + pair));
+#endif
+  const bool is_idle = broadcast_lane0(first_query / TEAM_QUERIES * TEAM_QUERIES >= queries);
   ROLLED for (int first = 0; first < keys; first += KEYS) {
-    const uint stage = SHARED(stage_memory) + first / KEYS % 2 * STAGE_BYTES;
+    const uint stage = SHARED(stages + first / KEYS % 2);
     CP_ASYNC_WAIT(0);
+    if (USES_WGMMA) publish_to_async_proxy();
     barrier(CLK_LOCAL_MEM_FENCE);
-    copy_stage(SHARED(stage_memory) + (first / KEYS + 1) % 2 * STAGE_BYTES, first + KEYS, at, PASS(K),
-               PASS(V));
-    if (first_query >= queries) continue;
+    copy_stage(SHARED(stages + (first / KEYS + 1) % 2), first + KEYS, at, PASS(K), PASS(V));
+    if (is_idle) continue;
 
-    if (SPLIT_K > 1) {
-      const int row = slice * SLICE_KEYS;
-      if (first + row < keys)
-        attend(&state, SLICE_KEYS / 16, true, stage, row, first + row, at, ATTENTION_ARGUMENTS);
-    } else if (first + KEYS <= keys) {
-      attend(&state, KEYS / 16, false, stage, 0, first, at, ATTENTION_ARGUMENTS);
+    const int row = slice * SLICE_KEYS;
+    if (first + row + SLICE_KEYS <= keys) {
+      attend(&state, SLICE_KEYS / 16, false, stage, row, first + row, at, ATTENTION_ARGUMENTS);
     } else {
-      ROLLED for (int row = 0; first + row < keys; row += 16)
-          attend(&state, 1, true, stage, row, first + row, at, ATTENTION_ARGUMENTS);
+      ROLLED for (int part = row; first + part < keys; part += 16 * FEWEST_BLOCKS)
+          attend(&state, FEWEST_BLOCKS, true, stage, part, first + part, at, ATTENTION_ARGUMENTS);
     }
   }
 
-  if (SPLIT_K > 1) join_shares(&state, (local float4(*)[SPLIT_K][SLICE_ITEMS])stage_memory);
+  if (SPLIT_K > 1) join_shares(&state, (local float4(*)[SPLIT_K][SLICE_ITEMS])stages);
   bool overflows = false;
   UNROLL for (int row = 0; row < 2; ++row) {
     UNROLL for (int apart = 1; apart < 4; apart *= 2) state.totals[row] +=

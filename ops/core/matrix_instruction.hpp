@@ -33,4 +33,10 @@ struct MatrixInstruction {
   }
 };
 
+/// The most that a thread may have on NVIDIA's GPUs, if this many warps are to share a compute unit.
+inline int registers_for(int warps) {
+  // There are four register files of 512 for each lane, and warps are dealt out among them.
+  return std::min(248, 512 / static_cast<int>(ceil_div(warps, 4)) / 8 * 8);
+}
+
 }  // namespace clarinet::ops

@@ -21,6 +21,7 @@ class CompileOptions(TypedDict, total=False):
     f32_nodes: Sequence[str]
     portable: bool
     hopper: bool
+    chains: bool
     score_threshold: float
     iou_threshold: float
     max_detections: int

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bitset>
+#include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "ops/chain/chain_args.clh"
@@ -10,21 +12,71 @@
 namespace clarinet::runtime {
 namespace {
 
-/// A task has a quarter of a launch's work-items, and smaller tiles. Past these sizes, which are estimates,
-/// that costs more than a launch does.
-bool is_small(const Graph& graph, const Node& node) {
-  constexpr double most_bytes = 24e6;
-  constexpr double most_products = 4e9;
+// In nanoseconds on an H100. A task spares a launch, but has a quarter of the work-items and smaller tiles.
+constexpr double launch_saving = 2500;
+constexpr double slowdown = 0.25;
+constexpr double chain_start = 7000;
+/// Beside chains, a launch gets buffers and not their addresses, which costs the host more.
+constexpr double buffer_arguments = 1500;
+/// Less than this does not repay the seconds that a chain's program takes to build.
+constexpr double least_saving = 25000;
+/// With more work than this in the mean layer, the host keeps ahead of the device, and launches are faster.
+constexpr double most_mean_work = 2650;
+
+/// What a node would be as a task.
+struct Estimate {
+  /// The time of its traffic or of its arithmetic, with no latency.
+  double work = 0;
+  double saving = 0;
+};
+
+Estimate estimate_of(const Graph& graph, const Prepared::RunningNode& running) {
+  constexpr double hand_off = 1500;
+  constexpr double bytes_per_ns = 2000;
+  constexpr double products_per_ns = 200e3;
+  constexpr Estimate impossible{.saving = -std::numeric_limits<double>::infinity()};
+  if (running.kernels == 0) return {};
+  if (running.possible_tasks == 0) return impossible;
+  const Node& node = *running.node;
+  double prologue = 0;
+  for (const ops::Node* stage = node.prologue.get(); stage != nullptr; stage = stage->prologue.get()) {
+    const ops::Dims& shape = graph.value(stage->outputs[0]).shape;
+    if (!all_fixed(shape)) return impossible;
+    // Each stage becomes a task of its own, whose halves are written and read.
+    prologue += hand_off + 4 * count_of(shape) / bytes_per_ns;
+  }
   std::vector<ValueId> tensors = node.reads();
   tensors.append_range(node.outputs);
   double bytes = 0;
   for (const ValueId id : tensors) {
     const ops::Value& value = graph.value(id);
-    if (!all_fixed(value.shape)) return false;
+    if (!all_fixed(value.shape)) return impossible;
     bytes += count_of(value.shape) * static_cast<double>(size_of(value.device.dtype));
   }
-  return bytes <= most_bytes && (node.def->flow != ops::Flow::Dense || node.def->semantics.work == nullptr ||
-                                 node.def->semantics.work(graph.view(node)) <= most_products);
+  const bool is_dense = node.def->flow == ops::Flow::Dense && node.def->semantics.work != nullptr;
+  const double products =
+      is_dense ? node.def->semantics.work(graph.view(node)) * node.numerics.input_bytes() / 2 : 0;
+  const double work = std::max(bytes / bytes_per_ns, products / products_per_ns);
+  return {work, launch_saving - prologue - slowdown * work};
+}
+
+/// Which nodes lie in the stretches that save most together, and that saving.
+std::pair<std::vector<bool>, double> best_stretches(const std::vector<Estimate>& nodes) {
+  // The most that the nodes so far can save, and the same if the last of them is in a chain.
+  double best = 0;
+  double within = -std::numeric_limits<double>::infinity();
+  std::vector<bool> starts_chain;
+  std::vector<bool> is_chained;
+  for (const Estimate& node : nodes) {
+    starts_chain.push_back(best - chain_start > within);
+    within = std::max(within, best - chain_start) + node.saving;
+    is_chained.push_back(within > best);
+    best = std::max(best, within);
+  }
+  for (std::size_t i = nodes.size(); i-- > 1;) {
+    if (is_chained[i] && !starts_chain[i]) is_chained[i - 1] = true;
+  }
+  return {is_chained, best};
 }
 
 /// Whether a launch and the one before it are tasks of one program.
@@ -50,19 +102,27 @@ struct Predecessors {
 
 }  // namespace
 
-std::set<const Node*> nodes_to_chain(const Graph& graph, int shortest) {
-  std::set<const Node*> chained;
-  std::vector<const Node*> stretch;
-  const auto end_stretch = [&] {
-    if (std::ssize(stretch) >= shortest) chained.insert(stretch.begin(), stretch.end());
-    stretch.clear();
-  };
-  for (const Node& node : graph.nodes()) {
-    // Each value that outlasts a segment has a buffer, and a chain can name only a few.
-    if (node.def->ends_segment) return {};
-    if (node.family != nullptr) is_small(graph, node) ? stretch.push_back(&node) : end_stretch();
+std::set<ValueId> values_to_chain(const Prepared& model, bool takes_all) {
+  // Each value that outlasts a segment has a buffer, and a chain can name only a few.
+  if (!model.segments[0].boundary.empty()) return {};
+  std::vector<Estimate> estimates;
+  for (const Prepared::RunningNode& running : model.nodes) {
+    Estimate& estimate = estimates.emplace_back(estimate_of(model.graph, running));
+    if (takes_all && std::isfinite(estimate.saving)) estimate = {.saving = 2 * least_saving};
   }
-  end_stretch();
+  auto [is_chained, saving] = best_stretches(estimates);
+  std::set<ValueId> chained;
+  double work = 0;
+  double layers = 0;
+  for (std::size_t i = 0; i < estimates.size(); ++i) {
+    if (!is_chained[i] && model.nodes[i].kernels > 0 && !takes_all) saving -= buffer_arguments;
+    if (!is_chained[i]) continue;
+    work += estimates[i].work;
+    layers += model.nodes[i].kernels > 0 ? 1 : 0;
+    for (const ops::Node* stage = model.nodes[i].node; stage != nullptr; stage = stage->prologue.get())
+      chained.insert(stage->outputs[0]);
+  }
+  if (saving < least_saving || work > most_mean_work * layers) return {};
   return chained;
 }
 

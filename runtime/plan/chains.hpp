@@ -5,9 +5,9 @@
 
 namespace clarinet::runtime {
 
-/// The nodes whose kernels are to run as tasks: stretches of at least `shortest` nodes, each so small that a
-/// launch would be much of its time.
-std::set<const Node*> nodes_to_chain(const Graph& graph, int shortest);
+/// Of a model without chains, the first outputs of the nodes and prologues that had better run as tasks, or
+/// with `takes_all` of those that can.
+std::set<ValueId> values_to_chain(const Prepared& model, bool takes_all);
 
 /// What is linked into a chain's program: chain.cl, and then its tasks.
 std::vector<ocl::ProgramSpec> chain_units(std::span<const ocl::ProgramSpec> tasks);

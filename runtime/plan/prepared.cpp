@@ -76,6 +76,8 @@ class Preparer final : public ops::Setup, ops::Recorder {
   Recorder& at_load() override { return *this; }
 
   int add_program(ocl::ProgramSpec spec) override {
+    ++prepared_.nodes.back().kernels;
+    prepared_.nodes.back().possible_tasks += spec.source->can_be_task ? 1 : 0;
     const auto [entry, is_new] =
         program_indices_.try_emplace(spec, static_cast<int>(prepared_.programs.size()));
     if (is_new) prepared_.programs.push_back({std::move(spec), current_node(), variant_});
@@ -84,7 +86,7 @@ class Preparer final : public ops::Setup, ops::Recorder {
 
   std::pair<int, int> add_task(ocl::ProgramSpec spec) override {
     // The assembler's time grows faster than a program does, and several programs build at once.
-    constexpr std::size_t most_tasks = 14;
+    constexpr std::size_t most_tasks = 32;
     const auto has_room = [&](const std::vector<ocl::ProgramSpec>& tasks) {
       return tasks.size() < most_tasks || std::ranges::contains(tasks, spec);
     };
@@ -199,8 +201,7 @@ std::vector<ops::Offer> offers_of(const Prepared::RunningNode& running) {
 ocl::DeviceInfo Settings::told(ocl::DeviceInfo device) const {
   if (options.portable) device.can = device.can.portable();
   device.can.wgmma &= options.hopper;
-  device.can.chains &= options.experimental && device.can.wgmma && !barred.contains("chain");
-  device.can.mma_any_type &= options.experimental;
+  device.can.chains &= options.chains && device.can.wgmma && !barred.contains("chain");
   if (adjust_device) adjust_device(device);
   return device;
 }
@@ -222,13 +223,28 @@ Prepared prepare(Graph graph, const ocl::DeviceInfo& real_device, const Settings
   if (settings.optimise) {
     concatenate_in_place(graph);
     mark_live_rows(graph);
-    rules::Rewriter{graph}.run({rules::fuse_prologue}, rules::Sweep::Backward);
   }
 
-  return set_up(std::move(graph), real_device, settings, is_body);
+  const auto finish = [&](Graph whole, const std::set<ValueId>& chained) {
+    // A task has too few registers for a prologue, and would save no launch by it.
+    const auto fuse = [&](rules::Rewriter& out, const rules::Use& root) {
+      return chained.contains(root.id) ? rules::Edit{} : rules::fuse_prologue(out, root);
+    };
+    if (settings.optimise) rules::Rewriter{whole}.run({fuse}, rules::Sweep::Backward);
+    return set_up(std::move(whole), real_device, settings, is_body, chained);
+  };
+  // Whoever names kernels, or looks at each node, gets a launch for each.
+  const bool may_chain = device.can.chains && !is_body && !settings.keeps_all_values &&
+                         !settings.keeps_offers && settings.preferred_family.empty() &&
+                         settings.forced_variants.empty();
+  if (!may_chain) return finish(std::move(graph), {});
+  Prepared unchained = finish(graph, {});
+  const std::set<ValueId> chained = values_to_chain(unchained, settings.chains_all);
+  return chained.empty() ? std::move(unchained) : finish(std::move(graph), chained);
 }
 
-Prepared set_up(Graph graph, const ocl::DeviceInfo& real_device, const Settings& settings, bool is_body) {
+Prepared set_up(Graph graph, const ocl::DeviceInfo& real_device, const Settings& settings, bool is_body,
+                const std::set<ValueId>& chained) {
   const ocl::DeviceInfo device = settings.told(real_device);
   Prepared prepared{.graph = std::move(graph),
                     .guard_bytes = settings.guard_bytes,
@@ -238,9 +254,6 @@ Prepared set_up(Graph graph, const ocl::DeviceInfo& real_device, const Settings&
   Preparer preparer{prepared, device, settings};
   prepared.segments.resize(1);
   prepared.most_chain_groups = settings.most_chain_groups;
-  const bool may_chain = device.can.chains && !is_body && !settings.keeps_all_values;
-  const std::set<const Node*> chained =
-      may_chain ? nodes_to_chain(prepared.graph, settings.shortest_chain) : std::set<const Node*>{};
   for (const Node& node : prepared.graph.nodes()) {
     const auto running = static_cast<int>(prepared.nodes.size());
     if (node.segment == std::ssize(prepared.segments))
@@ -248,7 +261,7 @@ Prepared set_up(Graph graph, const ocl::DeviceInfo& real_device, const Settings&
     Prepared::Segment& segment = prepared.segments.back();
     (node.def->ends_segment ? segment.boundary : segment.nodes).append_range(node.stages());
     if (node.family != nullptr)
-      with_node_context(node, [&] { preparer.set_up(node, chained.contains(&node)); });
+      with_node_context(node, [&] { preparer.set_up(node, chained.contains(node.outputs[0])); });
     segment.end_running = static_cast<int>(prepared.nodes.size());
   }
   preparer.check_forced();

@@ -22,8 +22,8 @@ struct Settings {
   std::function<void(ocl::DeviceInfo&)> adjust_device;
   /// Gives each result a buffer of its own, so that it can be read after the run.
   bool keeps_all_values = false;
-  /// The fewest small nodes in a row that are worth a chain.
-  int shortest_chain = 4;
+  /// Chains every node that can be a task, whether or not that saves time.
+  bool chains_all = false;
   /// If not 0, a chain gets no more work-groups, as on a GPU that admits no more.
   std::size_t most_chain_groups = 0;
   /// Kernel families, variants as "family/variant", and "chain", if they have failed on the device.
@@ -59,6 +59,9 @@ struct Prepared {
     std::vector<ops::Offer> offers;
     /// Those that were built.
     std::vector<std::string> variants;
+    /// Of the programs that it asked for.
+    int kernels = 0;
+    int possible_tasks = 0;
   };
   struct Program {
     ocl::ProgramSpec spec;
@@ -109,13 +112,13 @@ struct Prepared {
 
 /// Runs the passes, and then set_up().
 Prepared prepare(Graph graph, const ocl::DeviceInfo& device, const Settings& settings, bool is_body = false);
-/// Lets each node's kernel set itself up. The graph of one result may go through it again.
-Prepared set_up(Graph graph, const ocl::DeviceInfo& device, const Settings& settings, bool is_body);
+/// Lets each node's kernel set itself up. The graph of one result may go through it again. The nodes whose
+/// first outputs are `chained` become tasks.
+Prepared set_up(Graph graph, const ocl::DeviceInfo& device, const Settings& settings, bool is_body,
+                const std::set<ValueId>& chained = {});
 
 /// The variants that fit all of a node's problems, each with its worst fit and the sum of its costs.
 std::vector<ops::Offer> offers_of(const Prepared::RunningNode& running);
-
-std::vector<ocl::ProgramSpec> chain_units(const Prepared& model);
 
 /// The bytes that a tensor needs, padding included.
 std::size_t bytes_for(const ops::DeviceTensor& tensor);

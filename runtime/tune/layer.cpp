@@ -94,9 +94,8 @@ LayerBench::LayerBench(std::shared_ptr<ocl::Device> device, const Settings& sett
       settings_{.options = {.portable = settings.options.portable,
                             .cache_dir = settings.options.cache_dir,
                             .hopper = settings.options.hopper,
-                            .experimental = settings.options.experimental},
-                .adjust_device = settings.adjust_device,
-                .barred = {"chain"}} {}
+                            .chains = false},
+                .adjust_device = settings.adjust_device} {}
 
 Settings LayerBench::naming(const std::string& kernel) const {
   const auto [family, variant] = family_and_variant(kernel);

@@ -162,7 +162,6 @@ std::vector<std::string> kernel_ops(const runtime::Prepared& prepared) {
 
 CompiledModel check_against_reference(const Model& model, const std::vector<TensorMap>& runs, Trial trial) {
   trial.settings.guard_bytes = 512;
-  trial.settings.options.experimental |= setting("EXPERIMENTAL", 0) != 0;
   const auto compiled = std::make_shared<const runtime::Compiled>(model, device().internal(), trial.settings);
   // On a queue that promises no order, a missing dependency can show.
   const cl::CommandQueue unordered =

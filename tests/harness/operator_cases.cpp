@@ -90,9 +90,7 @@ struct Choice {
       : family{kernel.substr(0, kernel.find('/'))},
         prefix{kernel.substr(std::min(family.size() + 1, kernel.size()))} {}
 
-  runtime::Settings settings() const {
-    return {.options = {.experimental = family == "tensor_cores"}, .preferred_family = family};
-  }
+  runtime::Settings settings() const { return {.preferred_family = family}; }
 
   std::vector<std::string> variants(const Model& model) const {
     std::vector<std::string> names = variants_for(model, "tested", settings());

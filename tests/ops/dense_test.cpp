@@ -169,7 +169,7 @@ TEST_CASE("matrix product: mma and hopper keep f32's range, infinities and NaNs"
                       {b.input("x", DType::F32, {count, 1}), b.constant(Tensor::of({count, 1}, values))},
                       "tested"));
   const Model model = b.build();
-  runtime::Settings settings{.options = {.experimental = true}, .preferred_family = "tensor_cores"};
+  runtime::Settings settings{.preferred_family = "tensor_cores"};
   const std::vector<std::string> variants = variants_for(model, "tested", settings);
   REQUIRE(!variants.empty());
   for (const std::string& variant : variants) {

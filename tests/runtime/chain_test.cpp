@@ -9,13 +9,10 @@
 namespace clarinet::tests {
 namespace {
 
-const ocl::DeviceInfo hopper{
-    .can = {.simt = true, .mma_sync = true, .mma_any_type = true, .wgmma = true, .chains = true},
-    .compute_units = 132,
-    .max_group_size = 1024,
-    .local_bytes = 49152};
-
-const CompileOptions experimental{.experimental = true};
+const ocl::DeviceInfo hopper{.can = {.simt = true, .mma_sync = true, .wgmma = true, .chains = true},
+                             .compute_units = 132,
+                             .max_group_size = 1024,
+                             .local_bytes = 49152};
 
 /// Blocks of two branches that meet in a sum.
 Model residual_network(const std::vector<Axis>& shape, int blocks) {
@@ -37,20 +34,23 @@ bool same_bits(const Tensor& a, const Tensor& b) {
   return std::memcmp(a.data(), b.data(), a.byte_size()) == 0;
 }
 
-TEST_CASE("chains: small layers of fixed sizes share a dispatch, and no others do") {
+TEST_CASE("chains: many small layers of fixed sizes share a dispatch, and no others do") {
   const auto dispatches = [](const std::vector<Axis>& axes, const Shape& shape, bool chains = true) {
-    return plan_for(prepared(residual_network(axes, 3), {{.experimental = chains}}, hopper), {shape})
+    return plan_for(prepared(residual_network(axes, 6), {{.chains = chains}}, hopper), {shape})
         .dispatches.size();
   };
   CHECK(dispatches({1, 32, 9, 9}, {1, 32, 9, 9}) == 1);
-  CHECK(dispatches({1, 32, 9, 9}, {1, 32, 9, 9}, false) == 9);
-  CHECK(dispatches({"n", 32, 9, 9}, {1, 32, 9, 9}) == 9);
-  CHECK(dispatches({64, 32, 128, 128}, {64, 32, 128, 128}) == 9);
+  CHECK(dispatches({1, 32, 9, 9}, {1, 32, 9, 9}, false) == 18);
+  CHECK(
+      plan_for(prepared(residual_network({1, 32, 9, 9}, 2), {}, hopper), {{1, 32, 9, 9}}).dispatches.size() ==
+      6);
+  CHECK(dispatches({"n", 32, 9, 9}, {1, 32, 9, 9}) == 18);
+  CHECK(dispatches({64, 32, 128, 128}, {64, 32, 128, 128}) == 18);
 }
 
 TEST_CASE("chains: a long one is cut, and lists no wait that another implies") {
   const runtime::Plan plan =
-      plan_for(prepared(residual_network({1, 32, 5, 5}, 100), {experimental}, hopper), {{1, 32, 5, 5}});
+      plan_for(prepared(residual_network({1, 32, 5, 5}, 100), {}, hopper), {{1, 32, 5, 5}});
   CHECK(plan.dispatches.size() > 1);
   CHECK(plan.dispatches.size() < 5);
   for (const std::vector<int>& waits : plan.dispatches[0].waits) CHECK(waits.size() <= 2);
@@ -59,8 +59,7 @@ TEST_CASE("chains: a long one is cut, and lists no wait that another implies") {
 TEST_CASE("chains: no layer of a random graph touches bytes that a running one writes") {
   for (unsigned seed = 0; seed < 40; ++seed) {
     const RandomGraph graph = random_graph(seed);
-    const runtime::Prepared model =
-        prepared(graph.model, {.options = experimental, .shortest_chain = 1}, hopper);
+    const runtime::Prepared model = prepared(graph.model, {.chains_all = true}, hopper);
     std::vector<Shape> shapes;
     for (const TensorInfo& input : graph.model.inputs())
       shapes.push_back(graph.inputs.at(input.name).shape());
@@ -76,9 +75,8 @@ TEST_CASE("chains: random graphs agree with the reference, also in one work-grou
     const RandomGraph graph = random_graph(seed);
     INFO("graph ", seed);
     const double tolerance = graph.dtype == DType::F16 ? 3e-2 : 1e-3;
-    const TensorMap single = Session{compile(graph.model, device())}.run(graph.inputs);
-    const runtime::Settings settings{
-        .options = experimental, .shortest_chain = 1, .most_chain_groups = seed % 2};
+    const TensorMap single = Session{compile(graph.model, device(), {.chains = false})}.run(graph.inputs);
+    const runtime::Settings settings{.chains_all = true, .most_chain_groups = seed % 2};
     Session session{check_against_reference(graph.model, {graph.inputs}, {settings, false, tolerance})};
     for (const auto& [name, output] : session.run(graph.inputs))
       check_close(output, single.at(name), tolerance);
@@ -88,8 +86,8 @@ TEST_CASE("chains: random graphs agree with the reference, also in one work-grou
 TEST_CASE("chains: four sessions at once get the same bits on every run, as one work-group does") {
   if (!has_hopper()) return report_skip("the device is no Hopper GPU");
   const Model model = residual_network({2, 32, 41, 37}, 6);
-  const CompiledModel chained = compile(model, device(), experimental);
-  Session alone{compiled_with(model, {.options = experimental, .most_chain_groups = 1})};
+  const CompiledModel chained = compile(model, device());
+  Session alone{compiled_with(model, {.most_chain_groups = 1})};
   // Inputs alternate, so that a result left from the run before is wrong.
   const std::array<TensorMap, 2> inputs{TensorMap{{"x", seeded({2, 32, 41, 37})}},
                                         TensorMap{{"x", seeded({2, 32, 41, 37}, DType::F32, 1)}}};
@@ -115,8 +113,7 @@ TEST_CASE("chains: a fault names its node, and a profile times each layer") {
   const Value x = conv(b, b.input("x", DType::F32, {1, 32, 9, 9}, Format::Byxf), 32, 3, 1, "first");
   const Value picked = b.add(GatherDef{.axis = 2}, {x, b.input("index", DType::I32, {2})}, "pick");
   b.output("y", conv(b, picked, 32, 1, 1, "last"), Format::Byxf);
-  Session session{compiled_with(b.build(), {.options = experimental, .shortest_chain = 1}),
-                  {.profile = true}};
+  Session session{compiled_with(b.build(), {.chains_all = true}), {.profile = true}};
   const auto run = [&](int index) {
     session.run({{"x", seeded({1, 32, 9, 9})}, {"index", Tensor::of<std::int32_t>({2}, {0, index})}});
   };

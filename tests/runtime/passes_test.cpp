@@ -7,7 +7,7 @@ namespace {
 using enum Function;
 using Names = std::vector<std::string>;
 
-const ocl::DeviceInfo hopper{.can = {.simt = true, .mma_sync = true, .mma_any_type = true, .wgmma = true},
+const ocl::DeviceInfo hopper{.can = {.simt = true, .mma_sync = true, .wgmma = true},
                              .compute_units = 132,
                              .max_group_size = 1024,
                              .local_bytes = 49152};
@@ -115,7 +115,7 @@ TEST_CASE("on a GPU, the phases of a small transposed convolution are one convol
     const Value y = b.add(op, {x, b.constant(seeded(filters)), b.constant(seeded({filters[1]}))});
     b.output("y", b.add(Relu, {y}), Format::Byxf);
     const Model model = b.build();
-    CHECK(kernel_ops(prepared(model, {}, hopper)) ==
+    CHECK(kernel_ops(prepared(model, {{.portable = true}}, hopper)) ==
           (merges ? Names{"Conv", "Gather"} : Names{"ConvTranspose"}));
     CHECK(kernel_ops(prepared(model)) == Names{"ConvTranspose"});
     check_against_reference(model, {{{"x", seeded({2, 6, 5, 7})}}}, {.settings = {.adjust_device = as_gpu}});
@@ -180,6 +180,14 @@ TEST_CASE("one reorder serves all readers, and producers write what is wanted") 
                   const Value last = b.add(TransposeDef{.order = {0, 2, 3, 1}}, {conv(b, x, 16)});
                   return b.add(ReshapeDef{}, {last, b.integers({0, -1, 2})});
                 }));
+}
+
+TEST_CASE("a function transposes into its place in a concatenation") {
+  const Model model = model_of([](Builder& b, const Value& x) {
+    return b.add(ConcatDef{.axis = 1}, {b.add(Sigmoid, {x}), b.add(Tanh, {x})});
+  });
+  CHECK(launches_of(model) == 2);
+  check_against_reference(model, {{{"x", seeded({2, 16, 5, 6})}}});
 }
 
 TEST_CASE("concatenation and slicing launch nothing where they can be views") {
@@ -402,15 +410,14 @@ TEST_CASE("f16 mode keeps activations in half, and logits and outputs in f32") {
   CHECK(value_named(compiled, "logits").device.dtype == DType::F32);
 }
 
-TEST_CASE("Hopper's kernels go only to Hopper, by default in half, and never under --portable") {
+TEST_CASE("Hopper's kernels go only to Hopper, and never under --portable") {
   const Model model = model_of([](Builder& b, const Value& x) { return conv(b, x, 16); });
   const auto has = [&](const std::string& kernel, const CompileOptions& options) {
     return std::ranges::any_of(prepared(model, {options}, hopper).programs,
                                [&](const auto& program) { return program.spec.source->name == kernel; });
   };
   CHECK(has("hopper", {.precision = Precision::F16}));
-  CHECK((has("tiled", {}) && !has("hopper", {})));
-  CHECK((has("hopper", {.experimental = true}) && !has("tiled", {.experimental = true})));
+  CHECK((has("hopper", {}) && !has("tiled", {})));
   const CompileOptions ampere{.precision = Precision::F16, .hopper = false};
   CHECK((has("mma", ampere) && !has("hopper", ampere)));
   const CompileOptions portable{.precision = Precision::F16, .portable = true};

@@ -19,6 +19,8 @@ std::vector<TensorMap> several_sizes() {
 
 TEST_CASE("a whole graph matches the reference at changing sizes") {
   Trial trial;
+  // Tensor cores keep about 16 bits of a product in f32.
+  if (has_mma()) trial.tolerance = 1e-3;
   SUBCASE("on in-order queues") {}
   SUBCASE("on an out-of-order queue") { trial.out_of_order = true; }
   SUBCASE("without the optimising passes") { trial.settings.optimise = false; }

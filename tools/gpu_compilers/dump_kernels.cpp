@@ -29,13 +29,8 @@ std::map<std::string, ocl::DeviceInfo> targets() {
     device.later_language = "-cl-std=CL3.0";
     return device;
   };
-  ocl::DeviceInfo hopper = gpu(256, 132,
-                               {.mma_sync = true,
-                                .mma_any_type = true,
-                                .wgmma = true,
-                                .chains = true,
-                                .dp4a = true,
-                                .fill_groups = true});
+  ocl::DeviceInfo hopper =
+      gpu(256, 132, {.mma_sync = true, .wgmma = true, .chains = true, .dp4a = true, .fill_groups = true});
   hopper.can.divide_exactly = hopper.is_known = true;
   hopper.max_group_size = 1024;
   hopper.local_bytes = 48 << 10;
@@ -120,8 +115,6 @@ int main(int argc, char** argv) try {
   app.add_option("folder", dumper.folder)->required();
   app.add_option("models", models)->required();
   app.add_flag("--sample", dumper.samples, "One program for each kernel, variant and type");
-  bool experimental = false;
-  app.add_flag("--experimental", experimental, "As for run_model");
   CLI11_PARSE(app, argc, argv);
   dumper.device = targets().at(target);
   create_directories(dumper.folder);
@@ -129,9 +122,9 @@ int main(int argc, char** argv) try {
     const Model given = open_model(path);
     const Model model = given.task() == Task::Detection ? with_head(given) : given;
     for (const Precision precision : {Precision::F32, Precision::F16}) {
-      dumper.write_all(
-          model.internal().graph,
-          {.options = {.precision = precision, .experimental = experimental}, .keeps_offers = true});
+      const CompileOptions options{.precision = precision};
+      if (dumper.device.can.chains) dumper.write(prepare(model.internal().graph, dumper.device, {options}));
+      dumper.write_all(model.internal().graph, {.options = options, .keeps_offers = true});
     }
   }
 } catch (const std::exception& error) {

@@ -39,7 +39,8 @@ void declare_options(CLI::App& parser, Arguments& arguments) {
   add("--keep-f32", "NODE", compile.f32_nodes, "A node to leave out of f16 mode");
   parser.add_flag("--portable", compile.portable, "Allow no vendor's kernel");
   parser.add_flag("--no-hopper{false}", compile.hopper, "Give a Hopper GPU the kernels of other NVIDIA GPUs");
-  parser.add_flag("--experimental", compile.experimental, "Allow NVIDIA kernels that no GPU has run yet");
+  parser.add_flag("--no-chains{false}", compile.chains,
+                  "Launch each layer by itself: slower runs, and a shorter first compile");
   add("--cache-dir", "DIR", compile.cache_dir, "Where built programs are kept. Default: the user's cache");
   add("--cache-bytes", "SIZE", compile.cache_bytes, "The most that the cache keeps, such as 200MB")
       ->transform(CLI::AsSizeValue{true})

@@ -30,7 +30,7 @@ TASK_WITH_REGISTERS(hopper) {
   if (id < MOST_STAGES) {
     mbarrier_init(full + 8 * id, 1);
     mbarrier_init(empty + 8 * id, 4 * WARPGROUPS);
-    publish_barriers();
+    publish_to_async_proxy();
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 

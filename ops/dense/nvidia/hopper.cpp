@@ -179,7 +179,7 @@ TensorMapArgs tensor_map_of(const Gemm& gemm, const Patch& patch) {
 Run<Gemm> prepare(const Tile& given, bool has_halo, const Gemm& example, Setup& setup) {
   const Tile tile = given.fitted(example);
   Program main{kernels::hopper, tile.group_size()};
-  example.shape.define(main, example.epilogue, tile.filters)
+  example.define(main, tile.filters)
       .define("WARPGROUPS", tile.warpgroups)
       .define("TILE_FILTERS", tile.filters)
       .define("RING_BYTES", tile.ring_bytes)
@@ -242,11 +242,12 @@ void add_hopper_variants(std::vector<Variant<Gemm>>& table) {
     for (const bool has_halo : {false, true}) {
       const auto fit = [=](const Gemm& gemm, const ocl::DeviceInfo& /*device*/) {
         const bool taps_overlap = gemm.window[0].stride == 1 && gemm.window[1].stride == 1 && gemm.taps() > 1;
+        const bool spills = gemm.numerics == Numerics::int8() && std::max(tile.rows(), tile.filters) == 256;
         // Each tile is one more program where sizes are not fixed.
         return std::min(
             gemm.shape.fit(tile.filters),
             fit_if(!gemm.producer && (!has_halo || taps_overlap) && (!gemm.in_chain || tile.can_be_task()),
-                   tile.filters != 192 || gemm.shape.packed_rows() % 192 == 0));
+                   !spills && (tile.filters != 192 || gemm.shape.packed_rows() % 192 == 0)));
       };
       const auto cost = [=](const Gemm& gemm, const ocl::DeviceInfo& device) {
         const Tile own = tile.fitted(gemm);

@@ -63,11 +63,14 @@ TASK_WITH_REGISTERS(mma) {
   UNROLL for (int i = 0; i < PIXELS; ++i)
       set_pixel(pixels + i / 2, i % 2, coord(first.on[0], 0, first.on[2], first.on[3] + i),
                 run.exists && first.on[3] + i < LIVE_SIZE(3), first.on[1]);
+  UNROLL for (int i = 0; IS_TASK && i < DEPTH; ++i)
+      fetch_input(LOCATE, operands + i, slice + i * SPLIT_K, first, g, t, PROLOGUE EPILOGUE);
   if (IS_TASK) PREFETCH_RANGE(weights, next_weights, GROUP);
   AWAIT_INPUTS();
   UNROLL for (int i = 0; i < DEPTH; ++i) {
     if (DEPTH > 1 || slice < t.steps)
-      fetch_input(operands + i, slice + i * SPLIT_K, first, g, t, PROLOGUE EPILOGUE);
+      fetch_input(IS_TASK ? READ : LOCATE | READ, operands + i, slice + i * SPLIT_K, first, g, t,
+                  PROLOGUE EPILOGUE);
   }
   if (!IS_TASK) PREFETCH_RANGE(weights, next_weights, GROUP);
   Accumulator acc[ACC_COUNT] = {};

@@ -72,12 +72,18 @@ Tile fitted(Tile tile, const Gemm& gemm) {
   constexpr int chain_warps = CHAIN_ITEMS / 32;
   if (tile.split == Tile::by_layer) {
     constexpr int roomy_warps = 12;
-    const int most_warps = gemm.in_chain ? chain_warps : gemm.expansion() != nullptr ? roomy_warps : 18;
+    const int most_warps = gemm.expansion() != nullptr ? roomy_warps : 18;
     tile.split = static_cast<int>(ceil_div(steps_of(gemm.shape), ceil_div(steps_of(gemm.shape), most_warps)));
     tile.resident = std::max(roomy_warps / tile.split, 1);
   }
   if (gemm.in_chain) tile.resident = chain_warps / tile.warps();
   return tile;
+}
+
+/// In a chain, this kernel beats wgmma only if all of a layer's loads are in flight at once.
+bool is_quick_task(const Tile& tile, const Gemm& gemm, const ocl::DeviceInfo& device) {
+  return tile.pixels == 2 && steps_of(gemm.shape) <= std::int64_t{tile.split} * tile.depth &&
+         Tiling{gemm, tile}.count <= std::int64_t{device.compute_units} * fitted(tile, gemm).resident;
 }
 
 double nanoseconds(const Tile& given, const Gemm& gemm, const ocl::DeviceInfo& device) {
@@ -110,7 +116,7 @@ Run<Gemm> prepare(const Tile& given, const Gemm& example, Setup& setup) {
   const Tile tile = fitted(given, example);
   const GemmShape& shape = example.shape;
   Program program{kernels::mma, 32 * tile.warps()};
-  shape.define(program, example.epilogue, tile.filters())
+  example.define(program, tile.filters())
       .define("PIXELS", tile.pixels)
       .define("BLOCKS", tile.blocks)
       .define("DOWN", tile.down)
@@ -155,9 +161,11 @@ void add_mma_variants(std::vector<Variant<Gemm>>& table) {
     const bool has_prologue = tile.use == Tile::AfterDepthwise;
     const auto fit = [=](const Gemm& gemm, const ocl::DeviceInfo& device) {
       // Where there is wgmma, it is faster on large layers.
+      const bool is_useful =
+          gemm.in_chain ? is_quick_task(tile, gemm, device) : tile.use != Tile::Large || !device.can.wgmma;
       return std::min(gemm.shape.fit(tile.filters()), fit_if(has_prologue == (gemm.producer != nullptr) &&
                                                                  (!gemm.in_chain || tile.use != Tile::Large),
-                                                             tile.use != Tile::Large || !device.can.wgmma));
+                                                             is_useful));
     };
     table.push_back({.name = fmt::format("mma_{}x{}_split{}{}", 8 * tile.pixels * tile.down, tile.filters(),
                                          tile.split, has_prologue ? "_depthwise" : ""),

@@ -24,9 +24,8 @@ Shape border_counts(const Convolution& problem) {
   return counts;
 }
 
-bool fits(const Convolution& problem, const ocl::DeviceInfo& device) {
+bool fits(const Convolution& problem, const ocl::DeviceInfo& /*device*/) {
   constexpr std::int64_t most_borders = 256;
-  if (problem.numerics != Numerics::half() && !device.can.mma_any_type) return false;
   if (problem.count(Channel) == 0 || problem.repeats_input) return false;
   const GemmShape shape{problem};
   return shape.merged_groups <= most_merged_groups &&
@@ -227,14 +226,15 @@ Fit GemmShape::fit(int tile_filters) const {
                     : fit_if(true, tile_filters < 2 * packed_rows());
 }
 
-Program& GemmShape::define(Program& program, const Epilogue& epilogue, int tile_filters) const {
-  return instruction.define(program)
-      .lanes({1, result_lanes})
+Program& Gemm::define(Program& program, int tile_filters) const {
+  return shape.instruction.define(program)
+      .lanes({1, shape.result_lanes})
       .epilogue(epilogue)
-      .define("CHUNK", chunk())
-      .define("HAS_BORDERS", has_borders)
-      .define("INTEGER_MATH", epilogue.needs_integers(instruction.numerics.input))
-      .define("WHOLE_TILES", epilogue.shape()[1].multiple_of(tile_filters));
+      .define("CHUNK", shape.chunk())
+      .define("HAS_BORDERS", shape.has_borders)
+      .define("INTEGER_MATH", epilogue.needs_integers(numerics.input))
+      // Each different task takes half a second to link.
+      .define("WHOLE_TILES", !in_chain && epilogue.shape()[1].multiple_of(tile_filters));
 }
 
 Geometry Gemm::gemm_geometry() const {
@@ -264,11 +264,6 @@ double Gemm::result_bytes() const {
 double Gemm::memory_bytes() const {
   return results() *
          (result_bytes() + numerics.input_bytes() * real(shape.group_channels) / real(shape.group_filters));
-}
-
-int registers_for(int warps) {
-  // There are four register files of 512 for each lane, and warps are dealt out among them.
-  return std::min(248, 512 / static_cast<int>(ceil_div(warps, 4)) / 8 * 8);
 }
 
 double overlapped(std::initializer_list<double> times) {

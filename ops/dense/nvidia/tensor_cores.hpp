@@ -41,8 +41,6 @@ struct GemmShape {
   std::int64_t packed_rows() const { return ceil_div(groups * group_filters, filter_block) * filter_block; }
   /// Tiles of this many filters must stay within a group, and should be mostly used.
   Fit fit(int tile_filters) const;
-  /// With the lanes, the epilogue and the defines of fragments.clh.
-  Program& define(Program& program, const Epilogue& epilogue, int tile_filters) const;
 };
 
 struct Gemm : Convolution {
@@ -58,6 +56,8 @@ struct Gemm : Convolution {
   double results() const { return count_of(epilogue.shape()); }
   std::int64_t taps() const { return window[0].taps * window[1].taps; }
   Dim set_pitch() const { return sets() == 1 ? 0 : packed.layout.pitches[SetY]; }
+  /// With the lanes, the epilogue and the defines of fragments.clh.
+  Program& define(Program& program, int tile_filters) const;
   /// With the merged groups.
   Geometry gemm_geometry() const;
   /// Adds the arguments for BORDER_PARAMS and EPILOGUE_PARAMS.
@@ -67,9 +67,6 @@ struct Gemm : Convolution {
   /// The same for all results, with the input.
   double memory_bytes() const;
 };
-
-/// The most that a thread may have, if this many warps are to share a compute unit.
-int registers_for(int warps);
 
 inline double real(std::int64_t value) { return static_cast<double>(value); }
 
