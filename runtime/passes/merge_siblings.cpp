@@ -61,13 +61,20 @@ struct Layer {
 
 /// Whether a value can lie in this layout without a copy. One that is concatenated or returned has its own
 /// place.
-bool suits(const Graph& graph, ValueId id, const ops::Layout& layout) {
-  return !graph.is_returned(id) && std::ranges::all_of(graph.readers(id), [&](const Node* reader) {
-    if (reader->def->view == nullptr)
-      return reader->def->place_input == nullptr && !reader->def->ends_segment;
-    const std::optional<ops::Layout> view = reader->def->view(graph.view(*reader), layout);
-    return reader->inputs[0] == id && view && suits(graph, reader->outputs[0], *view);
-  });
+bool suits(const Graph& graph, ValueId root, const ops::Layout& root_layout) {
+  for (std::vector pending{std::pair{root, root_layout}}; !pending.empty();) {
+    const auto [id, layout] = std::move(pending.back());
+    pending.pop_back();
+    if (graph.is_returned(id)) return false;
+    for (const Node* reader : graph.readers(id)) {
+      if (reader->def->place_input != nullptr || reader->def->ends_segment) return false;
+      if (reader->def->view == nullptr) continue;
+      std::optional<ops::Layout> view = reader->def->view(graph.view(*reader), layout);
+      if (!view || reader->inputs[0] != id) return false;
+      pending.emplace_back(reader->outputs[0], std::move(*view));
+    }
+  }
+  return true;
 }
 
 /// Its channels stay aligned, and fill whole lines of memory.
