@@ -153,8 +153,9 @@ double cost(const Tile& tile, const Convolution& problem, const ocl::DeviceInfo&
   // A compute unit with fewer work-items than this waits for memory.
   const double busy = std::min(1.0, waves * tile.group_size() / 256);
   const std::int64_t terms = ceil_div(problem.terms(), problem.numerics == Numerics::int8() ? 4 : 1);
+  const int runs = tile.depth() / 16;
   const auto steps = static_cast<double>((ceil_div(terms, std::int64_t{tile.depth()} * tile.split_k) + 1) *
-                                         tile.split_k * (tile.depth() / 16));
+                                         tile.split_k * runs);
   return waves * steps * tile.pixels * tile.filters / (tile.efficiency * busy);
 }
 
