@@ -114,7 +114,8 @@ std::vector<Layer> family_of(Rewriter& out, const Layer& root, bool (*accepts)(c
 
 Use merged(Rewriter& out, const std::vector<Layer>& family, std::int64_t filters) {
   const Layer& root = family[0];
-  const auto joined = [&](Tensor whole, int axis, const auto& part_of) {
+  const auto joined = [&](DType dtype, const Shape& shape, int axis, const auto& part_of) {
+    Tensor whole{dtype, shape};
     for (std::int64_t start = 0; const Layer& layer : family) {
       whole.cropped(axis, start, layer.filters()).copy_from(part_of(layer));
       start += layer.filters();
@@ -123,7 +124,7 @@ Use merged(Rewriter& out, const std::vector<Layer>& family, std::int64_t filters
   };
   // A scalar is repeated, and what is left out is zero.
   const auto by_channel = [&](const auto& id_of) {
-    return joined({DType::F32, {filters}}, 0, [&](const Layer& layer) {
+    return joined(DType::F32, {filters}, 0, [&](const Layer& layer) {
       Tensor part{DType::F32, {layer.filters()}};
       if (const ValueId id = id_of(layer); id != ops::no_value) {
         const Tensor& given = out.graph.value(id).data.value_or(Tensor{});
@@ -139,7 +140,7 @@ Use merged(Rewriter& out, const std::vector<Layer>& family, std::int64_t filters
   shape[root.filter_axis()] = filters;
   node.inputs = {
       node.inputs[0],
-      out.constant(joined({root.weights().dtype, shape}, root.filter_axis(),
+      out.constant(joined(root.weights().dtype, shape, root.filter_axis(),
                           [](const Layer& layer) { return layer.weights().data.value_or(Tensor{}); }))
           .id};
   if (root.is_conv())

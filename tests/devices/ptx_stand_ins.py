@@ -9,6 +9,7 @@ from pathlib import Path
 
 #: The first text that a statement holds chooses its stand-in, which uses the names of the code around it.
 STAND_INS = {
+    'instruction " %0,%0': "x = *instruction == 'e' ? exp2(x) : *instruction == 'r' ? 1 / x : tanh(x)",
     'instruction "': "a[i] = min_or_max((instruction)[1] == 'a', a[i], b[i])",
     "cvt.rn.bf16x2": "pair = to_bfloat(values.x) | to_bfloat(values.y) << 16",
     "min.bf16x2": "high = finite_bfloat(high & 0xffff) | finite_bfloat(high >> 16) << 16",
@@ -20,7 +21,6 @@ STAND_INS = {
     "cvt.rn.f16x2": "pair = as_uint(convert_half2((float2)(low, high)))",
     "shfl.sync.bfly": "value = intel_sub_group_shuffle_xor(value, apart)",
     "shfl.sync.idx": "value = intel_sub_group_shuffle(value, 0)",
-    "ex2.": "x = exp2(x)",
     "prmt": "lanes[i] = as_float(0x4b000000 | (given.words[i / 4] ^ 0x80808080) >> 8 * (i % 4) & 255)",
     "cvt.pack": "result.words[i / 4] = as_uint(convert_char4_sat(vload4(i / 4, lanes)))",
 }
