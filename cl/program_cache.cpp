@@ -89,20 +89,31 @@ std::string expanded_source(const ProgramSpec& spec) {
   return source.append(spec.source->text);
 }
 
-ProgramCache::Result ProgramCache::get(std::span<const ProgramSpec> units, const fs::path& folder) {
-  const DeviceInfo& info = device_.info();
-  const ProgramSpec& spec = units[0];
-  std::string inputs = info.identity();
+std::string ProgramCache::key_of(std::span<const ProgramSpec> units) const {
+  std::string inputs = device_.info().identity();
   for (const ProgramSpec& unit : units)
     inputs += fmt::format("\n{}\n{}", unit.options, expanded_source(unit));
-  const std::string key = digest(inputs);
+  return digest(inputs);
+}
+
+bool ProgramCache::holds(const ProgramSpec& spec, const fs::path& folder) {
+  const std::string key = key_of({&spec, 1});
+  const std::scoped_lock lock{mutex_};
+  std::error_code if_unreadable;
+  return programs_.contains(key) ||
+         (!folder.empty() && fs::exists(folder / (key + ".program"), if_unreadable));
+}
+
+ProgramCache::Result ProgramCache::get(std::span<const ProgramSpec> units, const fs::path& folder) {
+  const ProgramSpec& spec = units[0];
+  const std::string key = key_of(units);
   {
     const std::scoped_lock lock{mutex_};
     if (const auto found = programs_.find(key); found != programs_.end()) return {found->second};
   }
   const fs::path file = folder / (key + ".program");
   std::optional<ProgramLock> alone;
-  if (info.builds_collide) alone.emplace(key);
+  if (device_.info().builds_collide) alone.emplace(key);
   const std::optional<cl::Program> loaded = folder.empty() ? std::nullopt : load(file, spec.options);
   const cl::Program program = loaded ? *loaded : units.size() > 1 ? link(units) : build(spec, false);
   if (!loaded && !folder.empty()) store(file, program, device_.handle());

@@ -27,8 +27,11 @@ class ProgramCache {
   Result get(const ProgramSpec& spec, const std::filesystem::path& folder) { return get({&spec, 1}, folder); }
   /// Several units are compiled apart, and linked into one program.
   Result get(std::span<const ProgramSpec> units, const std::filesystem::path& folder);
+  /// Whether either cache has an entry for it.
+  bool holds(const ProgramSpec& spec, const std::filesystem::path& folder);
 
  private:
+  std::string key_of(std::span<const ProgramSpec> units) const;
   std::optional<cl::Program> load(const std::filesystem::path& file, const std::string& options);
   cl::Program build(const ProgramSpec& spec, bool only_compiles);
   cl::Program link(std::span<const ProgramSpec> units);

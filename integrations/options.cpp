@@ -53,6 +53,7 @@ CompileOptions TextOptions::compile_options() {
        const auto name : std::views::split(names, ','))
     options.f32_nodes.emplace_back(name.begin(), name.end());
   options.portable = flag("portable", options.portable);
+  options.defer_builds = flag("defer_builds", options.defer_builds);
   options.chains = flag("chains", options.chains);
   options.cache_dir = text("cache_dir").value_or(options.cache_dir);
   options.cache_bytes = number<std::size_t>("cache_bytes").value_or(options.cache_bytes);

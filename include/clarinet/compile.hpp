@@ -45,6 +45,10 @@ struct CompileOptions {
   std::function<void(int done, int total)> tuning_progress = nullptr;
   /// If not, a Hopper GPU gets a launch for each layer. Runs are slower, and the first compile is shorter.
   bool chains = true;
+  /// On NVIDIA's GPUs, a layer whose sizes are not fixed has many programs. Those that no cache holds are
+  /// left to the first run, which builds what it needs, and a thread then builds the rest. If not, compile()
+  /// does.
+  bool defer_builds = true;
 };
 
 /// A tensor of the compiled graph. Sizes that change between runs appear as formulas.
@@ -85,7 +89,7 @@ class CompiledModel {
  public:
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
-  /// How many programs compile() found in no cache.
+  /// How many programs were in no cache, and have been built so far.
   int programs_built() const;
   /// The nodes in the order that they run.
   std::vector<NodeDescription> describe() const;

@@ -119,6 +119,8 @@ class Setup {
   virtual void take(const std::string& variant) = 0;
   /// Whether the node's kernels run in a chain, as far as they can be tasks.
   virtual bool is_chained() const = 0;
+  /// Whether a like node has this variant in the chain already, so that it would need no further task.
+  virtual bool has_task(const std::string& variant) const = 0;
   virtual int add_program(ocl::ProgramSpec spec) = 0;
   /// Gives the chain's program, and the task's number in it.
   virtual std::pair<int, int> add_task(ocl::ProgramSpec spec) = 0;

@@ -10,6 +10,9 @@ namespace clarinet::ops {
 /// Thrown when the device admits no variant of a family, which then gives way to the next.
 struct NoVariant {};
 
+/// Each different task adds half a second to a chain's build, so it must be this much faster than the others.
+inline constexpr double new_task_charge = 1.05;
+
 inline Fit fit_if(bool works, bool is_useful = true) {
   return !works ? Fit::No : is_useful ? Fit::Well : Fit::Poorly;
 }
@@ -52,8 +55,9 @@ Run<Problem> choose(const std::vector<Variant<Problem>>& table, Problem& example
     if (!std::isfinite(cost)) fit = Fit::No;
     setup.offer(
         [&] { return Offer{variant.name, fit, cost, is_sized ? variant.packed(example) : std::any{}}; });
+    const bool is_new_task = setup.is_chained() && !setup.has_task(variant.name);
     if (fit != Fit::No && (forced.empty() || variant.name == forced))
-      ranked.emplace(std::pair{-static_cast<int>(fit), cost}, &variant);
+      ranked.emplace(std::pair{-static_cast<int>(fit), cost * (is_new_task ? new_task_charge : 1)}, &variant);
   }
   require(forced.empty() || !ranked.empty(), "the variant '{}' is forced, expected one that fits", forced);
   std::vector<std::pair<const Variant<Problem>*, Run<Problem>>> built;

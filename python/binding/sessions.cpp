@@ -59,6 +59,7 @@ void bind_options(nb::module_& module) {
       .def_rw("cache_dir", &CompileOptions::cache_dir)
       .def_rw("progress", &CompileOptions::progress)
       .def_rw("hopper", &CompileOptions::hopper)
+      .def_rw("defer_builds", &CompileOptions::defer_builds)
       .def_rw("chains", &CompileOptions::chains)
       .def_rw("f32_nodes", &CompileOptions::f32_nodes)
       .def_rw("cache_bytes", &CompileOptions::cache_bytes)

@@ -22,6 +22,7 @@ class CompileOptions(TypedDict, total=False):
     portable: bool
     hopper: bool
     chains: bool
+    defer_builds: bool
     score_threshold: float
     iou_threshold: float
     max_detections: int

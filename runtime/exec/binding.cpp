@@ -87,8 +87,8 @@ BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Compiled& model, c
     return address;
   };
   const auto bind = [&] {
-    kernel_ =
-        cl::Kernel{model.programs[node_launch.launch.program.index], std::string{layers_[0].kernel}.c_str()};
+    kernel_ = cl::Kernel{model.programs->get(node_launch.launch.program.index),
+                         std::string{layers_[0].kernel}.c_str()};
     give_arguments(node_launch, model, locate, status, set_buffer, set_words);
   };
   with_node_context(*layers_[0].node, [&] { ocl::checked(bind); });
@@ -97,7 +97,7 @@ BoundLaunch::BoundLaunch(const NodeLaunch& node_launch, const Compiled& model, c
 BoundLaunch::BoundLaunch(std::span<const NodeLaunch> launches, const Dependencies& waits,
                          const Compiled& model, const Locate& locate, const cl::Buffer& status,
                          const cl::CommandQueue& queue, bool is_timed)
-    : kernel_{model.programs[launches[0].launch.program.index], "chain"}, group_size_{CHAIN_ITEMS} {
+    : kernel_{model.programs->get(launches[0].launch.program.index), "chain"}, group_size_{CHAIN_ITEMS} {
   for (const NodeLaunch& launch : launches) layers_.push_back(layer_of(launch, model));
   ChainTable table{launches, waits, model, locate, status};
   groups_ = std::min(table.tasks, model.device->info().compute_units);
@@ -170,6 +170,7 @@ std::vector<BoundLaunch> bind_launches(const Plan& plan, const Schedule& schedul
                                        const Locate& locate, const cl::Buffer& status,
                                        const cl::CommandQueue& queue, bool is_timed) {
   const std::span launches{plan.launches};
+  model.programs->build_for(launches);
   const std::optional<int>& finder = model.prepared.find_address;
   const Users users = finder ? outermost_users(launches, schedule, locate, status) : Users{};
   std::map<cl_mem, cl_long> addresses;
@@ -184,7 +185,7 @@ std::vector<BoundLaunch> bind_launches(const Plan& plan, const Schedule& schedul
     const auto bypass = [&](const cl::Buffer& buffer) -> cl_long {
       if (!finder || std::ranges::contains(users.at({schedule.slots[i].queue, buffer()}), i)) return 0;
       const auto [entry, is_new] = addresses.try_emplace(buffer());
-      if (is_new) entry->second = address_of(buffer, model.programs[*finder], *model.device, queue);
+      if (is_new) entry->second = address_of(buffer, model.programs->get(*finder), *model.device, queue);
       return entry->second;
     };
     bound.emplace_back(launches[i], model, locate, status, bypass);

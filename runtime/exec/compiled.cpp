@@ -1,8 +1,7 @@
 #include "runtime/exec/compiled.hpp"
 
 #include <algorithm>
-#include <deque>
-#include <future>
+#include <ranges>
 
 #include "base/log.hpp"
 #include "runtime/format/contents.hpp"
@@ -36,30 +35,6 @@ std::shared_ptr<Tuner> tuner_for(const std::shared_ptr<ocl::Device>& device, con
              : nullptr;
 }
 
-/// The built kernel's own limits may be lower than the device's.
-struct LimitExceeded : Error {
-  LimitExceeded(const std::string& message, int most) : Error{ErrorKind::Device, message}, most_items{most} {}
-
-  int most_items;
-};
-
-void check_limits(const ocl::ProgramSpec& spec, const cl::Program& program, const ocl::Device& device) {
-  if (device.info().can.fill_groups) return;
-  const cl::Kernel kernel{program, std::string{spec.source->name}.c_str()};
-  const auto most = static_cast<int>(kernel.getWorkGroupInfo<CL_KERNEL_WORK_GROUP_SIZE>(device.handle()));
-  const int wanted = std::stoi(spec.defines.at("GROUP"));
-  if (most < wanted) {
-    throw LimitExceeded{
-        fmt::format("the kernel {} allows {} work-items, expected {}", spec.source->name, most, wanted),
-        most};
-  }
-  const cl_ulong local_bytes = kernel.getWorkGroupInfo<CL_KERNEL_LOCAL_MEM_SIZE>(device.handle());
-  if (local_bytes > device.info().local_bytes) {
-    fail(ErrorKind::Device, "the kernel {} takes {} bytes of local memory, expected at most {}",
-         spec.source->name, local_bytes, device.info().local_bytes);
-  }
-}
-
 /// Changes the settings so that a program is not needed again: by smaller work-groups, or else by barring its
 /// kernel. Says whether it could.
 bool give_way(const Prepared::Program& program, const Node& node, const Error& error, bool may_bar,
@@ -90,7 +65,7 @@ Compiled::Compiled(const Model& model, const std::shared_ptr<ocl::Device>& on_de
                tuner_for(on_device, settings)} {
   inputs = input_infos(prepared.graph);
   outputs = output_infos(prepared.graph);
-  if (programs_built > 0) ocl::trim_cache(settings.options.cache_dir, settings.options.cache_bytes);
+  if (programs_built() > 0) ocl::trim_cache(settings.options.cache_dir, settings.options.cache_bytes);
   if (settings.options.precision != Precision::F16) return;
   // What the callbacks refer to may be gone by then.
   CompileOptions& kept = source_.emplace(model, settings).second.options;
@@ -135,7 +110,6 @@ Compiled::Compiled(const std::function<Graph()>& make_graph, std::shared_ptr<ocl
       }));
       *subgraph = {};
       end_number_ = added.end_number_;
-      programs_built += added.programs_built;
       device_bytes += added.device_bytes;
     }
   }
@@ -151,37 +125,33 @@ const Node& Compiled::node_numbered(int number) const {
   return *prepared.nodes.at(number - first_number).node;
 }
 
+int Compiled::programs_built() const {
+  int count = programs->built();
+  for (const auto& [node, subgraphs] : bodies_) {
+    for (const auto& subgraph : subgraphs) count += subgraph->programs_built();
+  }
+  return count;
+}
+
 bool Compiled::build_programs(Settings& settings, bool may_give_way) {
   const CompileOptions& options = settings.options;
   const auto start = std::chrono::steady_clock::now();
-  const std::size_t at_once = device->info().can.build_in_parallel ? 8 : 1;
-  const auto build = [&](const Prepared::Program& program) {
-    if (!program.tasks.empty()) return device->programs().get(chain_units(program.tasks), options.cache_dir);
-    ocl::ProgramCache::Result result = device->programs().get(program.spec, options.cache_dir);
-    ocl::checked([&] { check_limits(program.spec, result.program, *device); });
-    return result;
-  };
-  programs.clear();
-  std::deque<std::future<ocl::ProgramCache::Result>> pending;
-  while (programs.size() < prepared.programs.size()) {
-    while (pending.size() < at_once && programs.size() + pending.size() < prepared.programs.size()) {
-      pending.push_back(std::async(at_once > 1 ? std::launch::async : std::launch::deferred, build,
-                                   std::cref(prepared.programs[programs.size() + pending.size()])));
-    }
-    ocl::ProgramCache::Result result;
+  // A deferred program cannot give way to another, so the kind of GPU must be known to build them all.
+  const ocl::DeviceInfo told = settings.told(device->info());
+  const bool may_defer = options.defer_builds && told.is_known && told.can.simt && told.can.build_in_parallel;
+  programs = std::make_unique<Programs>(prepared, device, options, may_defer);
+  const std::vector<int>& urgent = programs->urgent();
+  const std::vector<std::jthread> threads = programs->start(urgent);
+  for (const auto& [done, index] : std::views::enumerate(urgent)) {
     try {
-      result = pending.front().get();
+      programs->get(index);
     } catch (const Error& error) {
-      const Prepared::Program& program = prepared.programs[programs.size()];
+      const Prepared::Program& program = prepared.programs[index];
       const Node& node = *prepared.nodes[program.node].node;
       if (!give_way(program, node, error, may_give_way, settings)) with_node_context(node, [] { throw; });
       return false;
     }
-    pending.pop_front();
-    programs.push_back(result.program);
-    programs_built += result.was_built ? 1 : 0;
-    if (options.progress)
-      options.progress(static_cast<int>(programs.size()), static_cast<int>(prepared.programs.size()));
+    if (options.progress) options.progress(static_cast<int>(done) + 1, static_cast<int>(urgent.size()));
   }
   build_time += std::chrono::steady_clock::now() - start;
   return true;

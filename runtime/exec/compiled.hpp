@@ -3,6 +3,7 @@
 #include <chrono>
 #include <mutex>
 
+#include "runtime/exec/programs.hpp"
 #include "runtime/exec/weights.hpp"
 
 namespace clarinet::runtime {
@@ -23,6 +24,7 @@ class Compiled {
   const Compiled& body(const Node& node, std::size_t index) const { return *bodies_.at(&node)[index]; }
   /// Among this graph's and its subgraphs'.
   const Node& node_numbered(int number) const;
+  int programs_built() const;
 
   /// The same model with one more node in f32. Null unless f16 mode has that node in half.
   std::shared_ptr<const Compiled> keeping_in_f32(const std::string& node) const;
@@ -32,9 +34,8 @@ class Compiled {
   std::vector<TensorInfo> outputs;
   int first_number;
   Prepared prepared;
-  std::vector<cl::Program> programs;
+  std::unique_ptr<Programs> programs;
   Weights weights;
-  int programs_built = 0;
   std::chrono::duration<double> build_time{};
   std::size_t device_bytes = 0;
 

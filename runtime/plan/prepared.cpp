@@ -73,6 +73,7 @@ class Preparer final : public ops::Setup, ops::Recorder {
     if (!std::ranges::contains(taken, variant)) taken.push_back(variant);
   }
   bool is_chained() const override { return is_chained_; }
+  bool has_task(const std::string& variant) const override { return task_kinds_.contains(kind_of(variant)); }
   Recorder& at_load() override { return *this; }
 
   int add_program(ocl::ProgramSpec spec) override {
@@ -94,7 +95,9 @@ class Preparer final : public ops::Setup, ops::Recorder {
       chain_ = static_cast<int>(prepared_.programs.size());
       prepared_.programs.push_back({{&kernels::chain}, current_node()});
       prepared_.has_chains = true;
+      task_kinds_.clear();
     }
+    task_kinds_.insert(kind_of(variant_));
     std::vector<ocl::ProgramSpec>& tasks = prepared_.programs[*chain_].tasks;
     const auto number = std::ranges::find(tasks, spec) - tasks.begin();
     if (number == std::ssize(tasks)) tasks.push_back(std::move(spec));
@@ -127,6 +130,15 @@ class Preparer final : public ops::Setup, ops::Recorder {
  private:
   int current_node() const { return static_cast<int>(prepared_.nodes.size()) - 1; }
 
+  /// What mostly tells the tasks of the node in hand from others.
+  std::string kind_of(const std::string& variant) const {
+    const Node& node = *prepared_.nodes.back().node;
+    std::string kind = fmt::format("{} {} {} {}", variant, EnumNameOp(node.op.type), node.inputs.size(),
+                                   to_string(prepared_.graph.value(node.outputs[0]).device.dtype));
+    for (const ops::Step& step : node.epilogue) kind += EnumNameFunction(step.function);
+    return kind;
+  }
+
   Prepared& prepared_;
   const ocl::DeviceInfo& device_;
   /// The same for the node in hand.
@@ -136,6 +148,7 @@ class Preparer final : public ops::Setup, ops::Recorder {
   bool is_chained_ = false;
   /// The program that takes further tasks.
   std::optional<int> chain_;
+  std::set<std::string> task_kinds_;
   std::map<std::string, std::string> unmet_;
   std::map<ocl::ProgramSpec, int> program_indices_;
   std::set<ValueId> read_at_load_;

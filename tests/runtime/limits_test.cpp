@@ -18,12 +18,12 @@ void check_within_small_limits(const Model& model, const TensorMap& inputs) {
       model, {inputs},
       {.settings = {.adjust_device = [&](ocl::DeviceInfo& info) { info = small; }}, .tolerance = 1e-3});
   const runtime::Compiled& compiled = *result.internal();
-  for (std::size_t i = 0; i < compiled.programs.size(); ++i) {
+  for (std::size_t i = 0; i < compiled.prepared.programs.size(); ++i) {
     const ocl::ProgramSpec& spec = compiled.prepared.programs[i].spec;
     const std::string name{spec.source->name};
     INFO(name);
-    const cl::Kernel kernel{compiled.programs[i], name.c_str()};
-    const cl::Device on = compiled.programs[i].getInfo<CL_PROGRAM_DEVICES>().at(0);
+    const cl::Kernel kernel{compiled.programs->get(i), name.c_str()};
+    const cl::Device on = compiled.programs->get(i).getInfo<CL_PROGRAM_DEVICES>().at(0);
     CHECK(std::stoi(spec.defines.at("GROUP")) <= small.max_group_size);
     CHECK(kernel.getWorkGroupInfo<CL_KERNEL_LOCAL_MEM_SIZE>(on) <= small.local_bytes);
   }
@@ -49,6 +49,33 @@ TEST_CASE("constants that would take long to fold are left to the device") {
   const std::vector<std::string> kernels = kernel_ops(prepared(b.build()));
   CHECK(std::ranges::count(kernels, "MatMul") == 1);
   CHECK(std::ranges::contains(kernels, "Elementwise"));
+}
+
+TEST_CASE("where sizes are free, the first run builds what it needs, and a thread the rest") {
+  Builder b;
+  const Value x = conv(b, b.input("x", DType::F32, {1, 4, "h", "w"}), 32);
+  b.output("y", b.add(ElementwiseDef{.function = Function::LeakyRelu, .alpha = 0.123F}, {x}));
+  const Model model = b.build();
+  const auto as_nvidia = [](ocl::DeviceInfo& info) {
+    info.is_known = info.can.simt = info.can.build_in_parallel = true;
+  };
+  const runtime::Settings settings{.options = {.cache_dir = {}}, .adjust_device = as_nvidia};
+  const CompiledModel compiled{
+      std::make_shared<const runtime::Compiled>(model, device().internal(), settings)};
+  const auto missing = [&] {
+    return std::ranges::count_if(compiled.internal()->prepared.programs, [](const auto& program) {
+      return !device().internal()->programs().holds(program.spec, {});
+    });
+  };
+  REQUIRE(missing() > 2);
+
+  const TensorMap inputs{{"x", seeded({1, 4, 5, 6})}};
+  check_close(Session{compiled}.run(inputs).at("y"), reference_outputs(model, inputs).at("y"), 1e-3);
+  for (int waits = 0; waits < 1200 && missing() > 0; ++waits)
+    std::this_thread::sleep_for(std::chrono::milliseconds{100});
+  CHECK(missing() == 0);
+  const runtime::Compiled again{model, device().internal(), settings};
+  CHECK(again.programs->urgent().size() == again.prepared.programs.size());
 }
 
 TEST_CASE("two sessions run one kernel on few and on very many work-groups at once") {

@@ -190,6 +190,8 @@ void run(Arguments arguments, const DescriptionArguments& description, bool name
                               arguments.inputs.empty() && arguments.shapes.empty() && !arguments.bench &&
                               !arguments.compare && arguments.output_folder.empty() &&
                               arguments.report.empty() && arguments.trace.empty();
+  // Builds would disturb a timing, and a cache that is made ahead must be whole.
+  arguments.compile.defer_builds = !only_describes && !arguments.bench && arguments.trace.empty();
   const Tensor photo = source ? load_image(source->path) : Tensor{};
   std::vector<TensorInfo> fed = given.inputs();
   std::erase_if(fed, [&](const TensorInfo& input) {
