@@ -17,7 +17,6 @@
 
 typedef WIDE(TERM) Quad;
 
-// Sums take the place of the tiles, and are wider than halves.
 typedef struct __attribute__((aligned(16))) {
   Quad pixels[DEPTH][TILE_PIXELS / 4 + 1], filters[DEPTH][TILE_FILTERS / 4];
 } Tiles;
@@ -26,9 +25,12 @@ typedef struct __attribute__((aligned(16))) {
 INLINE Quad load_quad(Coord from, int channels, INPUT(SRC)) {
 #if WHOLE_QUADS
   return TERMS_AT(SRC, ADDRESS(SRC, from));
-#elif ARITHMETIC == IN_HALVES
-  const float4 terms = LOAD(SRC, from);
-  return (half4)((half)terms.x, (half)terms.y, (half)terms.z, (half)terms.w);
+#elif ARITHMETIC == IN_PAIRS
+  const float4 low = LOAD(SRC, from);
+  from.on[1] += 4;
+  const float4 high = channels > 4 ? LOAD(SRC, from) : 0;
+#define PAIR(both) word_of((half2)((half)(both).x, (half)(both).y))
+  return (uint4)(PAIR(low.lo), PAIR(low.hi), PAIR(high.lo), PAIR(high.hi));
 #elif ARITHMETIC == IN_BYTES
   uint words[4];
   UNROLL for (int i = 0; i < 4; ++i, from.on[1] += 4) words[i] =
@@ -77,9 +79,9 @@ KERNEL tiled(GEMM_PARAMS, EPILOGUE_PARAMS) {
   }
     if (!FEW_REGISTERS) FETCH_FILTERS();
 
-    UNROLL for (int first = 0; first < DEPTH; first += 16) if (first_term > 0) {
+    if (first_term > 0) {
       OPEN_RUNS(ITEM_PIXELS * ITEM_VECTORS);
-      UNROLL for (int term = first; term < first + 16; ++term) {
+      UNROLL for (int term = 0; term < DEPTH; ++term) {
         UNROLL for (int p = 0; p < ITEM_PIXELS; p += 4) {
           const Quad x = tiles->pixels[term][p / 4 * DOWN + id / ACROSS];
           UNROLL for (int v = 0; v < ITEM_VECTORS; ++v) {

@@ -12,6 +12,8 @@ using enum Convolution::FilterAxis;
 using ocl::Capabilities;
 
 constexpr int lanes = 4;
+/// Between two barriers, or two sums in f32.
+constexpr int step_terms = 16;
 
 /// A record of matrix_units.clh.
 struct MatrixUnit {
@@ -38,13 +40,15 @@ struct Tile {
   MatrixUnit unit = {};
 
   int group_size() const { return split_k * pixels / item_pixels * (filters / item_filters); }
-  /// The terms of a step. Split tiles wait for memory at each, and have room for twice as many halves.
-  int depth() const { return in_half && split_k > 1 ? 32 : 16; }
+  /// The channels of a term.
+  int term_channels(const Numerics& numerics) const {
+    return numerics == Numerics::int8() ? 4 : in_half && kernel == Tiled ? 2 : 1;
+  }
   /// A work-item's pixels lie in one row.
   int row_step() const { return kernel == Tiled ? 1 : item_pixels; }
   int channel_step(const Numerics& numerics) const {
     const bool takes_quads = kernel == Tiled || (kernel == Registers && !in_half);
-    return takes_quads && numerics != Numerics::int8() ? lanes : 16;
+    return takes_quads ? lanes * term_channels(numerics) : step_terms;
   }
   /// The fewest with which it has been seen to compile without spills.
   int registers() const {
@@ -71,7 +75,7 @@ std::vector<Tile> all_tiles() {
                           {Subgroup, 32, 32, 8, 2, 0.7},  {Subgroup, 32, 16, 8, 1, 0.55}};
   for (Tile tile : std::vector{tiles}) {
     tile.in_half = true;
-    tile.efficiency *= 1.6;
+    tile.efficiency *= tile.kernel == Tiled ? 0.8 : 1.6;
     tiles.push_back(tile);
   }
   for (const MatrixUnit& unit : {MatrixUnit{"DPAS8", &Capabilities::dpas8, 8, 8},
@@ -95,7 +99,7 @@ std::vector<Tile> all_tiles() {
 bool has_whole_steps(const Tile& tile, const Convolution& problem) {
   const DeviceTensor& input = problem.input;
   const int step = tile.channel_step(problem.numerics);
-  const int alignment = tile.kernel == Tile::Matrix ? 8 : problem.numerics == Numerics::int8() ? step : lanes;
+  const int alignment = tile.kernel == Tile::Matrix ? 8 : lanes * tile.term_channels(problem.numerics);
   const bool has_type = tile.in_half ? input.dtype == DType::F16
                         : tile.kernel == Tile::Subgroup
                             ? input.dtype == DType::F32 && problem.numerics == Numerics{}
@@ -104,7 +108,8 @@ bool has_whole_steps(const Tile& tile, const Convolution& problem) {
 }
 
 Fit fit(const Tile& tile, const Convolution& problem, const ocl::DeviceInfo& device) {
-  const std::size_t local_bytes = sizeof(float) * tile.split_k * 16 * (tile.pixels + lanes + tile.filters);
+  const std::size_t local_bytes =
+      sizeof(float) * tile.split_k * step_terms * (tile.pixels + lanes + tile.filters);
   if (tile.group_size() > device.max_group_size ||
       (tile.in_half && (problem.numerics != Numerics::half() || !device.can.half_math)) ||
       (tile.kernel == Tile::Tiled ? local_bytes > device.local_bytes : !has_whole_steps(tile, problem)))
@@ -116,10 +121,12 @@ Fit fit(const Tile& tile, const Convolution& problem, const ocl::DeviceInfo& dev
   // With few registers, the tiled kernel is only for what the register blocks cannot read.
   if (device.item_registers < 128 && tile.kernel == Tile::Tiled && has_whole_steps(tile, problem))
     return Fit::Poorly;
-  const bool forgoes_half = problem.numerics == Numerics::half() && device.can.half_math && !tile.in_half;
+  // A photo's channels would fill only half of the pairs.
+  const bool suits_half =
+      problem.numerics == Numerics::half() && device.can.half_math && problem.count(Channel) > lanes;
   // Only the tiled kernel's costs were fitted, and with free sizes each other one would keep its own packing.
   const bool is_guess = tile.kernel != Tile::Tiled && (device.is_known || !problem.is_sized());
-  return forgoes_half || is_guess ? Fit::IfMeasured : Fit::Well;
+  return tile.in_half != suits_half || is_guess ? Fit::IfMeasured : Fit::Well;
 }
 
 bool fits(const Convolution& problem, const ocl::DeviceInfo& /*device*/) {
@@ -152,10 +159,9 @@ double cost(const Tile& tile, const Convolution& problem, const ocl::DeviceInfo&
   const auto waves = static_cast<double>(ceil_div(tile_count(problem, tile), device.compute_units));
   // A compute unit with fewer work-items than this waits for memory.
   const double busy = std::min(1.0, waves * tile.group_size() / 256);
-  const std::int64_t terms = ceil_div(problem.terms(), problem.numerics == Numerics::int8() ? 4 : 1);
-  const int runs = tile.depth() / 16;
-  const auto steps = static_cast<double>((ceil_div(terms, std::int64_t{tile.depth()} * tile.split_k) + 1) *
-                                         tile.split_k * runs);
+  const std::int64_t terms = ceil_div(problem.terms(), tile.term_channels(problem.numerics));
+  const auto steps =
+      static_cast<double>((ceil_div(terms, std::int64_t{step_terms} * tile.split_k) + 1) * tile.split_k);
   return waves * steps * tile.pixels * tile.filters / (tile.efficiency * busy);
 }
 
@@ -171,9 +177,10 @@ Run<Convolution> prepare_tile(const Tile& tile, const Convolution& example, Setu
       .define("ITEM_VECTORS", tile.item_filters / item_lanes)
       .define("ROW_STEP", tile.row_step())
       .define("CHANNEL_STEP", channel_step)
-      .define("ARITHMETIC", in_bytes                                      ? "IN_BYTES"
-                            : tile.in_half && tile.kernel != Tile::Matrix ? "IN_HALVES"
-                                                                          : "IN_FLOATS")
+      .define("ARITHMETIC", in_bytes                                       ? "IN_BYTES"
+                            : !tile.in_half || tile.kernel == Tile::Matrix ? "IN_FLOATS"
+                            : tile.kernel == Tile::Tiled                   ? "IN_PAIRS"
+                                                                           : "IN_HALVES")
       .define("FEW_REGISTERS", setup.device().item_registers < 128)
       .define("DP4A", setup.device().can.dp4a)
       .define("INTEGER_MATH", example.epilogue.needs_integers(example.input.dtype))
@@ -184,7 +191,7 @@ Run<Convolution> prepare_tile(const Tile& tile, const Convolution& example, Setu
   if (in_bytes) program.option(setup.device().later_language);
   std::optional<DeviceTensor> padding;
   if (tile.kernel == Tile::Tiled)
-    program.define("DEPTH", tile.depth())
+    program.define("DEPTH", step_terms)
         .define("SPLIT_K", tile.split_k)
         .define("WHOLE_QUADS", has_whole_steps(tile, example));
   else
@@ -192,13 +199,12 @@ Run<Convolution> prepare_tile(const Tile& tile, const Convolution& example, Setu
   if (tile.kernel == Tile::Matrix)
     MatrixInstruction{example.numerics}.define(program).define("MATRIX_UNIT", tile.unit.name);
 
-  const PackedFilters::Blocks blocks{.filters = block_of(tile, example),
-                                     .lanes = lanes,
-                                     .channel_step = channel_step,
-                                     .interleaved = tile.kernel == Tile::Matrix ? channel_step
-                                                    : in_bytes                  ? 4
-                                                                                : 1,
-                                     .matrix_unit = tile.unit.name};
+  const PackedFilters::Blocks blocks{
+      .filters = block_of(tile, example),
+      .lanes = lanes,
+      .channel_step = channel_step,
+      .interleaved = tile.kernel == Tile::Matrix ? channel_step : tile.term_channels(example.numerics),
+      .matrix_unit = tile.unit.name};
   const auto run = [=, id = program.add_to(setup)](const Convolution& problem, PlanRecorder& recorder) {
     Launch launch{id, tile_count(problem, tile)};
     launch.read(problem.input)
