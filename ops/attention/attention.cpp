@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "ops/core/job.hpp"
 #include "ops/core/matrix_instruction.hpp"
@@ -166,11 +167,16 @@ Kernel prepare_tiled(const NodeView& node, Setup& setup) {
                     tile_side, node, setup);
 }
 
-/// Rows are copied 16 bytes at a time, and a warp's sums must fit its registers. Less than one instruction's
+/// The halves that one copy moves.
+int copy_halves(const NodeView& node) {
+  return static_cast<int>(std::gcd(std::gcd(depth_of(node, 0), depth_of(node, 2)), 8));
+}
+
+/// Rows are copied in words, and a warp's sums must fit its registers. Less than one instruction's
 /// tile gains nothing for the rounding of its weights to half.
 bool fits_mma(const NodeView& node, const ocl::DeviceInfo& /*device*/) {
   const auto suits = [&](int input) {
-    return depth_of(node, input) % 8 == 0 && depth_of(node, input) <= 128;
+    return depth_of(node, input) % 2 == 0 && depth_of(node, input) <= 128;
   };
   return node.node().numerics == Numerics::half() && suits(0) && suits(2) &&
          !(below(rows_of(node, 0), 16) && below(rows_of(node, 1), 16));
@@ -178,11 +184,9 @@ bool fits_mma(const NodeView& node, const ocl::DeviceInfo& /*device*/) {
 
 LayoutRequest mma_layouts(const NodeView& node) {
   const int columns = node.output().rank() - 1;
-  const MatrixInstruction instruction{node.node().numerics};
   LayoutRequest layouts{.output = Arrangement::with_inner(columns, columns + 1)};
   for (const int input : {0, 1, 2})
-    layouts.inputs.push_back(
-        {input, node.input(input).rank() - 1, instruction.lanes(), instruction.numerics.input});
+    layouts.inputs.push_back({input, node.input(input).rank() - 1, copy_halves(node), DType::F16});
   return layouts;
 }
 
@@ -206,10 +210,7 @@ struct Tile {
 };
 
 Fit fit(const Tile& tile, const NodeView& node, const ocl::DeviceInfo& device) {
-  const auto fills_swizzle = [&](int input) {
-    return depth_of(node, input) == 32 || depth_of(node, input) == 64;
-  };
-  const bool suits_wgmma = device.can.wgmma && fills_swizzle(0) && fills_swizzle(2);
+  const bool suits_wgmma = device.can.wgmma && std::max(depth_of(node, 0), depth_of(node, 2)) <= 64;
   return fit_if(!tile.uses_wgmma || suits_wgmma, tile.uses_wgmma || !suits_wgmma || tile.split > 1);
 }
 
@@ -228,6 +229,7 @@ Kernel prepare_tile(const Tile& tile, const NodeView& node, Setup& setup) {
   Program program = with_depths({kernels::attention_mma, 32 * tile.warps()}, node);
   MatrixInstruction{node.node().numerics}.define(program);
   program.define("KEYS", std::int64_t{Tile::slice_keys(node)} * tile.split)
+      .define("COPY_HALVES", copy_halves(node))
       .define("SPLIT_K", tile.split)
       .define("USES_WGMMA", tile.uses_wgmma)
       .registers(registers_for(tile.resident_warps(node)))

@@ -3,7 +3,7 @@
 //
 //   scores[M x KEYS] = Q[M x KEY_DEPTH] K'  -->  online softmax  -->  acc[M x VALUE_DEPTH] += P V
 //
-// Defines: KEY_DEPTH and VALUE_DEPTH, multiples of 8; SPLIT_K, the warps that divide the same queries' keys.
+// Defines: KEY_DEPTH and VALUE_DEPTH, which are even; SPLIT_K, the warps that divide the same queries' keys.
 #include "attention.clh"
 #include "attention_products.clh"
 
@@ -17,7 +17,8 @@
 #define HOLDS_COLUMN_BIAS \
   (KEY_COLUMNS > 0 && KEY_COLUMNS % 8 == 0 && SLICE_KEYS % (KEY_COLUMNS + !KEY_COLUMNS) == 0)
 // Of 8 columns of the result. Each slice finishes some.
-#define OWN_BLOCKS ((VALUE_DEPTH / 8 + SPLIT_K - 1) / SPLIT_K)
+#define VALUE_BLOCKS (2 * VALUE_STEPS)
+#define OWN_BLOCKS ((VALUE_BLOCKS + SPLIT_K - 1) / SPLIT_K)
 // Scores are in powers of 2 already, unless a bias as low as the least float would overflow on the way there.
 #define POWER(score) quick_exp2(HAS_BIAS ? (score) * M_LOG2E_F : (score))
 
@@ -45,7 +46,8 @@ typedef struct {
 INLINE void attend(State* state, int blocks, bool may_end, uint stage, int first_row, int first_key,
                    const Coord at, ATTENTION_PARAMS) {
   const int lane = get_local_id(0) % 32, keys = may_end ? K.size[3] : INT_MAX;
-  float scores[SLICE_KEYS / 8][4];
+  // With undefined registers among its operands, the assembler may wait for each wgmma of the whole kernel.
+  float scores[SLICE_KEYS / 8][4] = {};
   multiply_keys(scores[0], state->query, blocks, stage, first_row);
   UNROLL for (int row = 0; row < 2; ++row) {
     float largest = state->largest[row];
@@ -97,7 +99,7 @@ INLINE void join_shares(State* state, local float4 (*memory)[SPLIT_K][SLICE_ITEM
   const int slice = get_local_id(0) / SLICE_ITEMS, item = get_local_id(0) % SLICE_ITEMS;
   barrier(CLK_LOCAL_MEM_FENCE);
   memory[0][slice][item] = (float4)(vload2(0, state->largest), vload2(0, state->totals));
-  UNROLL for (int i = 0; i < VALUE_DEPTH / 8; ++i) memory[1 + i][slice][item] = vload4(0, state->acc[i]);
+  UNROLL for (int i = 0; i < VALUE_BLOCKS; ++i) memory[1 + i][slice][item] = vload4(0, state->acc[i]);
   barrier(CLK_LOCAL_MEM_FENCE);
   float2 largest = -INFINITY, totals = 0;
   UNROLL for (int other = 0; other < SPLIT_K; ++other) largest = fmax(largest, memory[0][other][item].lo);
@@ -132,9 +134,9 @@ TASK_WITH_REGISTERS(attention_mma) {
   copy_stage(SHARED(stages), 0, at, PASS(K), PASS(V));
 
   UNROLL for (int i = 0; i < 4 * KEY_STEPS; ++i) {
-    state.query[i / 4][i % 4] = i / 2 * 8 < KEY_DEPTH ? *(global const uint*)ADDRESS(
-                                                            Q, entry(at, state.rows[i % 2], i / 2 * 8 + pair))
-                                                      : 0;
+    const bool exists = i / 4 < KEY_DEPTH / 16 || i / 2 * 8 + pair < Q.size[4];
+    state.query[i / 4][i % 4] =
+        exists ? *(global const uint*)ADDRESS(Q, entry(at, state.rows[i % 2], i / 2 * 8 + pair)) : 0;
   }
 #if HOLDS_COLUMN_BIAS
   UNROLL for (int i = 0; i < SLICE_KEYS / 4; ++i) state.column_bias[i % 2][i / 2] =
@@ -165,9 +167,10 @@ TASK_WITH_REGISTERS(attention_mma) {
         shuffle_xor(state.totals[row], apart);
     UNROLL for (int i = 0; i < OWN_BLOCKS; ++i) {
       const int block = i * SPLIT_K + slice;
-      const Coord to = entry(at, state.rows[row], min(block, VALUE_DEPTH / 8 - 1) * 8 + pair);
+      const bool has_column = (i + 1) * SPLIT_K * 8 <= VALUE_DEPTH || block * 8 + pair < DST.size[4];
+      const Coord to = entry(at, state.rows[row], has_column ? block * 8 + pair : 0);
       const float2 result = normalised(vload2(row, state.acc[i]), state.totals[row], keys);
-      const bool exists = first_query + lane / 4 + 8 * row < queries && block < VALUE_DEPTH / 8;
+      const bool exists = first_query + lane / 4 + 8 * row < queries && has_column;
       overflows |= store_result(exists, apply_steps(result, to, EPILOGUE), to, EPILOGUE);
     }
   }

@@ -61,7 +61,7 @@ KERNEL chain(global const ChainLayer* table, const uint layers, const uint last_
                piece = chain_item() % LAYER_PIECES;
     if (coming < min(layer + NEAR_LAYERS, layers))
       cp_async(SHARED(near + coming % NEAR_LAYERS) + 16 * piece,
-               (global const uint4*)(table + coming) + piece, true);
+               (global const uint4*)(table + coming) + piece, 16, true);
     CP_ASYNC_COMMIT();
     if (layer >= fetched) {
       CP_ASYNC_WAIT(0);
