@@ -42,6 +42,42 @@ Job job(const NodeView& node, int partition_size) {
   return job;
 }
 
+/// A row that is too long for one work-group's registers is cut into chunks, for as many of them. One launch
+/// finds each chunk's moments, and another joins those and normalises the chunk.
+Kernel prepare_chunked(const NodeView& node, Setup& setup, const Walk& walk, int group_size) {
+  const auto jobs = [group_size, step = std::int64_t{group_size} * walk.lanes,
+                     lanes = walk.lanes](const NodeView& planned) {
+    const int axis = axis_of(planned);
+    Job apply = job(planned, group_size);
+    const Dim length = planned.input(0).shape[axis];
+    const Dim chunks = min(ceil_div(length, 2 * step), group_size);
+    Dims shape = apply.domain;
+    shape[axis] = chunks * 2;
+    const DeviceTensor moments{.layout = Layout::dense(shape, Arrangement::with_inner(axis, shape.size()))};
+    apply.domain[axis] = chunks * lanes;
+    Job measure = apply;
+    measure.epilogue = {moments};
+    apply.inputs.emplace_back("MOMENTS", moments);
+    return std::pair{measure, apply};
+  };
+  const auto kernel_for = [&](const Job& example, bool applies) {
+    Program program{kernels::normalize_chunks, group_size};
+    program.define("COOPERATE", 1)
+        .define("APPLIES", applies)
+        .define("RMS", node.attributes<NormalizeDef>().rms);
+    return JobKernel{program, example, walk, setup};
+  };
+  const auto [first, second] = jobs(node);
+  return [jobs, measuring = kernel_for(first, false), applying = kernel_for(second, true)](
+             const NodeView& planned, PlanRecorder& recorder) {
+    auto [measure, apply] = jobs(planned);
+    measure.epilogue.output.memory = apply.inputs[1].second.memory =
+        recorder.scratch(DType::F32, measure.epilogue.shape()).memory;
+    measuring.record(measure, recorder);
+    applying.record(apply, recorder);
+  };
+}
+
 Kernel prepare(const NodeView& node, Setup& setup, Program& program) {
   const Value& input = node.input(0);
   const std::vector<int> order = Arrangement::with_inner(axis_of(node), input.shape.size()).order;
@@ -50,8 +86,10 @@ Kernel prepare(const NodeView& node, Setup& setup, Program& program) {
   while (!length.multiple_of(walk.lanes)) walk.lanes /= 2;
   // The smallest partition whose registers hold a row reads it only once.
   constexpr std::int64_t most_held = 4;
-  const bool is_held = program.group_size() > 1 && input.device.layout.pitches[axis_of(node)] == 1 &&
-                       length != 0 && below(length, most_held * walk.lanes * program.group_size() + 1);
+  const bool is_shared =
+      program.group_size() > 1 && input.device.layout.pitches[axis_of(node)] == 1 && length != 0;
+  const bool is_held = is_shared && below(length, most_held * walk.lanes * program.group_size() + 1);
+  if (is_shared && !is_held) return prepare_chunked(node, setup, walk, program.group_size());
   const std::int64_t vectors = is_held ? length.value() / walk.lanes : 0;
   const int partition =
       is_held ? static_cast<int>(std::bit_ceil<std::uint64_t>(ceil_div(vectors, most_held))) : 0;

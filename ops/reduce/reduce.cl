@@ -3,6 +3,17 @@
 #include "group_reduce.clh"
 #include "reduce_args.clh"
 
+INLINE Coord term_of(Coord at, uint number, const View source, const Reduction reduction) {
+  UNROLL for (int axis = RANK - 1; axis >= 0; --axis) {
+    if (!(REDUCED >> axis & 1)) continue;
+    const bool is_slowest = (REDUCED & ((1 << axis) - 1)) == 0;
+    at.on[axis] = is_slowest ? number : number % source.size[axis];
+    number /= source.size[axis];
+  }
+  return at;
+}
+#define TERM(number) LOAD(SRC, term_of(at, number, SRC, reduction))
+
 #define PARAMS                                                                                    \
   INPUT(SRC), VALUE(const Reduction, reduction), DOMAIN_PARAM, VALUE(const Partition, partition), \
       EPILOGUE_PARAMS
@@ -15,17 +26,12 @@ TASK(reduce) {
   for (uint block = rank_in(partition); block < reduction.count; block += 1024 * partition.size) {
     const uint end = min(block + 1024 * partition.size, (uint)reduction.count);
     Vector part = START;
-    for (uint i = block; i < end; i += partition.size) {
-      Coord from = at;
-      uint rest = i;
-      UNROLL for (int axis = RANK - 1; axis >= 0; --axis) {
-        if (!(REDUCED >> axis & 1)) continue;
-        const bool is_slowest = (REDUCED & ((1 << axis) - 1)) == 0;
-        from.on[axis] = is_slowest ? rest : rest % SRC.size[axis];
-        rest /= SRC.size[axis];
-      }
-      part = COMBINE(part, LOAD(SRC, from));
-    }
+    uint i = block;
+    // On a GPU, several loads are then in flight together.
+    ROLLED for (; COOPERATE && i + 3 * partition.size < end; i += 4 * partition.size) part =
+        COMBINE(COMBINE(part, COMBINE(TERM(i), TERM(i + partition.size))),
+                COMBINE(TERM(i + 2 * partition.size), TERM(i + 3 * partition.size)));
+    for (; i < end; i += partition.size) part = COMBINE(part, TERM(i));
     result = COMBINE(result, part);
   }
   ALL_REDUCE(partition, result, COMBINE);

@@ -1,5 +1,7 @@
 // Rules that move reshapes and transposes out of the way of fusion, and of each other.
 #include <algorithm>
+#include <numeric>
+#include <ranges>
 
 #include "runtime/passes/rules.hpp"
 
@@ -37,6 +39,25 @@ std::optional<Shape> sizes_for(const Dims& from, const Dims& to) {
   const bool is_exact =
       known != 0 && std::ranges::count(sizes, -1) <= 1 && floor_div(ops::product(from), known) == open;
   return is_exact ? std::optional{sizes} : std::nullopt;
+}
+
+/// A factor of an axis in each of two shapes of the same elements.
+struct Factor {
+  std::int64_t size;
+  std::array<int, 2> axis;
+};
+
+/// The fewest factors, from the slowest, of which both shapes' axes are products. Empty if there are none.
+std::vector<Factor> common_factors(Shape first, Shape second) {
+  std::vector<Factor> factors;
+  for (int i = 0, j = 0; i < std::ssize(first) && j < std::ssize(second);) {
+    const std::int64_t size = std::min(first[i], second[j]);
+    if (size == 0 || std::max(first[i], second[j]) % size != 0) return {};
+    if (size > 1) factors.push_back({size, {i, j}});
+    i += (first[i] /= size) == 1 ? 1 : 0;
+    j += (second[j] /= size) == 1 ? 1 : 0;
+  }
+  return factors;
 }
 
 /// Whether nothing but reshapes and transposes lies between a value and a kernel that could take a step.
@@ -92,6 +113,33 @@ Edit join_reshapes(Rewriter& out, const Use& root) {
   if (out.graph.origin(root.id) != Origin::Device || !reshape_of(reshape_of(source)).matches(root)) return {};
   const std::optional<Shape> sizes = sizes_for(source.shape(), root.shape());
   return sizes ? out.reshape(source, *sizes) : Edit{};
+}
+
+Edit join_transposes(Rewriter& out, const Use& root) {
+  Slot first;
+  const Pattern between = reshape_of(made_by({Op::Transpose}).used_once().into(first)).used_once();
+  if (!made_by({Op::Transpose}, {between}).matches(root) || !root.is_computed() ||
+      !ops::all_fixed(root.shape()))
+    return {};
+  const std::vector<Factor> factors =
+      common_factors(ops::to_shape(first.shape()), ops::to_shape(root.input(0).shape()));
+  // A reshape that joins no axes is a view already.
+  const auto second_axis = [](const Factor& factor) { return factor.axis[1]; };
+  if (factors.size() > max_rank || std::ranges::adjacent_find(factors, {}, second_axis) == factors.end())
+    return {};
+
+  const std::vector<int> first_order = order_of(first);
+  const std::vector<int> second_order = order_of(root);
+  std::vector<Factor> source = factors;
+  std::ranges::stable_sort(source, {}, [&](const Factor& factor) { return first_order[factor.axis[0]]; });
+  std::vector<int> order(source.size());
+  std::ranges::iota(order, 0);
+  std::ranges::sort(order, {}, [&](int place) {
+    return std::pair{std::ranges::find(second_order, source[place].axis[1]), source[place].axis[0]};
+  });
+  const auto sizes = source | std::views::transform(&Factor::size) | std::ranges::to<Shape>();
+  return out.reshape(out.add(TransposeDef{.order = order}, {out.reshape(first.input(0), sizes)}),
+                     ops::to_shape(root.shape()));
 }
 
 Edit split_before_transpose(Rewriter& out, const Use& root) {

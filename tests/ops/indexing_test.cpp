@@ -81,7 +81,9 @@ TEST_CASE("grid sampling in every type and layout") {
 
 std::vector<Case> norms() {
   return {{"channels", NormalizeDef{.axis = 1}, {fed({2, 67, 3, 5})}, true},
-          {"long rows", NormalizeDef{}, {fed({3, 1040})}}};
+          {"long rows", NormalizeDef{}, {fed({3, 1040})}},
+          {"rows in chunks", NormalizeDef{}, {fed({2, 9001})}, true},
+          {"squares in chunks", NormalizeDef{.rms = true}, {fed({2, 16392})}}};
 }
 
 TEST_CASE("normalize: cooperative") { check_kernel("cooperative", float_types, norms()); }

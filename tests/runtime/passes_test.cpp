@@ -36,6 +36,24 @@ const ops::Value& value_named(const runtime::Prepared& compiled, const std::stri
   return *std::ranges::find(compiled.graph.values(), name, &ops::Value::name);
 }
 
+TEST_CASE("two transposes with a reshape between them are one copy") {
+  const auto unfolded = [](const Shape& middle) {
+    Builder b;
+    const auto reshape = [&](const Value& x, const Shape& sizes) {
+      return b.add(ReshapeDef{}, {x, b.integers(sizes)});
+    };
+    const Value x = b.input("x", DType::F32, {2, 6, 4, 6}, Format::Byxf);
+    const Value patches = b.add(TransposeDef{.order = {0, 2, 1, 3}}, {reshape(x, {24, 2, 3, 2})});
+    b.output("y", reshape(b.add(TransposeDef{.order = {0, 3, 2, 1}}, {reshape(patches, middle)}), {-1, 6}));
+    const Model model = b.build();
+    check_against_reference(model, {{{"x", seeded({2, 6, 4, 6})}}});
+    return prepared(model).nodes.size();
+  };
+  CHECK(unfolded({2, 6, 6, 4}) == 1);
+  // These axes have no factors in common with the first transpose's.
+  CHECK(unfolded({2, 9, 4, 4}) == 3);
+}
+
 TEST_CASE("dead nodes go, and constants fold") {
   check_becomes({"Elementwise"}, model_of([](Builder& b, const Value& x) {
                   conv(b, b.add(Tanh, {x}), 4);
