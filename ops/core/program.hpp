@@ -58,6 +58,9 @@ int group_size_for(const ocl::DeviceInfo& device, int wanted);
 /// The most elements of this type that are worth one vector on the device.
 int widest_lanes(const ocl::DeviceInfo& device, DType dtype);
 
+/// For a kernel that works long on each result: fewer lanes, if a GPU would else have idle work-items.
+int lanes_to_fill(const ocl::DeviceInfo& device, const Dim& results, int lanes);
+
 /// The most lanes up to `widest` that waste little of an axis of this size.
 int lanes_for(const Dim& size, int widest);
 

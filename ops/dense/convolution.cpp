@@ -83,7 +83,8 @@ DeviceTensor Convolution::padding_pixel(Setup& setup) const {
 
 std::vector<KernelFamily> dense_kernels(Lowering lowering) {
   std::vector<KernelFamily> families;
-  for (const auto make : {depthwise_family, tensor_core_family, tiled_family, blocked_family, direct_family})
+  for (const auto make : {depthwise_family, few_channels_family, tensor_core_family, tiled_family,
+                          blocked_family, direct_family})
     families.push_back(lowered(make(), lowering));
   return families;
 }

@@ -70,6 +70,7 @@ struct Lowering {
 using DenseFamily = KernelFamilyFor<Convolution>;
 
 DenseFamily depthwise_family();
+DenseFamily few_channels_family();
 DenseFamily tensor_core_family();
 DenseFamily tiled_family();
 DenseFamily blocked_family();

@@ -14,22 +14,39 @@ bool fits(const Convolution& problem, const ocl::DeviceInfo& /*device*/) {
          x.span() + 3 * x.stride <= 128;
 }
 
-/// As [1, channel, tap_y, tap_x].
-DeviceTensor as_map(const DeviceTensor& packed) { return packed.picked({Layout::unit_axis, 2, 0, 1}); }
+/// A first layer has so few products that staging its input for a matrix kernel would take longer.
+bool has_few_channels(const Convolution& problem, const ocl::DeviceInfo& /*device*/) {
+  const auto& [y, x] = problem.window;
+  return problem.count(Group) == 1 && problem.count(Channel) > 0 && problem.count(Channel) <= 3 &&
+         problem.count(Filter) >= 8 && problem.count(Filter) <= 32 && y.taps <= 3 && x.taps > 1 &&
+         x.span() <= 3 && x.stride <= 2;
+}
+
+std::int64_t shared_channels(const Convolution& problem) {
+  return problem.count(Group) == 1 ? problem.count(Channel) : 0;
+}
+
+/// As [shared channel, channel, tap_y, tap_x].
+DeviceTensor as_map(const DeviceTensor& packed) { return packed.picked({0, 3, 1, 2}); }
 
 Job packing_job(const Convolution& problem) {
-  const DeviceTensor source = problem.filters.picked({TapY, TapX, Group});
-  return {.inputs = {{"SRC", source}}, .epilogue = PackedFilters::packed_output(problem, source.shape())};
+  const bool is_shared = shared_channels(problem) > 0;
+  const DeviceTensor source = problem.filters.picked({Channel, TapY, TapX, is_shared ? Filter : Group});
+  // These few would take as long to convert as to multiply.
+  const Epilogue in_floats{{.layout = Layout::row_major(source.shape())}};
+  return {.inputs = {{"SRC", source}},
+          .epilogue = is_shared ? in_floats : PackedFilters::packed_output(problem, source.shape())};
 }
 
 PackedFilters pack(const Convolution& problem, Setup& setup) {
-  return {problem, setup, job_program(kernels::copy, setup), {{2, 1, 0}}, packing_job};
+  return {problem, setup, job_program(kernels::copy, setup), {{3, 2, 1, 0}}, packing_job};
 }
 
 Program& define(Program& program, const Convolution& problem, int pixels) {
   const auto& [y, x] = problem.window;
   return program.tensor("SRC", problem.stored_input())
       .tensor("FILTERS", as_map(packing_job(problem).epilogue.output))
+      .define("SHARED_CHANNELS", shared_channels(problem))
       .define("PIXELS", pixels)
       .define("TAPS_Y", y.taps)
       .define("TAPS_X", x.taps)
@@ -48,7 +65,10 @@ Job job(const Convolution& problem, const DeviceTensor& packed, int pixels) {
 }
 
 int lanes_of(const Convolution& problem, const ocl::DeviceInfo& device) {
-  int lanes = lanes_for(problem.count(Group), widest_lanes(device, problem.epilogue.output.dtype));
+  const Dims& shape = problem.epilogue.shape();
+  int lanes = lanes_for(shape[1], widest_lanes(device, problem.epilogue.output.dtype));
+  if (shared_channels(problem) > 0) return lanes;
+  lanes = lanes_to_fill(device, product(shape), lanes);
   // A GPU reads a vector that is not aligned one element at a time.
   const Layout& input = problem.input.layout;
   while (device.can.simt && lanes > 1 && input.pitches[1] == 1 && !input.has_rows_along(1, lanes)) lanes /= 2;
@@ -59,17 +79,22 @@ int lanes_of(const Convolution& problem, const ocl::DeviceInfo& device) {
 Variant<Convolution> variant(int pixels) {
   return {.name = fmt::format("pixels{}", pixels),
           .fit =
-              [=](const Convolution& /*problem*/, const ocl::DeviceInfo& device) {
-                return fit_if(true, pixels > 1 ? device.item_registers >= 128 : device.can.simt);
+              [=](const Convolution& problem, const ocl::DeviceInfo& device) {
+                const bool has_registers = device.item_registers >= 128;
+                const bool is_one_useful =
+                    device.can.simt && (shared_channels(problem) == 0 || !has_registers);
+                return fit_if(true, pixels > 1 ? has_registers : is_one_useful);
               },
           .cost =
               [=](const Convolution& problem, const ocl::DeviceInfo& device) {
                 const std::int64_t enough = std::int64_t{1024} * device.compute_units *
-                                            lanes_of(problem, device) / problem.count(Group);
+                                            lanes_of(problem, device) / problem.epilogue.shape()[1].value();
                 return (pixels > 1) == (problem.pixels().value() >= enough) ? 0 : 1;
               },
           .prepare = [=](const Convolution& example, Setup& setup) -> Run<Convolution> {
             Program program = job_program(kernels::depthwise, setup);
+            const Dim& pitch = example.input.layout.pitches[3];
+            program.define("COLUMN_PITCH", shared_channels(example) > 0 && pitch.fixed() ? pitch.value() : 0);
             const JobKernel kernel{define(program, example, pixels),
                                    job(example, packing_job(example).epilogue.output, pixels),
                                    Walk{{1, 3, 2, 0}, lanes_of(example, setup.device())}, setup};
@@ -90,7 +115,7 @@ bool can_share_kernel(std::initializer_list<const Convolution*> layers) {
   // Their arguments must stay within the 1024 bytes that OpenCL promises.
   std::ptrdiff_t spare_operands = 11;
   for (const Convolution* layer : layers) {
-    if (!is_float(layer->numerics.input) || layer->epilogue.has_scales()) return false;
+    if (layer->numerics.input_bytes() == 1 || layer->epilogue.has_scales()) return false;
     spare_operands -= std::ranges::count_if(layer->epilogue.steps,
                                             [](const auto& bound) { return bound.operand.has_value(); });
   }
@@ -127,6 +152,14 @@ Run<Convolution> with_packed_prologue(const Convolution& example, Setup& setup, 
 }
 
 }  // namespace depthwise
+
+DenseFamily few_channels_family() {
+  return {.name = "few_channels",
+          .tuned_for = Processor::Gpu,
+          .fits = depthwise::has_few_channels,
+          .layouts = [](const Convolution& /*problem*/) { return LayoutRequest{}; },
+          .prepare = depthwise::prepare};
+}
 
 DenseFamily depthwise_family() {
   return {.name = "depthwise",

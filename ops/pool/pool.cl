@@ -11,7 +11,7 @@ TASK(pool) {
   const int taps[] = {TAPS}, strides[] = {STRIDES}, dilations[] = {DILATIONS};
   Vector result = SUM ? 0.0f : -INFINITY;
   int counted = 0, place = -1;
-#if WINDOW <= 9
+#if WINDOW <= 9 || WINDOW * LANES <= 50
   UNROLL
 #endif
   for (int tap = 0; tap < WINDOW; ++tap) {

@@ -101,7 +101,9 @@ Kernel prepare(const NodeView& node, Setup& setup) {
           .define("WINDOW", element_count(taps_of(op)))
           .define("STRIDES", strides)
           .define("DILATIONS", dilations);
-  return single_job(node, setup, program, Walk::over_output(node, setup, spatial), job);
+  Walk walk = Walk::over_output(node, setup, spatial);
+  walk.lanes = lanes_to_fill(setup.device(), product(node.output().shape), walk.lanes);
+  return single_job(node, setup, program, walk, job);
 }
 
 }  // namespace

@@ -129,6 +129,17 @@ TEST_CASE("convolution: direct") {
   check_kernel("direct", float_types, with(convolutions(), {ragged_groups()}));
 }
 
+TEST_CASE("convolution: few channels") {
+  check_kernel("few_channels", {DType::F32, DType::F16, DType::I8},
+               {{"a photo",
+                 ConvDef{.strides = {2, 2}, .pads = {1, 1, 1, 1}, .pad_value = -14},
+                 {fed({2, 3, 9, 13}), weights({16, 3, 3, 3})},
+                 true},
+                {"ragged, and dilated down",
+                 ConvDef{.dilations = {2, 1}, .pads = {0, 1, 2, 0}},
+                 {fed({1, 1, 6, 5}), weights({27, 1, 3, 2})}}});
+}
+
 TEST_CASE("convolution: depthwise") {
   check_kernel("depthwise", float_types,
                {{"ragged, batched",
