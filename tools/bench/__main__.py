@@ -15,6 +15,7 @@ from from_numpy import measure_from_numpy
 from layers import measure_copies, measure_layers
 from photos import measure_photos
 from provider import measure_provider
+from quantised import QUANTISERS
 from results import Row, Settings, table
 from roi_align import measure_roi_align
 from runner import Runner
@@ -52,7 +53,7 @@ def parse_arguments() -> argparse.Namespace:
         help="but for the detectors of torchvision",
     )
     add("--size", type=int, nargs=2, metavar=("HEIGHT", "WIDTH"), help="default: each model's usual size")
-    add("--precisions", nargs="+", choices=["f16", "f32"], help="default: f16 on a CUDA GPU, else f32")
+    add("--precisions", nargs="+", choices=["f16", "f32", *QUANTISERS], help="default: f16 on a CUDA GPU, else f32. The quantised ones are for yolo:, timm: and hf:",)
     add("--exporters", nargs="+", choices=["torchscript", "dynamo"], default=["torchscript"])
     add("--portable", action="store_true", help="allow clarinet no vendor's kernel")
     add("--no-hopper", action="store_true", help="give clarinet the kernels of other NVIDIA GPUs")
@@ -70,6 +71,8 @@ def parse_arguments() -> argparse.Namespace:
         name for name in arguments.models if name not in known and not name.startswith(OPEN_SOURCES)
     ]:
         parser.error(f"found {', '.join(unknown)}, expected any of {', '.join(MEASURES)}")
+    if QUANTISERS.keys() & (arguments.precisions or ()) and not all(":" in name for name in arguments.models):
+        parser.error("found a quantised precision, expected only yolo:, timm: or hf: models with it")
     if not arguments.run_model.is_file():
         parser.error(f"{arguments.run_model} does not exist: build it with scripts/build")
     return arguments
