@@ -13,12 +13,38 @@ namespace {
 
 using Half = _Float16;
 
+/// A sign, four bits of exponent and three of fraction. It has no infinity, and saturates at 448.
+class E4m3 {
+ public:
+  E4m3() = default;
+  explicit E4m3(double value) : bits_{std::signbit(value) ? sign : std::uint8_t{0}} {
+    const double size = std::fmin(std::abs(value), 448);
+    const int exponent = std::ilogb(std::fmax(size, 0x1p-6));
+    const auto eighths = static_cast<int>(std::nearbyint(std::ldexp(size, 3 - exponent)));
+    bits_ |= std::isnan(value) ? nan : 8 * (exponent + 6) + eighths;
+  }
+
+  operator float() const {
+    const int exponent = std::max(bits_ >> 3 & 15, 1);
+    const auto eighths = static_cast<float>((bits_ & nan) - 8 * (exponent - 1));
+    const float size = (bits_ & nan) == nan ? NAN : std::ldexp(eighths, exponent - 10);
+    return (bits_ & sign) != 0 ? -size : size;
+  }
+
+ private:
+  static constexpr std::uint8_t sign = 0x80;
+  static constexpr std::uint8_t nan = 0x7f;
+
+  std::uint8_t bits_;
+};
+
 /// Calls `work` with `data` as a pointer to its element type.
 template <class Work>
 decltype(auto) typed(DType dtype, std::byte* data, const Work& work) {
   switch (dtype) {
     case DType::F32: return work(reinterpret_cast<float*>(data));
     case DType::F16: return work(reinterpret_cast<Half*>(data));
+    case DType::F8: return work(reinterpret_cast<E4m3*>(data));
     case DType::I64: return work(reinterpret_cast<std::int64_t*>(data));
     case DType::I32: return work(reinterpret_cast<std::int32_t*>(data));
     case DType::I8: return work(reinterpret_cast<std::int8_t*>(data));
@@ -35,7 +61,7 @@ To convert(From value) {
     if (real >= static_cast<double>(Limits::max())) return Limits::max();
     return real <= static_cast<double>(Limits::min()) ? Limits::min() : static_cast<To>(real);
   } else {
-    return static_cast<To>(value);
+    return static_cast<To>(+value);
   }
 }
 

@@ -19,13 +19,14 @@ std::size_t size_of(DType dtype) {
     case DType::F16: return 2;
     case DType::I8:
     case DType::U8:
+    case DType::F8:
     case DType::Bool: return 1;
   }
   fail(ErrorKind::Model, "found the element type {}, expected 0 to {}", static_cast<int>(dtype),
-       static_cast<int>(DType::Bool));
+       static_cast<int>(DType::F8));
 }
 
-bool is_float(DType dtype) { return dtype == DType::F32 || dtype == DType::F16; }
+bool is_float(DType dtype) { return dtype == DType::F32 || dtype == DType::F16 || dtype == DType::F8; }
 
 std::int64_t element_count(const Shape& shape) {
   std::int64_t count = 1;

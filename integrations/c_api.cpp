@@ -14,7 +14,7 @@ namespace {
 using namespace clarinet;
 using integrations::TextOptions;
 
-static_assert(CLARINET_MAX_RANK == max_rank && CLARINET_BOOL == static_cast<int>(DType::Bool) &&
+static_assert(CLARINET_MAX_RANK == max_rank && CLARINET_F8 == static_cast<int>(DType::F8) &&
               CLARINET_ERROR_DEVICE == 1 + static_cast<int>(ErrorKind::Device));
 
 thread_local std::array<char, 4096> last_error;
@@ -109,7 +109,7 @@ class Run {
       std::span<clarinet_tensor> outputs) {
     for (const clarinet_tensor& input : given_inputs) {
       const std::string name = given(input.name, "an input's name");
-      expect(input.rank >= 0 && input.rank <= max_rank && input.dtype >= 0 && input.dtype <= CLARINET_BOOL,
+      expect(input.rank >= 0 && input.rank <= max_rank && input.dtype >= 0 && input.dtype <= CLARINET_F8,
              "input '{}' has the rank {} and the type {}, expected 0 to {} and a clarinet_dtype", name,
              input.rank, input.dtype, max_rank);
       const auto dtype = static_cast<DType>(input.dtype);

@@ -145,6 +145,8 @@ std::string to_npy(const Tensor& tensor) {
   constexpr std::size_t alignment = 64;
   const auto* known =
       std::ranges::find(type_codes, tensor.dtype(), &std::pair<std::string_view, DType>::second);
+  expect(known != type_codes.end(), "found a tensor of {}, expected a type of NumPy's",
+         to_string(tensor.dtype()));
   std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                                    size_of(tensor.dtype()) == 1 ? '|' : '<', known->first,
                                    fmt::join(tensor.shape(), ", "), tensor.shape().size() == 1 ? "," : "");

@@ -60,22 +60,22 @@ std::int64_t inner_count(const Shape& shape, std::int64_t axis) {
 
 /// Some tools keep weights as floats behind a QuantizeLinear. They are stored as its levels.
 std::optional<Tensor> constant_levels(NodeImport& node, const Value& x, const Quantisation& steps,
-                                      float shift) {
+                                      DType dtype, float shift) {
   const std::optional<Tensor> weights = node.builder().contents(x);
   if (!weights || !steps.scales || !steps.fixed_zero || steps.axis == Quantisation::several_axes ||
       (steps.axis && steps.scales->size() != weights->shape()[*steps.axis]))
     return std::nullopt;
   const Tensor given = weights->cast(DType::F32).in_format(Format::Bfyx);
-  Tensor levels{DType::I8, given.shape()};
+  Tensor levels{DType::F32, given.shape()};
   const std::int64_t inner = steps.axis ? inner_count(given.shape(), *steps.axis) : 1;
   const std::span<const float> scales = steps.scales->values<float>();
   std::int64_t i = 0;
-  std::ranges::transform(given.values<float>(), levels.values<std::int8_t>().begin(), [&](float weight) {
-    const float level =
-        std::nearbyint(weight / scales[i++ / inner % scales.size()]) + *steps.fixed_zero - shift;
-    return static_cast<std::int8_t>(std::fmin(std::fmax(level, -128), 127));
+  std::ranges::transform(given.values<float>(), levels.values<float>().begin(), [&](float weight) {
+    const float level = weight / scales[i++ / inner % scales.size()];
+    if (dtype == DType::F8) return level + *steps.fixed_zero;
+    return std::fmax(std::nearbyint(level) + *steps.fixed_zero - shift, -128.0F);
   });
-  return levels;
+  return levels.cast(dtype);
 }
 
 /// The sums over all axes but one of constant levels, or else over `axes` of any, in the shape of a
@@ -111,6 +111,11 @@ const Quantised* levels_behind(NodeImport& node, const Value& x,
   return found != node.scope().dequantised.end() && (!found->second.axis || found->second.axis == axis)
              ? &found->second
              : nullptr;
+}
+
+bool have_one_type(NodeImport& node, const Quantised* a, const Quantised* b) {
+  return a != nullptr && b != nullptr &&
+         node.builder().info(a->levels).dtype == node.builder().info(b->levels).dtype;
 }
 
 /// As one entry for each channel of a map of this rank.
@@ -152,14 +157,23 @@ int level_type(NodeImport& node, int zero) {
 
 Expression quantised(NodeImport& node, const Expression& x, const Quantisation& steps, int type) {
   const auto in_steps = [&] { return node.as(DType::F32, x) / node.with(steps.scale); };
-  if (type == float8_e4m3) return (in_steps() + node.with(steps.zero))(Function::RoundToFp8);
+  if (type == float8_e4m3) {
+    const std::optional<Tensor> constant = constant_levels(node, x, steps, DType::F8, 0);
+    const bool is_plain = steps.is_fixed() && steps.fixed_zero == 0;
+    const Expression levels = constant   ? node.constant(*constant)
+                              : is_plain ? x(Function::QuantiseFp8, steps.scales->values<float>()[0])
+                                         : (in_steps() + node.with(steps.zero))(Function::QuantiseFp8, 1);
+    const Expression values = levels(Function::Dequantise, 1, 0);
+    node.scope().signed_levels[values.name] = levels;
+    return values;
+  }
   const auto rounded = [&] { return in_steps()(Function::Round) + node.with(steps.zero); };
   if (type == int4) return node.as(DType::I8, rounded()(Function::Clip, -8, 7));
   if (type == uint4) return node.as(DType::U8, rounded()(Function::Clip, 0, 15));
   require(type == TensorProto::INT8 || type == TensorProto::UINT8,
           "it quantises to the element type {}, expected INT8, UINT8, INT4, UINT4 or FLOAT8E4M3FN", type);
   const float shift = type == TensorProto::UINT8 ? 128 : 0;
-  const std::optional<Tensor> constant = constant_levels(node, x, steps, shift);
+  const std::optional<Tensor> constant = constant_levels(node, x, steps, DType::I8, shift);
   const Expression levels =
       constant ? node.constant(*constant)
       : steps.is_fixed()
@@ -198,9 +212,13 @@ Quantised as_signed(NodeImport& node, const Value& levels, Quantisation steps) {
 
 Expression dequantised(NodeImport& node, const Value& levels, const Quantisation& steps) {
   const DType dtype = node.builder().info(levels).dtype;
-  if (dtype != DType::I8 && dtype != DType::U8)
+  const bool is_integer = dtype == DType::I8 || dtype == DType::U8;
+  const auto behind = node.scope().signed_levels.find(levels.name);
+  const bool is_behind = behind != node.scope().signed_levels.end();
+  if (!is_integer && (steps.fixed_zero != 0 || (dtype != DType::F8 && !is_behind)))
     return less_zero(node, node.as(DType::F32, levels), steps) * node.with(steps.scale);
-  const Quantised x = as_signed(node, levels, steps);
+  const Quantised x =
+      is_integer ? as_signed(node, levels, steps) : Quantised{steps, is_behind ? behind->second : levels};
   const Expression result =
       x.is_fixed() ? node.with(x.levels)(Function::Dequantise, x.scales->values<float>()[0], *x.fixed_zero)
                    : less_zero(node, node.with(x.levels)(Function::Dequantise, 1, 0), x) * node.with(x.scale);
@@ -260,7 +278,7 @@ std::optional<Expression> quantised_conv(NodeImport& node, const ConvDef& op) {
   const Quantised* x = levels_behind(node, node.input(0));
   const Quantised* filters = levels_behind(node, node.input(1), 0);
   const int rank = node.rank(0);
-  if (x == nullptr || filters == nullptr || rank < 3 || rank > 4) return std::nullopt;
+  if (!have_one_type(node, x, filters) || rank < 3 || rank > 4) return std::nullopt;
   const Expression scales = by_channel(node, node.with(filters->scale) * node.with(x->scale), rank);
   const Expression result = summed(node, op, *x, *filters, DType::F32) * scales;
   return node.as(node.info(0).dtype,
@@ -270,7 +288,7 @@ std::optional<Expression> quantised_conv(NodeImport& node, const ConvDef& op) {
 std::optional<Expression> quantised_product(NodeImport& node, const Value& x, bool transpose_b) {
   const Quantised* a = levels_behind(node, x);
   const Quantised* b = levels_behind(node, node.input(1), transpose_b ? 0 : 1);
-  if (a == nullptr || b == nullptr || node.rank(1) != 2) return std::nullopt;
+  if (!have_one_type(node, a, b) || node.rank(1) != 2) return std::nullopt;
   const Expression scales = node.flat(node.with(b->scale) * node.with(a->scale));
   return node.as(node.info(0).dtype, summed(node, transpose_b, *a, *b, DType::F32) * scales);
 }

@@ -26,23 +26,15 @@ std::size_t to_size(const std::string& text) {
 
 double from_bfloat(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
 
-float from_e4m3(std::uint8_t bits) {
-  const int exponent = bits >> 3 & 15;
-  const float size = (bits & 127) == 127
-                         ? NAN
-                         : std::ldexp((bits & 7) + (exponent > 0 ? 8.0F : 0.0F), std::max(exponent, 1) - 10);
-  return (bits & 128) != 0 ? -size : size;
-}
-
-/// Numbers of 4 bits, the lower of a byte first, become 8 bits, and those of e4m3 become f16.
+/// Numbers of 4 bits, the lower of a byte first, become 8 bits.
 Tensor from_narrow(int type, const Shape& shape, std::string_view bytes) {
   const std::int64_t wanted = type == float8_e4m3 ? element_count(shape) : (element_count(shape) + 1) / 2;
   require(std::ssize(bytes) == wanted, "found {} bytes, expected {} for the shape {}", bytes.size(), wanted,
           to_string(shape));
-  Tensor tensor{type == int4 ? DType::I8 : type == uint4 ? DType::U8 : DType::F16, shape};
+  Tensor tensor{type == int4 ? DType::I8 : type == uint4 ? DType::U8 : DType::F8, shape};
   for (std::int64_t i = 0; i < tensor.size(); ++i) {
     if (type == float8_e4m3) {
-      tensor.set_real(i, from_e4m3(bytes[i]));
+      tensor.data()[i] = static_cast<std::byte>(bytes[i]);
     } else {
       const int nibble = bytes[i / 2] >> i % 2 * 4 & 15;
       tensor.data()[i] = static_cast<std::byte>(type == int4 ? (nibble ^ 8) - 8 : nibble);

@@ -39,7 +39,8 @@ typedef enum {
   CLARINET_I32,
   CLARINET_I8,
   CLARINET_U8,
-  CLARINET_BOOL
+  CLARINET_BOOL,
+  CLARINET_F8
 } clarinet_dtype;
 
 #define CLARINET_MAX_RANK 8

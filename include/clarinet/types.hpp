@@ -13,7 +13,8 @@ namespace CLARINET_API clarinet {
 
 // Those of schema/model.fbs that any program meets. The generated header uses these, and checks their values.
 namespace schema {
-enum class DType : std::uint8_t { F32, F16, I64, I32, I8, U8, Bool };
+/// F8 is e4m3, for the weights and levels inside a quantised model.
+enum class DType : std::uint8_t { F32, F16, I64, I32, I8, U8, Bool, F8 };
 enum class Format : std::uint8_t { Bfyx, Byxf, Yxfb, Fyxb };
 enum class Role : std::uint8_t {
   None,

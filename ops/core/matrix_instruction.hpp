@@ -23,11 +23,15 @@ struct MatrixInstruction {
   /// For matrix_types.clh.
   Program& define(Program& program) const {
     const bool is_integer = numerics == Numerics::int8();
-    const char* operand = is_integer ? "s8" : is_split() ? "bf16" : "f16";
+    const char* operand = is_integer                    ? "s8"
+                          : numerics == Numerics::fp8() ? "e4m3"
+                          : is_split()                  ? "bf16"
+                                                        : "f16";
     const char* accumulator = is_integer ? "s32" : "f32";
     return program.type("OPERAND", numerics.input)
         .define("OPERAND_BYTES", numerics.input_bytes())
-        .define("MMA_K", is_integer ? R"("k32")" : R"("k16")")
+        .define("IS_INTEGER", is_integer)
+        .define("MMA_K", numerics.input_bytes() == 1 ? R"("k32")" : R"("k16")")
         .define("MMA_TYPES", fmt::format(R"("{0}.{1}.{1}")", accumulator, operand))
         .define("MMA_ACC_TYPE", fmt::format(R"("{}")", accumulator));
   }

@@ -40,7 +40,7 @@ Dims NodeView::unknown_shape(std::int64_t rank) const {
 
 const Value& NodeView::float_input(int index, int lowest_rank, int highest_rank) const {
   const Value& value = input(index);
-  expect(index, is_float(value.dtype), "f32 or f16");
+  expect(index, value.dtype == DType::F32 || value.dtype == DType::F16, "f32 or f16");
   if (lowest_rank == highest_rank) expect(index, value.rank() == lowest_rank, "rank {}", lowest_rank);
   expect(index, value.rank() >= lowest_rank && value.rank() <= highest_rank, "rank {} to {}", lowest_rank,
          highest_rank);

@@ -98,6 +98,8 @@ struct Numerics {
 
   static Numerics half() { return {DType::F16, DType::F16}; }
   static Numerics int8() { return {DType::I8, DType::I8, DType::I32}; }
+  static Numerics fp8() { return {DType::F8, DType::F8}; }
+  static Numerics of_levels(DType dtype) { return dtype == DType::F8 ? fp8() : int8(); }
   int input_bytes() const { return static_cast<int>(size_of(input)); }
   bool operator==(const Numerics&) const = default;
 };

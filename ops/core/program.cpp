@@ -17,6 +17,11 @@ const char* access_of(const Layout& layout, Lanes lanes) {
   return layout.pitches[lanes.axis] == 1 ? "ACCESS_ADJACENT" : "ACCESS_STRIDED";
 }
 
+bool undoes(const Step& later, const Step& step) {
+  return step.function == schema::Function::Quantise && later.function == schema::Function::Dequantise &&
+         later.alpha == step.alpha && later.beta == step.beta;
+}
+
 }  // namespace
 
 Program& Program::define(const std::string& name, std::string value) {
@@ -65,7 +70,8 @@ Program& Program::steps(const std::string& prefix, const Epilogue& epilogue) {
   std::string operands;
   int operand_count = 0;
   int scale_count = 0;
-  for (const auto& [step, operand] : epilogue.steps) {
+  for (std::size_t i = 0; i < epilogue.steps.size(); ++i) {
+    const auto& [step, operand] = epilogue.steps[i];
     const std::string function = snake_case(schema::EnumNameFunction(step.function));
     if (operand) {
       const std::string name = fmt::format("{}OPERAND{}", prefix, operand_count++);
@@ -82,8 +88,13 @@ Program& Program::steps(const std::string& prefix, const Epilogue& epilogue) {
       const int number = scale_count++;
       // Integers become floats as they are read, and saturate as they are stored.
       if (step.function == schema::Function::Dequantise && step.alpha == 1 && step.beta == 0) continue;
-      const bool is_stored = step.function == schema::Function::Quantise &&
-                             epilogue.output.dtype == DType::I8 && &step == &epilogue.steps.back().step;
+      if (i + 1 < epilogue.steps.size() && undoes(epilogue.steps[i + 1].step, step)) {
+        later += fmt::format("STEP_SCALED(apply_nearest_level,{}) ", number);
+        ++i, ++scale_count;
+        continue;
+      }
+      const bool is_stored = step.gives == epilogue.output.dtype && size_of(epilogue.output.dtype) == 1 &&
+                             i + 1 == epilogue.steps.size();
       later += fmt::format("STEP_SCALED(apply_{}{},{}) ", function, is_stored ? "_for_store" : "", number);
     } else {
       later += fmt::format("STEP(apply_{},{:#x}u,{:#x}u) ", function,
@@ -109,7 +120,7 @@ ProgramId Program::add_to(Setup& setup) {
   if (registers_ > 0 && !is_task) option(fmt::format("-cl-nv-maxrregcount={}", registers_));
   // Some drivers print a count of warnings to the terminal, even for a constant condition.
   option("-w").define("GROUP", group_size_).define("INLINE_PTX", setup.device().can.mma_sync);
-  define("GROUPS_IN_DEPTH", setup.device().groups_in_depth);
+  define("CONVERTS_FP8", setup.device().can.wgmma).define("GROUPS_IN_DEPTH", setup.device().groups_in_depth);
   define("DRIVER_INLINES", setup.device().driver_inlines)
       .define("HALF_TYPE", setup.device().can.half_math && !setup.device().is_known);
   define("ROUGH_DIVISION", setup.device().can.simt && !divides_exactly_);
@@ -126,6 +137,12 @@ int widest_lanes(const ocl::DeviceInfo& device, DType dtype) {
   if (device.can.simt)
     return std::min(device.item_registers < 128 ? 4 : 8, static_cast<int>(16 / size_of(dtype)));
   return std::clamp(static_cast<int>(std::bit_floor(static_cast<unsigned>(device.float_lanes))), 4, 16);
+}
+
+int lanes_to_fill(const ocl::DeviceInfo& device, const Dim& results, int lanes) {
+  const std::int64_t items = std::int64_t{512} * device.compute_units;
+  while (device.can.simt && lanes > 2 && below(results, items * lanes / 2)) lanes /= 2;
+  return lanes;
 }
 
 int lanes_for(const Dim& size, int widest) {

@@ -17,11 +17,12 @@ Shape taps_of(const NodeView& node) {
 }
 
 bool is_quantised(const NodeView& node) {
-  return node.node().op.type == schema::Op::Conv && node.input(0).dtype == DType::I8;
+  return node.node().op.type == schema::Op::Conv &&
+         (node.input(0).dtype == DType::I8 || node.input(0).dtype == DType::F8);
 }
 
 std::int64_t pad_value(const NodeView& node) {
-  return is_quantised(node) ? node.attributes<ConvDef>().pad_value : 0;
+  return is_quantised(node) && node.input(0).dtype == DType::I8 ? node.attributes<ConvDef>().pad_value : 0;
 }
 
 /// The checks that both operators share. Gives the filters' sizes.
@@ -31,8 +32,8 @@ Shape checked_filters(const NodeView& node, int groups) {
   node.expect(0, input.rank() == 3 || input.rank() == 4, "rank 3 or 4");
   node.expect(1,
               !is_quantised(node) ||
-                  (filters.dtype == DType::I8 && filters.rank() == input.rank() && !node.has_input(2)),
-              "i8 of rank {} and no bias, for an i8 map", input.rank());
+                  (filters.dtype == input.dtype && filters.rank() == input.rank() && !node.has_input(2)),
+              "{0} of rank {1} and no bias, for an {0} map", to_string(input.dtype), input.rank());
   node.expect(1, all_fixed(filters.shape) && product(filters.shape) != 0, "fixed sizes of at least 1");
   require(groups >= 1, "groups is {}, expected at least 1", groups);
   node.expect(1, filters.shape[0].multiple_of(groups), "a first size that is a multiple of the {} groups",
@@ -49,7 +50,8 @@ TensorType checked_output(const NodeView& node, std::int64_t channels, std::int6
               node.input(1).name);
   if (node.has_input(2))
     node.expect(2, node.float_input(2).shape == Dims{filters}, "the shape [{}]", filters);
-  return {is_quantised(node) ? DType::I32 : input.dtype, windowed_shape(input.shape[0], filters, window)};
+  return {is_quantised(node) ? Numerics::of_levels(input.dtype).accumulator : input.dtype,
+          windowed_shape(input.shape[0], filters, window)};
 }
 
 /// The node's input, output and bias as a Convolution. One spatial axis becomes x.

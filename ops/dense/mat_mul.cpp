@@ -37,7 +37,9 @@ Dims picked(const Dims& shape, const std::vector<int>& axes) {
 
 bool has_integers(const NodeView& node) { return node.attributes<schema::MatMulDef>().integers; }
 
-bool is_quantised(const NodeView& node) { return !has_integers(node) && node.input(0).dtype == DType::I8; }
+bool is_quantised(const NodeView& node) {
+  return !has_integers(node) && (node.input(0).dtype == DType::I8 || node.input(0).dtype == DType::F8);
+}
 
 std::vector<TensorType> infer(const NodeView& node) {
   const bool is_whole = has_integers(node) || is_quantised(node);
@@ -45,9 +47,9 @@ std::vector<TensorType> infer(const NodeView& node) {
   const Value& right = is_whole ? node.input(1) : node.float_input(1, 1);
   for (int i = 0; is_whole && i < 2; ++i) {
     node.expect(i,
-                node.input(i).rank() > 0 && node.input(i).dtype == left.dtype && !is_float(left.dtype) &&
-                    left.dtype != DType::Bool,
-                "at least one axis, and the same integer type in both");
+                node.input(i).rank() > 0 && node.input(i).dtype == left.dtype &&
+                    (!has_integers(node) || !is_float(left.dtype)) && left.dtype != DType::Bool,
+                "at least one axis, and the same {} type in both", has_integers(node) ? "integer" : "8-bit");
   }
   const Matrices axes{node};
   const Dims a = picked(left.shape, axes.a);
@@ -57,7 +59,7 @@ std::vector<TensorType> infer(const NodeView& node) {
   Dims shape = broadcast({a.begin(), a.end() - 2}, {b.begin(), b.end() - 2});
   if (left.rank() > 1) shape.push_back(a[a.size() - 2]);
   if (right.rank() > 1) shape.push_back(b.back());
-  return {{is_quantised(node) ? DType::I32 : left.dtype, shape}};
+  return {{is_quantised(node) ? Numerics::of_levels(left.dtype).accumulator : left.dtype, shape}};
 }
 
 void reference(const NodeView& node, std::span<Tensor> outputs) {

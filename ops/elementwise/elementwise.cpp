@@ -24,11 +24,13 @@ std::optional<DType> result_type(Function function) {
   if (is_logical(function) || is_among(function, {IsNan, IsInf, Equal, Less, LessOrEqual}))
     return DType::Bool;
   if (function == Quantise) return DType::I8;
+  if (function == QuantiseFp8) return DType::F8;
   return function == Dequantise ? std::optional{DType::F32} : std::nullopt;
 }
 
 bool is_scaled(Function function) {
-  return is_among(function, {Function::Quantise, Function::Dequantise, Function::QuantisedSilu});
+  return is_among(function,
+                  {Function::Quantise, Function::QuantiseFp8, Function::Dequantise, Function::QuantisedSilu});
 }
 
 bool is_binary(Function function) {
@@ -131,7 +133,8 @@ double apply(const ElementwiseDef& op, double x, double y) {
     case Function::Acosh: return std::acosh(x);
     case Function::Atanh: return std::atanh(x);
     case Function::RoundToBfloat: return rounded_to(x, 7, -126);
-    case Function::RoundToFp8: return rounded_to(clipped(x, -448, 448), 3, -6);
+    case Function::QuantiseFp8:
+      return rounded_to(clipped(static_cast<float>(x) / op.alpha, -448, 448), 3, -6);
     case Function::Quantise:
       return std::fmin(std::fmax(std::nearbyint(static_cast<float>(x) / op.alpha) + op.beta, -128), 127);
     case Function::Dequantise: return (x - op.beta) * op.alpha;
@@ -180,6 +183,7 @@ std::vector<TensorType> infer(const NodeView& node) {
   const Value& x = node.input(0);
   const Value& y = node.input(arity - 1);
   node.expect(0, is_float(x.dtype) || takes_integers(function), "f32 or f16 for {}", name);
+  node.expect(0, x.dtype != DType::F8 || function == Function::Dequantise, "f32 or f16 for {}", name);
   node.expect(0, !is_float(x.dtype) || !is_bitwise(function), "integers for {}", name);
   node.expect(0, function == Function::Equal || (x.dtype == DType::Bool) == is_logical(function), "{} for {}",
               is_logical(function) ? "bool" : "a number type", name);

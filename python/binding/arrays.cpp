@@ -58,6 +58,7 @@ TensorMap to_tensors(const AnyArrays& arrays) {
 }
 
 Array to_array(const Tensor& tensor) {
+  if (tensor.dtype() == DType::F8) throw nb::type_error("found an output in f8, expected a type of NumPy's");
   const nb::capsule owner{new Tensor{tensor}, [](void* kept) noexcept { delete static_cast<Tensor*>(kept); }};
   const std::vector<std::size_t> shape{tensor.shape().begin(), tensor.shape().end()};
   return {tensor.data(),

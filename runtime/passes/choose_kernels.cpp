@@ -40,6 +40,9 @@ void choose_kernels(Graph& graph, const ocl::DeviceInfo& device, const std::stri
         output.narrowed = input.narrowed;
         return;
       }
+      // Tensor cores that lack e4m3 multiply it exactly as halves.
+      if (node.numerics == ops::Numerics::fp8() && device.can.mma_sync && !device.can.wgmma)
+        node.numerics = ops::Numerics::half();
       node.family = &best_family(node, view, device, preferred, admits);
       if (node.family->layouts) node.layouts = node.family->layouts(view);
     });

@@ -101,7 +101,7 @@ Edit fold_into_filters(Rewriter& out, const Use& root) {
   const Use result = root.input(running);
   const Node* conv = sole_producer(out.graph, result.id);
   if (conv == nullptr || conv->def->filter_axis == nullptr || !conv->epilogue.empty() ||
-      !is_float(result.value().dtype))
+      size_of(result.input(0).value().dtype) == 1)
     return {};
 
   const Use operand = out.use(step.operand);

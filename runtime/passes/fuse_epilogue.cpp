@@ -22,6 +22,8 @@ bool holds_exactly(const Graph& graph, const Node& producer, const ops::Step& ne
   const bool reads_floats = is_float(read);
   // With a scale among its steps, a kernel computes in floats.
   const bool is_scaled = std::ranges::any_of(producer.epilogue, &ops::Step::is_scaled);
+  // A step after a cast would skip its rounding.
+  if (result == DType::F8) return next.is_scaled && producer.op.type != Op::Cast;
   if (is_float(result)) return reads_floats || is_scaled || next.gives != DType::Bool;
   if (result == DType::Bool) return producer.def->as_step != nullptr;
   if (next.is_scaled) {

@@ -11,8 +11,9 @@ using namespace schema;
 /// A convolution of maps, with constant weights and nothing fused after it.
 Pattern plain_conv(Slot& result) {
   return made_by({Op::Conv}).into(result).such_that([](const Use& use) {
-    return is_float(use.value().dtype) && use.node()->epilogue.empty() && use.value().rank() == 4 &&
-           use.input(1).value().is_constant && (!use.input(2) || use.input(2).value().is_constant);
+    return size_of(use.input(0).value().dtype) > 1 && use.node()->epilogue.empty() &&
+           use.value().rank() == 4 && use.input(1).value().is_constant &&
+           (!use.input(2) || use.input(2).value().is_constant);
   });
 }
 

@@ -31,7 +31,7 @@ struct Layer {
   bool is_plain() const {
     const bool has_one_matrix = is_conv() ? result.attributes<ConvDef>().groups == 1
                                           : node().op.type == Op::MatMul && weights().rank() == 2;
-    return has_one_matrix && weights().is_constant && is_float(weights().dtype) &&
+    return has_one_matrix && weights().is_constant && size_of(weights().dtype) > 1 &&
            is_float(result.value().dtype) && result.graph->origin(result.id) == Origin::Device &&
            (!result.input(2) || result.input(2).value().is_constant) &&
            std::ranges::all_of(node().epilogue, [&](const ops::Step& step) {
@@ -162,7 +162,7 @@ Use merged(Rewriter& out, const std::vector<Layer>& family, std::int64_t filters
 
 Edit merge_siblings(Rewriter& out, const Use& root) {
   const Layer layer{root};
-  if (!layer.is_plain()) return {};
+  if (!layer.is_plain() || out.graph.readers(root.input(0).id).size() < 2) return {};
   // All results exist at once, so large ones are joined no further than attention needs them together.
   const bool is_small = ops::below(root.count(), 1 << 22);
   std::vector family = family_of(out, layer, can_be_slice, layer.filters() * (is_small ? 16 : 3));

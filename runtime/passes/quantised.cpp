@@ -15,7 +15,7 @@ bool is_bare(const Use& use, Function function) {
 
 /// Whether `x` is levels that were dequantised just as `quantised` would quantise them again.
 bool undoes(const Use& quantised, const Use& x) {
-  if (!is_bare(x, Function::Dequantise) || x.input(0).value().dtype != DType::I8) return false;
+  if (!is_bare(x, Function::Dequantise) || x.input(0).value().dtype != quantised.value().dtype) return false;
   const auto& [first, second] =
       std::tie(x.attributes<ElementwiseDef>(), quantised.attributes<ElementwiseDef>());
   return first.alpha == second.alpha && first.beta == second.beta;
@@ -32,7 +32,7 @@ bool picks_values(const Use& use) {
 }  // namespace
 
 Edit quantise_before_copy(Rewriter& out, const Use& root) {
-  if (!is_bare(root, Function::Quantise)) return {};
+  if (!is_bare(root, Function::Quantise) && !is_bare(root, Function::QuantiseFp8)) return {};
   const Use x = root.input(0);
   if (undoes(root, x)) return x.input(0);
   if (!anything().used_once().matches(x)) return {};
@@ -59,6 +59,33 @@ Edit join_quantised_silu(Rewriter& out, const Use& root) {
     return out.add(
         ElementwiseDef{.function = Function::QuantisedSilu, .alpha = op.alpha, .beta = 127 - op.beta},
         {root.input(1 - side)});
+  }
+  return {};
+}
+
+Edit fold_zero_point(Rewriter& out, const Use& root) {
+  if (!is_bare(root, Function::Add) || !is_bare(root.input(0), Function::Mul)) return {};
+  const Use centred = root.input(0).input(0);
+  if (!is_bare(centred, Function::Sub) || !is_bare(centred.input(0), Function::Dequantise)) return {};
+  const auto& [sums, excess, scale, bias] =
+      std::tuple{centred.input(0), centred.input(1), root.input(0).input(1), root.input(1)};
+  if (!made_by({Op::Conv, Op::MatMul}).matches(sums.input(0)) || !excess.value().is_constant ||
+      !scale.value().is_constant || !bias.value().is_constant)
+    return {};
+  return out.add(Function::Add, {out.add(Function::Mul, {sums, scale}),
+                                 out.add(Function::Sub, {bias, out.add(Function::Mul, {excess, scale})})});
+}
+
+Edit dequantise_for_reader(Rewriter& out, const Use& root) {
+  if (root.node()->def->as_step == nullptr || !root.is_computed()) return {};
+  Node reader = *root.node();
+  for (ValueId& id : reader.inputs) {
+    const Use x = out.use(id);
+    if (!is_bare(x, Function::Dequantise) || size_of(x.input(0).value().dtype) > 1 ||
+        out.graph.use_count(id) == 1)
+      continue;
+    id = out.add(x.node()->op, {x.input(0)}).id;
+    return out.add_all(reader)[0];
   }
   return {};
 }

@@ -47,6 +47,8 @@ Edit join_shuffle(Rewriter& out, const Use& root);
 Edit gather_only_slice(Rewriter& out, const Use& root);
 /// A reshape of a reshape is one, which may be a view where the first is not.
 Edit join_reshapes(Rewriter& out, const Use& root);
+/// Two transposes with a reshape between them are one of finer axes, and so need at most one copy.
+Edit join_transposes(Rewriter& out, const Use& root);
 /// A reshape that only splits the axes of a transposed reshape comes first, so that the two can join.
 Edit split_before_transpose(Rewriter& out, const Use& root);
 /// The sum of two pointwise convolutions is one over their inputs, side by side.
@@ -70,6 +72,10 @@ Edit fuse_epilogue(Rewriter& out, const Use& root);
 Edit quantise_before_copy(Rewriter& out, const Use& root);
 /// A SiLU whose sigmoid is quantised by itself becomes one function.
 Edit join_quantised_silu(Rewriter& out, const Use& root);
+/// What the input's zero point adds to a layer's sums moves into its bias.
+Edit fold_zero_point(Rewriter& out, const Use& root);
+/// An elementwise node dequantises shared levels itself, so that their floats are never stored.
+Edit dequantise_for_reader(Rewriter& out, const Use& root);
 /// An epilogue reads its residual in 8 bits, and dequantises it.
 Edit read_levels(Rewriter& out, const Use& root);
 /// A kernel that can compute its input itself takes that input's node as its prologue.

@@ -171,6 +171,35 @@ def test_e4m3_rounds_and_saturates():
         np.testing.assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize("weights_as_floats", [False, True])
+def test_e4m3_layers_run_in_8_bits(weights_as_floats, tmp_path, run):
+    model, inputs = network()
+    onnx.save(onnx.version_converter.convert_version(model, 19), tmp_path / "float.onnx")
+    layers = ["Conv", "Gemm"]
+    quantization.quantize_static(
+        tmp_path / "float.onnx",
+        tmp_path / "q.onnx",
+        Calibration(inputs),
+        activation_type=QuantType.QFLOAT8E4M3FN,
+        weight_type=QuantType.QFLOAT8E4M3FN,
+        calibrate_method=quantization.CalibrationMethod.Distribution,
+        op_types_to_quantize=layers,
+        extra_options={
+            "AddQDQPairToWeight": weights_as_floats,
+            "QuantizeBias": False,
+            "OpTypesToExcludeOutputQuantization": layers,
+        },
+    )
+    model = onnx.load(tmp_path / "q.onnx")
+    for found, expected in zip(ours(model, inputs), theirs(model, inputs), strict=True):
+        assert (np.abs(found - expected) < 1e-3 * expected.std()).mean() >= 0.95
+    nodes = json.loads(run("run_model q.onnx --describe").stdout)
+    assert [each["multiplies"] for each in nodes if "multiplies" in each] == ["f8"] * 5
+    assert run("import_onnx q.onnx q.json").returncode == 0
+    constants = json.loads((tmp_path / "q.json").read_text())["graphs"][0]["constants"]
+    assert {each.get("dtype") for each in constants if np.prod(each.get("shape", [])) > 100} == {"F8"}
+
+
 def test_16_bit_levels_are_refused_by_name():
     model = model_of(
         [node("QuantizeLinear", ["x", "scale", "zero"], ["y"])],

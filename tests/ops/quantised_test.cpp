@@ -35,24 +35,61 @@ TEST_CASE("quantised: the references give values worked by hand") {
       reference_of({"", ElementwiseDef{.function = Function::Quantise, .alpha = 0.5F, .beta = 3}, {reals}}) ==
       Numbers{3, 5, 1, 127, -128});
   CHECK(reference_of({"",
-                      ElementwiseDef{.function = Function::RoundToFp8},
+                      ElementwiseDef{.function = Function::QuantiseFp8, .alpha = 1},
                       {{Tensor::of<float>({4}, {17, 19, 0.003F, -500})}}}) ==
         Numbers{16, 20, 0.00390625, -448});
 }
 
-TEST_CASE("quantised: tiled") { check_kernel("tiled", {DType::I8}, layers()); }
+TEST_CASE("quantised: every e4m3 number, and each point between two, converts as on the host") {
+  Tensor bytes{DType::F8, {256}};
+  for (int i = 0; i < 256; ++i) bytes.data()[i] = static_cast<std::byte>(i);
+  CHECK(Numbers{bytes.real(1), bytes.real(8), bytes.real(0x39), bytes.real(0xfe)} ==
+        Numbers{0x1p-9, 0x1p-6, 1.125, -448});
+  Tensor reals{DType::F32, {4, 256}};
+  for (int i = 0; i < 1024; ++i)
+    reals.set_real(i, std::lerp(bytes.real(i / 4), bytes.real((i / 4 + 1) % 256), i % 4 / 4.0));
+  reals.set_real(2, INFINITY);
+  reals.set_real(3, -465);
+  Builder b;
+  b.output("reals", b.add(ElementwiseDef{.function = Function::Dequantise, .alpha = 1},
+                          {b.input("bytes", DType::F8, {256})}));
+  b.output("levels", b.add(ElementwiseDef{.function = Function::QuantiseFp8, .alpha = 1},
+                           {b.input("x", DType::F32, {4, 256})}));
+  const TensorMap found = Session{compile(b.build(), device())}.run({{"bytes", bytes}, {"x", reals}});
+  const auto text_of = [](const Tensor& tensor) {
+    std::string text;
+    for (const double number : numbers_of(tensor))
+      text += std::isnan(number) ? "nan " : fmt::format("{} ", number + 0.0);
+    return text;
+  };
+  CHECK(text_of(found.at("reals")) == text_of(bytes));
+  CHECK(text_of(found.at("levels")) == text_of(reals.cast(DType::F8)));
+}
+
+TEST_CASE("quantised: a long sum in fp8 loses no term") {
+  Tensor ones{DType::F32, {64, 20000}};
+  std::ranges::fill(ones.values<float>(), 1);
+  Builder b;
+  b.output("y", b.add(MatMulDef{.transpose_b = true},
+                      {b.input("x", DType::F8, {64, 20000}), b.constant(ones.cast(DType::F8))}));
+  const Model model = b.build();
+  const Tensor sums = Session{compile(model, device())}.run({{"x", ones.cast(DType::F8)}}).at("y");
+  CHECK(numbers_of(sums) == Numbers(sums.size(), 20000));
+}
+
+TEST_CASE("quantised: tiled") { check_kernel("tiled", {DType::I8, DType::F8}, layers()); }
 TEST_CASE("quantised: hopper") {
   if (!has_hopper()) return report_skip("the device is no Hopper GPU");
-  check_kernel("tensor_cores/wgmma", {DType::I8}, layers());
+  check_kernel("tensor_cores/wgmma", {DType::I8, DType::F8}, layers());
 }
 TEST_CASE("quantised: mma") {
   if (!has_mma()) return report_skip("the device is no NVIDIA GPU from sm_80");
-  check_kernel("tensor_cores/mma", {DType::I8}, layers());
+  check_kernel("tensor_cores/mma", {DType::I8, DType::F8}, layers());
 }
-TEST_CASE("quantised: blocked") { check_kernel("blocked", {DType::I8}, layers()); }
-TEST_CASE("quantised: direct") { check_kernel("direct", {DType::I8}, layers()); }
+TEST_CASE("quantised: blocked") { check_kernel("blocked", {DType::I8, DType::F8}, layers()); }
+TEST_CASE("quantised: direct") { check_kernel("direct", {DType::I8, DType::F8}, layers()); }
 TEST_CASE("quantised: depthwise") {
-  check_kernel("depthwise", {DType::I8},
+  check_kernel("depthwise", {DType::I8, DType::F8},
                {{"padded",
                  ConvDef{.pads = {1, 1, 1, 1}, .groups = 19, .pad_value = 7},
                  {fed({2, 19, 5, 6}), weights({19, 1, 3, 3})}}});

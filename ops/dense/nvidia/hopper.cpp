@@ -243,6 +243,9 @@ void add_hopper_variants(std::vector<Variant<Gemm>>& table) {
       const auto fit = [=](const Gemm& gemm, const ocl::DeviceInfo& /*device*/) {
         const bool taps_overlap = gemm.window[0].stride == 1 && gemm.window[1].stride == 1 && gemm.taps() > 1;
         const bool spills = gemm.numerics == Numerics::int8() && std::max(tile.rows(), tile.filters) == 256;
+        // In fp8, a second set of accumulators takes the products.
+        const int registers = gemm.in_chain ? registers_for(CHAIN_ITEMS / 32) : tile.registers();
+        if (gemm.numerics == Numerics::fp8() && tile.filters + 32 > registers) return Fit::No;
         // Each tile is one more program where sizes are not fixed.
         return std::min(
             gemm.shape.fit(tile.filters),

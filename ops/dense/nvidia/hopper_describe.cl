@@ -3,6 +3,7 @@
 #include "nvidia_args.clh"
 
 #define TMA_TYPE_i8 0
+#define TMA_TYPE_f8 0
 #define TMA_TYPE_f16 6
 #define TMA_TYPE_f32 7
 #define SET_TO(field, value) SET(field, value)

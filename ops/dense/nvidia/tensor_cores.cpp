@@ -209,7 +209,7 @@ GemmShape::GemmShape(const Convolution& problem)
     folded_channels = group_channels <= lanes / 2 && x.stride % 2 == 0 ? lanes / 2 : lanes;
     if (folded_channels < lanes && y.stride == 2 && y.dilation == 1) folded_rows = 2;
     // A photo's bytes would fill only three of eight lanes.
-    if (folded_rows == 2 && problem.numerics == Numerics::int8() && group_channels <= 4) folded_channels = 4;
+    if (folded_rows == 2 && problem.numerics.input_bytes() == 1 && group_channels <= 4) folded_channels = 4;
     taps_y = ceil_div(taps_y, folded_rows);
     group_channels = folded_channels * folded_rows * std::exchange(taps_x, 1);
   }

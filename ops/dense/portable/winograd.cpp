@@ -47,7 +47,7 @@ bool fits(const Convolution& layer) {
     return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
   };
   return std::ranges::all_of(layer.window, is_plain) && layer.count(Group) == 1 && layer.constant_filters &&
-         is_float(layer.numerics.input) && !layer.producer;
+         layer.numerics.input_bytes() > 1 && !layer.producer;
 }
 
 Run<Convolution> prepare(int side, const Variant<Convolution>& variant, const Convolution& example,
