@@ -102,7 +102,7 @@ class CompiledModel {
   std::shared_ptr<const runtime::Compiled> compiled_;
 };
 
-/// Builds every program that any input size will need.
+/// Builds the programs for inputs of any size, but for those that `defer_builds` leaves until later.
 CompiledModel compile(const Model& model, const Device& device, const CompileOptions& options = {});
 
 }  // namespace CLARINET_API clarinet

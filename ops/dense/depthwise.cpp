@@ -17,8 +17,9 @@ bool fits(const Convolution& problem, const ocl::DeviceInfo& /*device*/) {
 /// A first layer has so few products that staging its input for a matrix kernel would take longer.
 bool has_few_channels(const Convolution& problem, const ocl::DeviceInfo& /*device*/) {
   const auto& [y, x] = problem.window;
+  const std::int64_t most_filters = below(problem.pixels(), 1 << 17) ? 32 : 16;
   return problem.count(Group) == 1 && problem.count(Channel) > 0 && problem.count(Channel) <= 3 &&
-         problem.count(Filter) >= 8 && problem.count(Filter) <= 32 && y.taps <= 3 && x.taps > 1 &&
+         problem.count(Filter) >= 8 && problem.count(Filter) <= most_filters && y.taps <= 3 && x.taps > 1 &&
          x.span() <= 3 && x.stride <= 2;
 }
 
@@ -77,31 +78,31 @@ int lanes_of(const Convolution& problem, const ocl::DeviceInfo& device) {
 
 /// For a work-item that takes this many pixels. Sharing loads pays once there are enough to fill the device.
 Variant<Convolution> variant(int pixels) {
-  return {.name = fmt::format("pixels{}", pixels),
-          .fit =
-              [=](const Convolution& problem, const ocl::DeviceInfo& device) {
-                const bool has_registers = device.item_registers >= 128;
-                const bool is_one_useful =
-                    device.can.simt && (shared_channels(problem) == 0 || !has_registers);
-                return fit_if(true, pixels > 1 ? has_registers : is_one_useful);
-              },
-          .cost =
-              [=](const Convolution& problem, const ocl::DeviceInfo& device) {
-                const std::int64_t enough = std::int64_t{1024} * device.compute_units *
-                                            lanes_of(problem, device) / problem.epilogue.shape()[1].value();
-                return (pixels > 1) == (problem.pixels().value() >= enough) ? 0 : 1;
-              },
-          .prepare = [=](const Convolution& example, Setup& setup) -> Run<Convolution> {
-            Program program = job_program(kernels::depthwise, setup);
-            const Dim& pitch = example.input.layout.pitches[3];
-            program.define("COLUMN_PITCH", shared_channels(example) > 0 && pitch.fixed() ? pitch.value() : 0);
-            const JobKernel kernel{define(program, example, pixels),
-                                   job(example, packing_job(example).epilogue.output, pixels),
-                                   Walk{{1, 3, 2, 0}, lanes_of(example, setup.device())}, setup};
-            return [=](const Convolution& problem, PlanRecorder& recorder) {
-              kernel.record(job(problem, problem.packed, pixels), recorder);
-            };
-          }};
+  return {
+      .name = fmt::format("pixels{}", pixels),
+      .fit =
+          [=](const Convolution& problem, const ocl::DeviceInfo& device) {
+            const bool has_registers = device.item_registers >= 128;
+            const bool is_one_useful = device.can.simt && (shared_channels(problem) == 0 || !has_registers);
+            return fit_if(true, pixels > 1 ? has_registers : is_one_useful);
+          },
+      .cost =
+          [=](const Convolution& problem, const ocl::DeviceInfo& device) {
+            const std::int64_t enough = std::int64_t{1024} * device.compute_units *
+                                        lanes_of(problem, device) / problem.epilogue.shape()[1].value();
+            return (pixels > 1) == (problem.pixels().value() >= enough) ? 0 : 1;
+          },
+      .prepare = [=](const Convolution& example, Setup& setup) -> Run<Convolution> {
+        Program program = job_program(kernels::depthwise, setup);
+        const Dim& pitch = example.input.layout.pitches[3];
+        program.define("COLUMN_PITCH", shared_channels(example) > 0 && below(pitch, 5) ? pitch.value() : 0);
+        const JobKernel kernel{define(program, example, pixels),
+                               job(example, packing_job(example).epilogue.output, pixels),
+                               Walk{{1, 3, 2, 0}, lanes_of(example, setup.device())}, setup};
+        return [=](const Convolution& problem, PlanRecorder& recorder) {
+          kernel.record(job(problem, problem.packed, pixels), recorder);
+        };
+      }};
 }
 
 Run<Convolution> prepare(Convolution example, Setup& setup) {

@@ -83,7 +83,7 @@ def compile_arguments(
 
 
 def compile(model: Model | Path, **options: Unpack[CompileOptions]) -> CompiledModel:
-    """Builds every program that any input size will need. Threads may share the result."""
+    """Builds the programs, for inputs of any size. Threads may share the result."""
     return _core.compile(*compile_arguments(model, dict(options)))
 
 

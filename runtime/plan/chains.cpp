@@ -31,7 +31,8 @@ struct Estimate {
 };
 
 Estimate estimate_of(const Graph& graph, const Prepared::RunningNode& running) {
-  constexpr double hand_off = 1500;
+  // Less what the stage costs inside a launch.
+  constexpr double hand_off = 700;
   constexpr double bytes_per_ns = 2000;
   constexpr double products_per_ns = 200e3;
   constexpr Estimate impossible{.saving = -std::numeric_limits<double>::infinity()};
@@ -39,7 +40,8 @@ Estimate estimate_of(const Graph& graph, const Prepared::RunningNode& running) {
   if (running.possible_tasks == 0) return impossible;
   const Node& node = *running.node;
   double prologue = 0;
-  for (const ops::Node* stage = node.prologue.get(); stage != nullptr; stage = stage->prologue.get()) {
+  for (const Node* stage : node.stages()) {
+    if (stage == &node) break;
     const ops::Dims& shape = graph.value(stage->outputs[0]).shape;
     if (!all_fixed(shape)) return impossible;
     // Each stage becomes a task of its own, whose halves are written and read.
@@ -119,8 +121,7 @@ std::set<ValueId> values_to_chain(const Prepared& model, bool takes_all) {
     if (!is_chained[i]) continue;
     work += estimates[i].work;
     layers += model.nodes[i].kernels > 0 ? 1 : 0;
-    for (const ops::Node* stage = model.nodes[i].node; stage != nullptr; stage = stage->prologue.get())
-      chained.insert(stage->outputs[0]);
+    for (const Node* stage : model.nodes[i].node->stages()) chained.insert(stage->outputs[0]);
   }
   if (saving < least_saving || work > most_mean_work * layers) return {};
   return chained;

@@ -106,7 +106,10 @@ std::size_t check_one(const Choice& choice, std::size_t variant, const Case& nod
   const Fixture fixture{node, dtype, storage};
   const Model model = fixture.builder.build();
   const std::vector<std::string> variants = choice.variants(model);
-  Trial trial{.settings = choice.settings(), .tolerance = dtype == DType::F16 ? 4e-3 : 1e-4};
+  Trial trial{.settings = choice.settings(),
+              .tolerance = dtype == DType::F16  ? 4e-3
+                           : dtype == DType::F8 ? 1e-3
+                                                : 1e-4};
   const std::string name =
       variants.empty() ? "" : trial.settings.forced_variants["tested"] = variants[variant % variants.size()];
   INFO(fmt::format("{}: {} {}, {}{} to {}", node.why, name, to_string(dtype),

@@ -135,6 +135,7 @@ TEST_CASE("convolution: few channels") {
                  ConvDef{.strides = {2, 2}, .pads = {1, 1, 1, 1}, .pad_value = -14},
                  {fed({2, 3, 9, 13}), weights({16, 3, 3, 3})},
                  true},
+                {"one column", ConvDef{.pads = {1, 1, 1, 1}}, {fed({2, 3, 4, 1}), weights({8, 3, 3, 3})}},
                 {"ragged, and dilated down",
                  ConvDef{.dilations = {2, 1}, .pads = {0, 1, 2, 0}},
                  {fed({1, 1, 6, 5}), weights({27, 1, 3, 2})}}});

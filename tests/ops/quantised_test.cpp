@@ -95,6 +95,30 @@ TEST_CASE("quantised: depthwise") {
                  {fed({2, 19, 5, 6}), weights({19, 1, 3, 3})}}});
 }
 
+TEST_CASE("quantised: a zero point joins the bias, and shared levels never become floats") {
+  Builder b;
+  const auto step = [&](Function function, const Value& x, float scale) {
+    return b.add(ElementwiseDef{.function = function, .alpha = scale}, {x});
+  };
+  const auto by_channel = [&](Function function, const Value& x, unsigned seed) {
+    return b.add(function, {x, b.constant(seeded({16, 1, 1}, DType::F32, seed))});
+  };
+  const Value x = b.input("x", DType::I8, {1, 16, 5, 6}, Format::Byxf);
+  const Value sums =
+      step(Function::Dequantise, b.add(ConvDef{}, {x, b.constant(seeded({16, 16, 1, 1}, DType::I8))}), 1);
+  b.output("y",
+           by_channel(Function::Add, by_channel(Function::Mul, by_channel(Function::Sub, sums, 1), 2), 3),
+           Format::Byxf);
+  const Value shared = step(Function::Dequantise, x, 0.5F);
+  for (const float scale : {0.25F, 2.0F})
+    b.output(fmt::format("by {}", scale), step(Function::Quantise, shared, scale), Format::Byxf);
+  const Model model = b.build();
+  const runtime::Prepared compiled = prepared(model);
+  REQUIRE(kernel_ops(compiled) == std::vector<std::string>{"Conv", "Elementwise", "Elementwise"});
+  CHECK_FALSE(std::ranges::contains(compiled.nodes[0].node->epilogue, Function::Sub, &ops::Step::function));
+  check_against_reference(model, {{{"x", seeded({1, 16, 5, 6}, DType::I8)}}});
+}
+
 TEST_CASE("quantised: sums past 2^24 are exact") {
   Tensor all{DType::I8, {1, 1101}};
   std::ranges::fill(all.values<std::int8_t>(), 127);

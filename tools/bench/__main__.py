@@ -53,7 +53,12 @@ def parse_arguments() -> argparse.Namespace:
         help="but for the detectors of torchvision",
     )
     add("--size", type=int, nargs=2, metavar=("HEIGHT", "WIDTH"), help="default: each model's usual size")
-    add("--precisions", nargs="+", choices=["f16", "f32", *QUANTISERS], help="default: f16 on a CUDA GPU, else f32. The quantised ones are for yolo:, timm: and hf:",)
+    add(
+        "--precisions",
+        nargs="+",
+        choices=["f16", "f32", *QUANTISERS],
+        help="default: f16 on a CUDA GPU, else f32. The quantised ones are for yolo:, timm: and hf:",
+    )
     add("--exporters", nargs="+", choices=["torchscript", "dynamo"], default=["torchscript"])
     add("--portable", action="store_true", help="allow clarinet no vendor's kernel")
     add("--no-hopper", action="store_true", help="give clarinet the kernels of other NVIDIA GPUs")

@@ -128,7 +128,9 @@ def in_order(output: torch.Tensor) -> torch.Tensor:
 def export(net: Outputs, images: torch.Tensor, names: list[str], path: Path, **options: Any) -> None:
     with warnings.catch_warnings(), torch.enable_grad():
         warnings.simplefilter("ignore")
-        torch.onnx.export(net, (images,), path, dynamo=False, input_names=["x"], output_names=names, **options)
+        torch.onnx.export(
+            net, (images,), path, dynamo=False, input_names=["x"], output_names=names, **options
+        )
 
 
 def measure_zoo_model(work: str, settings: Settings, runner: Runner) -> list[Row]:

@@ -10,8 +10,10 @@
 typedef int Map;
 INLINE void open_map(Map* map, int filter, MAP_PARAMS) {}
 INLINE Vector map_column(Map* map, int column, int columns, Coord at, MAP_PARAMS) {
-  global const STORED(SRC)* row = ADDRESS(SRC, coord(at.on[0], channel, at.on[2], at.on[3] - column));
-  return on_map(at, SRC) ? SCALAR_AT(SRC, row + column * (COLUMN_PITCH ? COLUMN_PITCH : SRC.pitch[3])) : 0;
+  const int pitch = COLUMN_PITCH ? COLUMN_PITCH : SRC.pitch[3];
+  global const STORED(SRC)* first =
+      ADDRESS(SRC, coord(at.on[0], channel, at.on[2], 0)) + (at.on[3] - column) * pitch;
+  return on_map(at, SRC) ? SCALAR_AT(SRC, first + column * pitch) : 0;
 }
 #endif
 #include "depthwise.clh"
