@@ -91,6 +91,8 @@ class CompiledModel {
   const std::vector<TensorInfo>& outputs() const;
   /// How many programs were in no cache, and have been built so far.
   int programs_built() const;
+  /// Waits until the programs that `defer_builds` left out are built, and in the cache.
+  void finish_builds() const;
   /// The nodes in the order that they run.
   std::vector<NodeDescription> describe() const;
 

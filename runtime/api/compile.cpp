@@ -77,6 +77,7 @@ CompiledModel compile(const Model& model, const Device& device, const CompileOpt
 
 const std::vector<TensorInfo>& CompiledModel::inputs() const { return compiled_->inputs; }
 const std::vector<TensorInfo>& CompiledModel::outputs() const { return compiled_->outputs; }
+void CompiledModel::finish_builds() const { compiled_->finish_builds(); }
 int CompiledModel::programs_built() const { return compiled_->programs_built(); }
 
 std::vector<NodeDescription> CompiledModel::describe() const { return describe_graph(*compiled_); }

@@ -133,6 +133,13 @@ int Compiled::programs_built() const {
   return count;
 }
 
+void Compiled::finish_builds() const {
+  programs->finish();
+  for (const auto& [node, subgraphs] : bodies_) {
+    for (const auto& subgraph : subgraphs) subgraph->finish_builds();
+  }
+}
+
 bool Compiled::build_programs(Settings& settings, bool may_give_way) {
   const CompileOptions& options = settings.options;
   const auto start = std::chrono::steady_clock::now();

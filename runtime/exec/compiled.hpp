@@ -25,6 +25,7 @@ class Compiled {
   /// Among this graph's and its subgraphs'.
   const Node& node_numbered(int number) const;
   int programs_built() const;
+  void finish_builds() const;
 
   /// The same model with one more node in f32. Null unless f16 mode has that node in half.
   std::shared_ptr<const Compiled> keeping_in_f32(const std::string& node) const;

@@ -1,6 +1,7 @@
 #include "runtime/exec/programs.hpp"
 
 #include <cstdlib>
+#include <ranges>
 
 #include "runtime/plan/chains.hpp"
 
@@ -73,6 +74,14 @@ std::vector<std::jthread> Programs::start(const std::vector<int>& indices) const
     });
   }
   return threads;
+}
+
+void Programs::finish() const {
+  if (urgent_.size() == programs_.size()) return;
+  const auto threads =
+      start(std::views::iota(0, static_cast<int>(programs_.size())) | std::ranges::to<std::vector>());
+  for (const auto& program : programs_) program.wait();
+  trim_cache_();
 }
 
 void Programs::build_for(std::span<const NodeLaunch> launches) const {

@@ -31,6 +31,8 @@ class Programs {
   const cl::Program& get(std::size_t index) const { return programs_[index].get(); }
   /// Builds what these launches need, and leaves all that is still missing to a thread.
   void build_for(std::span<const NodeLaunch> launches) const;
+  /// Builds all that is still missing. One that fails matters only to a plan that needs it.
+  void finish() const;
   int built() const { return built_; }
 
  private:

@@ -56,7 +56,10 @@ Edit fold_constant(Rewriter& out, const Use& root) {
       affordable += ops::product(graph.value(id).shape).value();
     }
     const double work = host_work(node, graph.values());
-    if (!node.bodies.empty() || !ops::below(root.count(), affordable) || work > graph.fold_budget) return {};
+    // A reference knows nothing of the steps that were fused into its node.
+    if (!node.bodies.empty() || !node.epilogue.empty() || !ops::below(root.count(), affordable) ||
+        work > graph.fold_budget)
+      return {};
     graph.fold_budget -= work;
     const std::optional<Tensor> view = as_view(graph, node);
     results = view ? std::vector{*view} : reference_results(node, graph.values());

@@ -74,8 +74,8 @@ Edit merge_summed_kernels(Rewriter& out, const Use& root) {
   const auto or_else = [](const std::vector<int>& values, int i, int otherwise) {
     return values.empty() ? otherwise : values[i];
   };
-  // The small filters get zeros around them, as far as the large ones reach further.
-  Shape zeros(8);
+  // The small filters' first tap among the large ones'.
+  std::array<int, 2> start{};
   for (const int axis : {0, 1}) {
     const std::int64_t extra_taps =
         (large.input(1).shape()[2 + axis] - small.input(1).shape()[2 + axis]).value();
@@ -85,11 +85,14 @@ Edit merge_summed_kernels(Rewriter& out, const Use& root) {
         or_else(outer.strides, axis, 1) != or_else(inner.strides, axis, 1) ||
         or_else(outer.dilations, axis, 1) != 1 || or_else(inner.dilations, axis, 1) != 1)
       return {};
-    std::tie(zeros[2 + axis], zeros[6 + axis]) = std::pair{before, after};
+    start[axis] = before;
   }
-  const Use padded = out.add(PadDef{}, {as_f32(out, small.input(1)), out.integers(zeros)});
+  const Tensor filters = large.input(1).value().data.value_or(Tensor{}).cast(DType::F32).clone();
+  const Tensor added = small.input(1).value().data.value_or(Tensor{});
+  Tensor window = filters.cropped(2, start[0], added.shape()[2]).cropped(3, start[1], added.shape()[3]);
+  for (std::int64_t i = 0; i < added.size(); ++i) window.set_real(i, window.real(i) + added.real(i));
   return out.add_like(absorbing(absorbing(*large.node(), *small.node()), *root.node()),
-                      {large.input(0), out.add(Function::Add, {as_f32(out, large.input(1)), padded}),
+                      {large.input(0), out.constant(filters),
                        out.add(Function::Add, {bias_of(out, large), bias_of(out, small)})});
 }
 

@@ -74,6 +74,7 @@ TEST_CASE("where sizes are free, the first run builds what it needs, and a threa
   for (int waits = 0; waits < 1200 && missing() > 0; ++waits)
     std::this_thread::sleep_for(std::chrono::milliseconds{100});
   CHECK(missing() == 0);
+  compiled.finish_builds();
   const runtime::Compiled again{model, device().internal(), settings};
   CHECK(again.programs->urgent().size() == again.prepared.programs.size());
 }

@@ -54,6 +54,23 @@ TEST_CASE("two transposes with a reshape between them are one copy") {
   CHECK(unfolded({2, 9, 4, 4}) == 3);
 }
 
+TEST_CASE("a constant that is too large to fold keeps the step that was fused into it") {
+  Builder b;
+  const Value padded = b.add(PadDef{}, {b.constant(seeded({1100, 1})), b.integers({0, 0, 0, 1099})});
+  const Value sum = b.add(Add, {padded, b.constant(seeded({1100, 1100}))});
+  b.output("y", b.add(MatMulDef{}, {b.input("x", DType::F32, {1, 1100}), sum}));
+  check_against_reference(b.build(), {{{"x", seeded({1, 1100})}}});
+}
+
+TEST_CASE("a wide RepVGG block is one convolution") {
+  Builder b;
+  const Value x = b.input("x", DType::F32, {1, 384, 2, 2}, Format::Byxf);
+  b.output("y", b.add(Add, {conv(b, x, 384), conv(b, x, 384, 3)}), Format::Byxf);
+  const Model model = b.build();
+  CHECK(kernel_ops(prepared(model)) == Names{"Conv"});
+  check_against_reference(model, {{{"x", seeded({1, 384, 2, 2})}}});
+}
+
 TEST_CASE("dead nodes go, and constants fold") {
   check_becomes({"Elementwise"}, model_of([](Builder& b, const Value& x) {
                   conv(b, b.add(Tanh, {x}), 4);

@@ -176,6 +176,9 @@ void run(Arguments arguments, const DescriptionArguments& description, bool name
   if (source) uses.read(source->path);
   if (source) with_context(arguments.model, [&] { check_description(given); });
   for (const std::string& path : input_paths(arguments, given.inputs())) uses.read(path);
+  // Builds would only slow a folder or a timing down.
+  arguments.compile.defer_builds =
+      !(source && source->is_folder) && !arguments.bench && arguments.trace.empty();
   if (source && source->is_folder) return run_folder(arguments, given, *source, uses);
   require(arguments.coco.empty() || source, "found --coco with no photo, expected -i PHOTO or -i FOLDER");
   uses.read(arguments.annotations);
@@ -190,8 +193,8 @@ void run(Arguments arguments, const DescriptionArguments& description, bool name
                               arguments.inputs.empty() && arguments.shapes.empty() && !arguments.bench &&
                               !arguments.compare && arguments.output_folder.empty() &&
                               arguments.report.empty() && arguments.trace.empty();
-  // Builds would disturb a timing, and a cache that is made ahead must be whole.
-  arguments.compile.defer_builds = !only_describes && !arguments.bench && arguments.trace.empty();
+  // No run follows that would build the rest.
+  if (only_describes) arguments.compile.defer_builds = false;
   const Tensor photo = source ? load_image(source->path) : Tensor{};
   std::vector<TensorInfo> fed = given.inputs();
   std::erase_if(fed, [&](const TensorInfo& input) {
@@ -266,6 +269,9 @@ void run(Arguments arguments, const DescriptionArguments& description, bool name
     if (!arguments.trace.empty()) print_costliest(launches);
   }
   commit();
+  // The results are out. With the rest in the cache, a later start at any size builds nothing.
+  std::fflush(stdout);
+  if (!arguments.compile.cache_dir.empty()) compiled.finish_builds();
   if (!arguments.compare) return;
   // A pixel's level may round either way, so both sides start from the host's.
   const bool starts_on_host = source && given.inputs().size() == 1;

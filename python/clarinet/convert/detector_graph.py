@@ -136,8 +136,10 @@ def add_proposals(graph: Graph, padded: str, size: str, maps: list[str]) -> list
     expect(len(set(map(tuple, ratios))) == 1, f"found the ratios {ratios}, expected the same on every level")
     expect(2 * len(sizes) == len(maps), f"found anchors for {len(sizes)} levels, expected {len(maps) // 2}")
     cells = map(rpn.anchor_generator.generate_anchors, sizes, ratios)
+    # They keep the device and the type of the net's last run.
+    held = zip(cells, rpn.anchor_generator.cell_anchors, strict=True)
     expect(
-        all(map(torch.equal, cells, rpn.anchor_generator.cell_anchors)),
+        all(torch.equal(made.to(kept), kept) for made, kept in held),
         "found cell_anchors that were changed, expected those of the generator's sizes and ratios",
     )
     return graph.add(
