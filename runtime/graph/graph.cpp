@@ -274,7 +274,7 @@ void Graph::infer(Node& node) {
 Origin Graph::resolve_on_host(const Node& node) {
   const std::vector<ValueId> reads = node.reads();
   const auto all_reads = [&](auto holds) { return std::ranges::all_of(reads, holds); };
-  if (!node.bodies.empty()) return Origin::Device;
+  if (!node.bodies.empty() || !node.epilogue.empty()) return Origin::Device;
   constexpr double most_eager_work = 1 << 20;
   const bool is_host_work =
       node.def->reads_shapes_only || node.def->ends_segment ||

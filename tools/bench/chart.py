@@ -1,4 +1,4 @@
-"""Draws the speed-ups in tools/bench's JSON reports, each over the fastest of its peers."""
+"""Draws the speed-ups in tools/bench's JSON reports, each over the fastest of its peers in any report."""
 
 import argparse
 import json
@@ -12,13 +12,15 @@ def main() -> None:
     parser.add_argument("reports", type=Path, nargs="+", metavar="REPORT.json")
     parser.add_argument("chart", type=Path, metavar="CHART.png")
     arguments = parser.parse_args()
-    speedups = {}
+    ours: dict[str, float] = {}
+    theirs: dict[str, float] = {}
     for report in arguments.reports:
         for row in json.loads(report.read_text())["rows"]:
-            if row["speedup"]:
-                peer = min(row["speedup"], key=row["speedup"].get)
-                work = row["work"].removesuffix(" torchscript")
-                speedups[f"{work}, {row['precision']} ({peer})"] = row["speedup"][peer]
+            if row["pytorch_ms"]:
+                work = f"{row['work'].removesuffix(' torchscript')}, {row['precision']}"
+                ours.setdefault(work, row["clarinet_ms"])
+                theirs[work] = min(theirs.get(work, float("inf")), *row["pytorch_ms"].values())
+    speedups = {work: theirs[work] / time for work, time in ours.items()}
     figure, axes = pyplot.subplots(figsize=(9, 1 + 0.25 * len(speedups)), layout="constrained")
     colours = ["tab:blue" if speedup >= 1 else "tab:red" for speedup in speedups.values()]
     axes.bar_label(axes.barh(list(speedups), list(speedups.values()), color=colours), fmt=" %.2fx")
