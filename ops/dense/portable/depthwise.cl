@@ -24,10 +24,8 @@ TASK(depthwise) {
   at.on[3] *= PIXELS;
   Vector acc[PIXELS];
   UNROLL for (int pixel = 0; pixel < PIXELS; ++pixel) acc[pixel] = 0;
-  View filters = FILTERS;
-  ROLLED for (int channel = 0; channel < max(SHARED_CHANNELS, 1);
-              ++channel, filters.offset += filters.pitch[0])
-      depthwise_acc(acc, at, MAP, FILTERS_buffer, filters, g);
+  ROLLED for (int channel = 0; channel < max(SHARED_CHANNELS, 1); ++channel)
+      depthwise_acc(acc, at, MAP, FILTERS_buffer + channel * FILTERS.pitch[0], FILTERS, g);
   const int first = at.on[3];
   bool overflows = false;
   UNROLL for (int pixel = 0; pixel < PIXELS; ++pixel) {
