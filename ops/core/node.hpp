@@ -90,6 +90,9 @@ struct Step {
   bool is_scaled = false;
 };
 
+/// Whether a quantised layer can read this type.
+inline bool is_level_type(DType dtype) { return dtype == DType::I8 || dtype == DType::F8; }
+
 /// The types that a dense layer multiplies and accumulates in.
 struct Numerics {
   DType input = DType::F32;

@@ -17,8 +17,7 @@ Shape taps_of(const NodeView& node) {
 }
 
 bool is_quantised(const NodeView& node) {
-  return node.node().op.type == schema::Op::Conv &&
-         (node.input(0).dtype == DType::I8 || node.input(0).dtype == DType::F8);
+  return node.node().op.type == schema::Op::Conv && is_level_type(node.input(0).dtype);
 }
 
 std::int64_t pad_value(const NodeView& node) {

@@ -37,9 +37,7 @@ Dims picked(const Dims& shape, const std::vector<int>& axes) {
 
 bool has_integers(const NodeView& node) { return node.attributes<schema::MatMulDef>().integers; }
 
-bool is_quantised(const NodeView& node) {
-  return !has_integers(node) && (node.input(0).dtype == DType::I8 || node.input(0).dtype == DType::F8);
-}
+bool is_quantised(const NodeView& node) { return !has_integers(node) && is_level_type(node.input(0).dtype); }
 
 std::vector<TensorType> infer(const NodeView& node) {
   const bool is_whole = has_integers(node) || is_quantised(node);

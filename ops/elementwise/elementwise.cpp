@@ -133,8 +133,8 @@ double apply(const ElementwiseDef& op, double x, double y) {
     case Function::Acosh: return std::acosh(x);
     case Function::Atanh: return std::atanh(x);
     case Function::RoundToBfloat: return rounded_to(x, 7, -126);
-    case Function::QuantiseFp8:
-      return rounded_to(clipped(static_cast<float>(x) / op.alpha, -448, 448), 3, -6);
+    // A tensor of f8 rounds and saturates what it is given.
+    case Function::QuantiseFp8: return static_cast<float>(x) / op.alpha;
     case Function::Quantise:
       return std::fmin(std::fmax(std::nearbyint(static_cast<float>(x) / op.alpha) + op.beta, -128), 127);
     case Function::Dequantise: return (x - op.beta) * op.alpha;

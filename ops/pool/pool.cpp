@@ -22,8 +22,7 @@ Window pool_window(const NodeView& node) {
 }
 
 std::vector<TensorType> infer(const NodeView& node) {
-  const bool takes_levels = (node.input(0).dtype == DType::I8 || node.input(0).dtype == DType::F8) &&
-                            node.input(0).rank() >= 3 &&
+  const bool takes_levels = is_level_type(node.input(0).dtype) && node.input(0).rank() >= 3 &&
                             node.attributes<PoolDef>().kind == schema::PoolKind::Max;
   const Value& input = takes_levels ? node.input(0) : node.float_input(0, 3);
   const auto spatial_axes = std::ssize(node.attributes<PoolDef>().window);

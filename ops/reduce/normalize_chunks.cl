@@ -3,11 +3,6 @@
 // Chan, Golub and LeVeque do. Defines: APPLIES, for the second; RMS, to take the mean for 0.
 #include "group_reduce.clh"
 
-INLINE Coord along_row(Coord at, int index) {
-  at.on[LANE_AXIS] = index;
-  return at;
-}
-
 #if APPLIES
 #define MOMENT_PARAMS INPUT(MOMENTS),
 #else

@@ -14,11 +14,6 @@
 #define EXISTS (INDEX < length)
 #define ELEMENT_PLACE along_row(at, EXISTS ? INDEX : 0)
 
-INLINE Coord along_row(Coord at, int index) {
-  at.on[LANE_AXIS] = index;
-  return at;
-}
-
 #define PARAMS \
   INPUT(SRC), VALUE(const float, epsilon), DOMAIN_PARAM, VALUE(const Partition, given), EPILOGUE_PARAMS
 TASK(normalize_rows) {

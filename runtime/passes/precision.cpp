@@ -151,7 +151,7 @@ void assign_storage_types(Graph& graph, const CompileOptions& options) {
     standing[node.outputs[0]].kept_wide = is_wide || (keeps_range(node) && reads_wide(node, standing));
     const bool stated_half = graph.value(node.outputs[0]).dtype == DType::F16;
     const DType read = node.def->flow == Flow::Dense ? graph.value(node.inputs[0]).dtype : DType::F32;
-    if (read == DType::I8 || read == DType::F8)
+    if (ops::is_level_type(read))
       node.numerics = ops::Numerics::of_levels(read);
     else if (node.def->flow == Flow::Dense && !is_wide && !reads_wide(node, standing) &&
              (precision == Precision::Model ? stated_half : precision == Precision::F16))

@@ -1,6 +1,5 @@
 """Stock exports from Ultralytics, transformers and timm: yolo:yolo11n, hf:detr or timm:regnety_008."""
 
-import itertools
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -137,32 +136,37 @@ def measure_zoo_model(work: str, settings: Settings, runner: Runner) -> list[Row
     net, size = seeded_model(work, settings.size)
     model = runner.folder / "zoo.onnx"
     rows = []
-    for batch, precision in itertools.product(settings.batches, settings.precisions):
+    for batch in settings.batches:
         images = scenes(batch, size).to(peer.DEVICE)
         expected = net(images)
         names = [f"y{i}" for i in range(len(expected))]
-        floats = "f16" if precision in QUANTISERS else precision
-        theirs, their_images = peer.deployed(net, floats), peer.on_device(images, floats)
-        for module in theirs.modules():
-            if hasattr(module, "anchors"):
-                module.shape = None
-        in_half = theirs(their_images) if floats == "f16" else [None] * len(names)
-        if precision in QUANTISERS:
-            export(net, images[:1], names, model, opset_version=19, dynamic_axes={"x": {0: "batch"}})
-            path, quantised = quantise(model, precision, images)
-            result = runner.run(path, {"x": images}, floats, settings.timed)
-            check = min(map(as_near, (result.outputs[name] for name in names), quantised, expected))
-        else:
+        if set(settings.precisions) - QUANTISERS.keys():
             export(net, images, names, model, opset_version=17)
-            result = runner.run(model, {"x": images}, floats, settings.timed)
-            check = min(
-                close(
-                    in_order(result.outputs[name]), in_order(want), None if half is None else in_order(half)
+        for precision in settings.precisions:
+            floats = "f16" if precision in QUANTISERS else precision
+            theirs, their_images = peer.deployed(net, floats), peer.on_device(images, floats)
+            for module in theirs.modules():
+                if hasattr(module, "anchors"):
+                    module.shape = None
+            in_half = theirs(their_images) if floats == "f16" else [None] * len(names)
+            if precision in QUANTISERS:
+                any_batch = model.with_stem("any_batch")
+                export(net, images[:1], names, any_batch, opset_version=19, dynamic_axes={"x": {0: "batch"}})
+                path, quantised = quantise(any_batch, precision, images)
+                result = runner.run(path, {"x": images}, floats, settings.timed)
+                check = min(map(as_near, (result.outputs[name] for name in names), quantised, expected))
+            else:
+                result = runner.run(model, {"x": images}, floats, settings.timed)
+                check = min(
+                    close(
+                        in_order(result.outputs[name]),
+                        in_order(want),
+                        None if half is None else in_order(half),
+                    )
+                    for name, want, half in zip(names, expected, in_half, strict=True)
                 )
-                for name, want, half in zip(names, expected, in_half, strict=True)
-            )
-        row = Row(f"{work} {batch}x{size[0]}x{size[1]}", precision, *check, result.report)
-        if settings.timed:
-            row.add_times(result.median_ms, peer.times_of(theirs, their_images, settings.compiled))
-        rows.append(row)
+            row = Row(f"{work} {batch}x{size[0]}x{size[1]}", precision, *check, result.report)
+            if settings.timed:
+                row.add_times(result.median_ms, peer.times_of(theirs, their_images, settings.compiled))
+            rows.append(row)
     return rows
