@@ -23,6 +23,7 @@ bool is_returnable(const Layout& layout, Format format) {
 }
 
 /// Calls `visit(id, layout)` for a value and every view of it. Gives how many views this layout rules out.
+/// Those are taken of a row-major copy instead, so that an early one does not hide what the later ones cost.
 template <class Visit>
 int for_each_view(const Graph& graph, ValueId root, const Layout& root_layout, const Visit& visit) {
   int impossible = 0;
@@ -33,11 +34,12 @@ int for_each_view(const Graph& graph, ValueId root, const Layout& root_layout, c
     visit(id, layout);
     for (const Node* reader : graph.readers(id)) {
       if (!reader->is_view || reader->inputs[0] != id) continue;
-      if (std::optional<Layout> view = reader->def->view(graph.view(*reader), layout)) {
-        pending.emplace_back(reader->outputs[0], std::move(*view));
-      } else {
+      std::optional<Layout> view = reader->def->view(graph.view(*reader), layout);
+      if (!view) {
         ++impossible;
+        view = reader->def->view(graph.view(*reader), Layout::row_major(layout.shape));
       }
+      if (view) pending.emplace_back(reader->outputs[0], std::move(*view));
     }
   }
   return impossible;
@@ -240,10 +242,10 @@ bool fills_rows_of(const Graph& graph, ValueId root, ValueId viewed, const Layou
       product(value.shape) != product(place.shape))
     return false;
   bool fills = false;
-  for_each_view(graph, root, in_rows_of(place, value), [&](ValueId id, const Layout& layout) {
-    fills |= id == viewed && layout.same_places(place);
-  });
-  return fills;
+  const int impossible = for_each_view(
+      graph, root, in_rows_of(place, value),
+      [&](ValueId id, const Layout& layout) { fills |= id == viewed && layout.same_places(place); });
+  return fills && impossible == 0;
 }
 
 Layout own_layout(const Graph& graph, const Values& values, ValueId id) {
