@@ -21,38 +21,42 @@ typedef struct __attribute__((aligned(16))) {
   Quad pixels[DEPTH][TILE_PIXELS / 4 + 1], filters[DEPTH][TILE_FILTERS / 4];
 } Tiles;
 
-// `channels` are those from `from` on.
-INLINE Quad load_quad(Coord from, int channels, INPUT(SRC)) {
+// `channels` are those from `first` on.
+INLINE Quad load_quad(global const STORED(SRC) * first, int channels, const View SRC) {
+#define FOUR_FROM(channel) \
+  LOAD_FROM(SRC, first + (channel) * SRC.pitch[1], SRC_RAGGED ? min(channels - (channel), 4) : 4)
 #if WHOLE_QUADS
-  return TERMS_AT(SRC, ADDRESS(SRC, from));
+  return TERMS_AT(SRC, first);
 #elif ARITHMETIC == IN_PAIRS
-  const float4 low = LOAD(SRC, from);
-  from.on[1] += 4;
-  const float4 high = channels > 4 ? LOAD(SRC, from) : 0;
+  const float4 low = FOUR_FROM(0), high = channels > 4 ? FOUR_FROM(4) : 0;
 #define PAIR(both) word_of((half2)((half)(both).x, (half)(both).y))
   return (uint4)(PAIR(low.lo), PAIR(low.hi), PAIR(high.lo), PAIR(high.hi));
 #elif ARITHMETIC == IN_BYTES
   uint words[4];
-  UNROLL for (int i = 0; i < 4; ++i, from.on[1] += 4) words[i] =
-      4 * i < channels ? as_uint(convert_char4(LOAD(SRC, from))) : 0;
+  UNROLL for (int i = 0; i < 4; ++i) words[i] =
+      4 * i < channels ? as_uint(convert_char4(FOUR_FROM(4 * i))) : 0;
   return vload4(0, words);
 #else
-  return LOAD(SRC, from);
+  return FOUR_FROM(0);
 #endif
 }
 
 KERNEL tiled(GEMM_PARAMS, EPILOGUE_PARAMS) {
   local Tiles all_tiles[SPLIT_K];
-  const int id = get_local_id(0) % ITEMS, slice = get_local_id(0) / ITEMS;
+  const int id = (uint)get_local_id(0) % ITEMS, slice = SPLIT_K > 1 ? (uint)get_local_id(0) / ITEMS : 0;
   local Tiles* tiles = all_tiles + slice;
   const Tile tile = my_tile(GEMM, EPILOGUE);
   const int padded_channels = PADDED_CHANNELS, terms = g.taps_y * g.taps_x * padded_channels / TERM_CHANNELS;
   global const STORED(FILTERS)* weights = packed + packed_offset + tile.weights;
   const Quad padding = (Quad)(TERM)((PAD_VALUE(SRC, g) & 0xFFu) * 0x01010101u);
 
-  Coord pixels[PIXEL_LOADS];
+  // Under the first tap.
+  Coord corners[PIXEL_LOADS];
+  int starts[PIXEL_LOADS];
   UNROLL for (int i = 0; i < PIXEL_LOADS; ++i) {
-    pixels[i] = pixel_numbered(min(tile.first_pixel + (id + i * ITEMS) / QUADS, max(tile.end - 1, 0)), DST);
+    const int number = min(tile.first_pixel + (id + i * ITEMS) / QUADS, max(tile.end - 1, 0));
+    corners[i] = under_tap(pixel_of(number, split), tile.group * g.channels, 0, 0, g);
+    starts[i] = distance_to(SRC, corners[i], SRC_AXES, SRC_ACCESS);
   }
   Sums acc[ITEM_PIXELS * ITEM_VECTORS];
   UNROLL for (int i = 0; i < ITEM_PIXELS * ITEM_VECTORS; ++i) acc[i] = 0;
@@ -64,10 +68,12 @@ KERNEL tiled(GEMM_PARAMS, EPILOGUE_PARAMS) {
       if (++tap_x == g.taps_x) tap_x = 0, ++tap_y;
     }
     Quad next_pixels[PIXEL_LOADS], next_filters[FILTER_LOADS];
+    const Coord tap = coord(0, channel, tap_y * g.dilation_y, tap_x * g.dilation_x);
+    global const STORED(SRC)* moved = ADDRESS(SRC, tap);
     UNROLL for (int i = 0; i < PIXEL_LOADS; ++i) {
-      const Coord from = under_tap(pixels[i], tile.group * g.channels + channel, tap_y, tap_x, g);
-      next_pixels[i] =
-          tap_y < g.taps_y && on_map(from, SRC) ? load_quad(from, g.channels - channel, PASS(SRC)) : padding;
+      const Coord from = coord(0, 0, corners[i].on[2] + tap.on[2], corners[i].on[3] + tap.on[3]);
+      const bool exists = (tap_y < g.taps_y) & on_map(from, SRC);
+      next_pixels[i] = exists ? load_quad(moved + starts[i], g.channels - channel, SRC) : padding;
     }
 #define FETCH_FILTERS()                                                                              \
   UNROLL for (int i = 0; i < FILTER_LOADS; ++i) {                                                    \
@@ -120,6 +126,5 @@ KERNEL tiled(GEMM_PARAMS, EPILOGUE_PARAMS) {
   }
 #endif
 #define MY_PIXEL (tile.first_pixel + (p / 4 * DOWN + id / ACROSS) * 4 + p % 4)
-  FINISH_TILE(slice == 0 && MY_PIXEL < tile.end, pixel_numbered(MY_PIXEL, DST),
-              (v * ACROSS + id % ACROSS) * 4)
+  FINISH_TILE(slice == 0 && MY_PIXEL < tile.end, pixel_of(MY_PIXEL, split), (v * ACROSS + id % ACROSS) * 4)
 }

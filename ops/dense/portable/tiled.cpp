@@ -142,16 +142,22 @@ std::int64_t block_of(const Tile& tile, const Convolution& problem) {
 
 TiledArgs arguments(const Convolution& problem, const Tile& tile) {
   const Dims& shape = problem.epilogue.shape();
-  const Dim set_pixels = floor_div(shape[0] * shape[2], problem.sets()) * round_up(shape[3], tile.row_step());
+  const Dim row_pixels = round_up(shape[3], tile.row_step());
+  const Dim set_pixels = floor_div(shape[0] * shape[2], problem.sets()) * row_pixels;
   return {.set_pixels = set_pixels,
-          .pixel_tiles = ceil_div(set_pixels, tile.pixels),
+          .row = block_of(tile, problem),
+          .blocks = ceil_div(problem.count(Filter), block_of(tile, problem)),
           .filter_tiles = ceil_div(problem.count(Filter), tile.filters),
-          .row = block_of(tile, problem)};
+          .groups = problem.count(Group),
+          .pixel_tiles = ceil_div(set_pixels, tile.pixels).value(),
+          .row_pixels = row_pixels.value(),
+          .rows = shape[2].value()};
 }
 
 std::int64_t tile_count(const Convolution& problem, const Tile& tile) {
   const TiledArgs grid = arguments(problem, tile);
-  return problem.sets().value() * grid.pixel_tiles.value * grid.filter_tiles.value * problem.count(Group);
+  return problem.sets().value() * grid.pixel_tiles.value.value * grid.filter_tiles.value.value *
+         problem.count(Group);
 }
 
 /// In steps of 16 products on one compute unit.
