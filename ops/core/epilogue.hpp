@@ -8,7 +8,7 @@ namespace clarinet::ops {
 struct Epilogue {
   struct BoundStep {
     Step step;
-    /// Broadcast to the output's shape, unless the step doubles it.
+    /// Broadcast to the output's shape, unless the step doubles it. Of a table, its first entry.
     std::optional<DeviceTensor> operand;
   };
 
@@ -19,6 +19,16 @@ struct Epilogue {
     Dim scale = 1;
   };
 
+  /// One or several steps as a kernel has them: a macro of epilogue.clh, with a function of functions.clh.
+  struct Call {
+    std::string macro;
+    std::string function;
+    /// The one that has the operand, if any has.
+    const BoundStep* bound;
+    /// Each quantised layer has its own, so they are arguments.
+    std::vector<float> scales = {};
+  };
+
   DeviceTensor output;
   std::vector<BoundStep> steps;
   std::optional<Live> live;
@@ -27,6 +37,7 @@ struct Epilogue {
   static Epilogue of(const NodeView& node);
 
   const Dims& shape() const { return output.shape(); }
+  std::vector<Call> calls() const;
   bool has_scales() const;
   /// Whether a kernel that reads this type must compute in integers, to be exact.
   bool needs_integers(DType read) const {

@@ -88,6 +88,9 @@ struct Step {
   /// Whether alpha and beta are a scale and a zero point: the function's own, or else those of its i8
   /// operand.
   bool is_scaled = false;
+
+  /// A Quantise with an operand looks its level up there, among 256 from that of -128.
+  bool looks_up() const { return function == schema::Function::Quantise && operand != no_value; }
 };
 
 /// Whether a quantised layer can read this type.
@@ -116,6 +119,8 @@ struct Node {
   /// For a node that runs other graphs: the types that those return.
   std::vector<TensorType> results;
   Numerics numerics;
+  /// For a product: its weights do all that the norm before it did, but to scale each row.
+  bool has_folded_norm = false;
   /// The node that made input 0, if this node's kernel does its work too, so that the input is never stored.
   std::shared_ptr<const Node> prologue;
 };

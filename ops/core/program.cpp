@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/text.hpp"
-
 namespace clarinet::ops {
 namespace {
 
@@ -15,11 +13,6 @@ const char* access_of(const Layout& layout, Lanes lanes) {
   if (layout.pitches[lanes.axis] == 0) return "ACCESS_SPLAT";
   if (layout.has_rows_along(lanes.axis, lanes.count)) return "ACCESS_ALIGNED";
   return layout.pitches[lanes.axis] == 1 ? "ACCESS_ADJACENT" : "ACCESS_STRIDED";
-}
-
-bool undoes(const Step& later, const Step& step) {
-  return step.function == schema::Function::Quantise && later.function == schema::Function::Dequantise &&
-         later.alpha == step.alpha && later.beta == step.beta;
 }
 
 }  // namespace
@@ -69,37 +62,26 @@ Program& Program::steps(const std::string& prefix, const Epilogue& epilogue) {
   std::string later;
   std::string operands;
   int operand_count = 0;
-  int scale_count = 0;
-  for (std::size_t i = 0; i < epilogue.steps.size(); ++i) {
-    const auto& [step, operand] = epilogue.steps[i];
-    const std::string function = snake_case(schema::EnumNameFunction(step.function));
-    if (operand) {
-      const std::string name = fmt::format("{}OPERAND{}", prefix, operand_count++);
-      tensor(name, *operand);
+  std::int64_t scale_count = 0;
+  for (const auto& [macro, function, bound, scales] : epilogue.calls()) {
+    std::vector<std::string> arguments;
+    if (!function.empty()) arguments.push_back("apply_" + function);
+    const bool has_operand = bound != nullptr && bound->operand;
+    if (has_operand) {
+      const std::string& name = arguments.emplace_back(fmt::format("{}OPERAND{}", prefix, operand_count++));
+      tensor(name, *bound->operand);
       operands += fmt::format("EACH({}) ", name);
-      if (step.is_scaled) {
-        later += fmt::format("STEP_WITH_LEVELS(apply_{},{},{}) ", function, name, scale_count++);
-        continue;
-      }
-      (later.empty() && step.function == schema::Function::Add ? summands : later) +=
-          fmt::format("{}(apply_{},{},{}) ", step.operand_first ? "STEP_AFTER" : "STEP_WITH", function, name,
-                      step.upsample_log2);
-    } else if (step.is_scaled) {
-      const int number = scale_count++;
-      // Integers become floats as they are read, and saturate as they are stored.
-      if (step.function == schema::Function::Dequantise && step.alpha == 1 && step.beta == 0) continue;
-      if (i + 1 < epilogue.steps.size() && undoes(epilogue.steps[i + 1].step, step)) {
-        later += fmt::format("STEP_SCALED(apply_nearest_level,{}) ", number);
-        ++i, ++scale_count;
-        continue;
-      }
-      const bool is_stored = step.gives == epilogue.output.dtype && size_of(epilogue.output.dtype) == 1 &&
-                             i + 1 == epilogue.steps.size();
-      later += fmt::format("STEP_SCALED(apply_{}{},{}) ", function, is_stored ? "_for_store" : "", number);
-    } else {
-      later += fmt::format("STEP(apply_{},{:#x}u,{:#x}u) ", function,
-                           std::bit_cast<std::uint32_t>(step.alpha), std::bit_cast<std::uint32_t>(step.beta));
     }
+    if (!scales.empty())
+      arguments.push_back(std::to_string(scale_count));
+    else if (has_operand)
+      arguments.push_back(std::to_string(bound->step.upsample_log2));
+    else if (bound != nullptr)
+      arguments.push_back(fmt::format("{:#x}u,{:#x}u", std::bit_cast<std::uint32_t>(bound->step.alpha),
+                                      std::bit_cast<std::uint32_t>(bound->step.beta)));
+    scale_count += std::ssize(scales);
+    (later.empty() && function == "add" && scales.empty() ? summands : later) +=
+        fmt::format("{}({}) ", macro, fmt::join(arguments, ","));
   }
   return define(prefix + "SUMMANDS", summands)
       .define(prefix + "STEPS", later)

@@ -43,6 +43,11 @@ KernelFamily lowered(const DenseFamily& family, Lowering lowering) {
     };
   };
   const auto takes_producer = [family, lowering](const NodeView& node, const NodeView& producer) {
+    if (const schema::NormalizeDef* norm = producer.node().op.AsNormalize()) {
+      return node.node().has_folded_norm && family.takes_producer &&
+             family.takes_producer(lowering.convolutions(node)[0],
+                                   {.input = producer.input(0).device, .norm = *norm});
+    }
     return lowering.fuses && family.takes_producer && producer.node().op.type == node.node().op.type &&
            family.takes_producer(lowering.convolutions(node)[0], lowering.convolutions(producer)[0]);
   };
@@ -83,8 +88,8 @@ DeviceTensor Convolution::padding_pixel(Setup& setup) const {
 
 std::vector<KernelFamily> dense_kernels(Lowering lowering) {
   std::vector<KernelFamily> families;
-  for (const auto make : {depthwise_family, few_channels_family, tensor_core_family, tiled_family,
-                          blocked_family, direct_family})
+  for (const auto make : {depthwise_family, first_layer_family, few_channels_family, tensor_core_family,
+                          tiled_family, blocked_family, direct_family})
     families.push_back(lowered(make(), lowering));
   return families;
 }
@@ -92,7 +97,8 @@ std::vector<KernelFamily> dense_kernels(Lowering lowering) {
 PackedFilters::PackedFilters(const Convolution& problem, Setup& setup, const Program& program, Walk walk,
                              Describe describe)
     : describe_{std::move(describe)},
-      kernel_{Program{program}.alone(), describe_(problem), std::move(walk), setup} {
+      kernel_{problem.constant_filters ? Program{program}.alone() : program, describe_(problem),
+              std::move(walk), setup} {
   if (problem.constant_filters) constant_ = get(problem, setup.at_load());
 }
 

@@ -33,6 +33,8 @@ struct Convolution {
   /// If set, the input is never stored: it is this convolution's result. That is a depthwise one, whose own
   /// input may come from a pointwise one, its expansion.
   std::shared_ptr<Convolution> producer = nullptr;
+  /// If set, each pixel's sums are still to be divided by the deviation of its channels.
+  std::optional<schema::NormalizeDef> norm = std::nullopt;
   /// In a plan: the filters as the kernel reads them.
   DeviceTensor packed;
   /// If not 0, the filters still have their 3x3 taps, and packing gives them Winograd's transform for output
@@ -70,6 +72,7 @@ struct Lowering {
 using DenseFamily = KernelFamilyFor<Convolution>;
 
 DenseFamily depthwise_family();
+DenseFamily first_layer_family();
 DenseFamily few_channels_family();
 DenseFamily tensor_core_family();
 DenseFamily tiled_family();

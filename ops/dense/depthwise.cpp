@@ -125,8 +125,8 @@ bool can_share_kernel(std::initializer_list<const Convolution*> layers) {
 
 bool can_be_prologue(const Convolution& pointwise, const Convolution& depthwise) {
   constexpr std::int64_t most_taps = 25;
-  return can_share_kernel({&pointwise, &depthwise}) && !pointwise.producer && pointwise.is_pointwise() &&
-         pointwise.count(Group) == 1 && fits(depthwise, {}) &&
+  return !depthwise.norm && can_share_kernel({&pointwise, &depthwise}) && !pointwise.producer &&
+         pointwise.is_pointwise() && pointwise.count(Group) == 1 && fits(depthwise, {}) &&
          depthwise.count(TapY) * depthwise.count(TapX) <= most_taps && !pointwise.epilogue.live &&
          !depthwise.epilogue.live;
 }

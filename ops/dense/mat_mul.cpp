@@ -99,7 +99,8 @@ std::vector<Convolution> lower(const NodeView& node) {
   const Matrices axes{node};
   Dims output = node.output().shape;
   output.insert(output.begin(), 4 - output.size(), 1);
-  const DeviceTensor& a = node.input(0).device;
+  const Node* norm = node.node().prologue.get();
+  const DeviceTensor& a = (norm != nullptr ? node.of(*norm) : node).input(0).device;
   const DeviceTensor b = node.input(1).device.picked(axes.b);
   const Dim terms = b.shape()[b.shape().size() - 2];
   const Dims sets = b.shape().size() > 2 ? Dims{output[0], output[1]} : Dims{1, 1};
@@ -114,7 +115,8 @@ std::vector<Convolution> lower(const NodeView& node) {
        .epilogue = epilogue,
        .constant_filters = node.input(1).is_constant && all_fixed(sets),
        .numerics = node.node().numerics,
-       .repeats_input = product(a.shape()) != output[0] * output[1] * output[2] * a.shape().back()}};
+       .repeats_input = product(a.shape()) != output[0] * output[1] * output[2] * a.shape().back(),
+       .norm = norm != nullptr ? std::optional{*norm->op.AsNormalize()} : std::nullopt}};
 }
 
 ValueId rows_read(const NodeView& node, int input, ValueId output_rows) {

@@ -106,8 +106,10 @@ Resizing general(const NodeView& node) {
 
 Resizing upsampling(const NodeView& node) {
   const auto& op = node.attributes<UpsamplingDef>();
-  const Value& input = node.float_input(0, 4, 4);
   const bool bilinear = op.sample_type == schema::SampleType::Bilinear;
+  const bool repeats_levels =
+      is_level_type(node.input(0).dtype) && node.input(0).rank() == 4 && !bilinear && !op.with_activation;
+  const Value& input = repeats_levels ? node.input(0) : node.float_input(0, 4, 4);
   require(op.scale >= 1, "scale is {}, expected at least 1", op.scale);
   node.expect(0, !bilinear || op.num_filter == 0 || !differ(input.shape[1], op.num_filter),
               "the {} channels of num_filter", op.num_filter);
@@ -184,7 +186,8 @@ double work(const NodeView& node) {
 Job job_without_lists(const NodeView& node, const Resizing& resizing) {
   const Epilogue epilogue = Epilogue::of(node);
   return {.inputs = {{"SRC", node.input(0).device}},
-          .epilogue = resizing.activation ? epilogue.after(*resizing.activation, {}) : epilogue};
+          .epilogue = resizing.activation ? epilogue.after(*resizing.activation, {}) : epilogue,
+          .in_floats = is_level_type(node.input(0).dtype)};
 }
 
 Kernel prepare(const NodeView& node, Setup& setup) {

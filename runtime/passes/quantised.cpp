@@ -1,5 +1,7 @@
 // Rules that keep a quantised model's tensors in 8 bits between its layers.
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "runtime/passes/rules.hpp"
 
@@ -25,9 +27,20 @@ bool undoes(const Use& quantised, const Use& x) {
 bool picks_values(const Use& use) {
   if (made_by({Op::Pool}).matches(use))
     return use.attributes<schema::PoolDef>().kind == schema::PoolKind::Max;
+  if (made_by({Op::Upsampling}).matches(use))
+    return use.node()->def->upsample_log2(use.graph->view(*use.node())) > 0;
   return made_by({Op::Reshape, Op::Flatten, Op::Squeeze, Op::Unsqueeze, Op::Transpose, Op::Slice})
       .matches(use);
 }
+
+/// Takes the function of a constant off `x`, and gives that constant, or else the function's neutral one.
+Tensor take_operand(Use& x, Function function) {
+  if (!is_bare(x, function) || !x.input(1).value().is_constant || !anything().used_once().matches(x))
+    return Tensor::of<float>({}, {function == Function::Mul ? 1.0F : 0.0F});
+  return std::exchange(x, x.input(0)).input(1).value().data.value_or(Tensor{});
+}
+
+bool has_no_operand(const ops::Step& step) { return step.operand == ops::no_value; }
 
 }  // namespace
 
@@ -59,6 +72,96 @@ Edit join_quantised_silu(Rewriter& out, const Use& root) {
     return out.add(
         ElementwiseDef{.function = Function::QuantisedSilu, .alpha = op.alpha, .beta = 127 - op.beta},
         {root.input(1 - side)});
+  }
+  return {};
+}
+
+Edit requantise_sums(Rewriter& out, const Use& root) {
+  if (!is_bare(root, Function::Quantise) || root.attributes<ElementwiseDef>().alpha == 1) return {};
+  ElementwiseDef op = root.attributes<ElementwiseDef>();
+  Use sums = root.input(0);
+  const std::array given{take_operand(sums, Function::Add), take_operand(sums, Function::Mul),
+                         take_operand(sums, Function::Sub)};
+  const Tensor& widest = *std::ranges::max_element(given, {}, &Tensor::size);
+  const auto fits = [&](const Tensor& each) { return each.size() == 1 || each.shape() == widest.shape(); };
+  if (!is_bare(sums, Function::Dequantise) || sums.input(0).value().dtype != DType::I32 ||
+      sums.shape() != root.shape() || !std::ranges::all_of(given, fits))
+    return {};
+  Tensor offsets{DType::F32, widest.shape()};
+  Tensor factors{DType::F32, widest.shape()};
+  for (std::int64_t i = 0; i < widest.size(); ++i) {
+    const auto at = [&](const Tensor& each) { return each.real(i % each.size()); };
+    const auto& [bias, scale, excess] = given;
+    const double steps = at(bias) / at(scale);
+    // A bias that the file has in i32 was rounded as it was dequantised.
+    const bool is_whole = std::abs(steps - std::round(steps)) <= 0x1p-22 * std::abs(steps);
+    offsets.set_real(i, (is_whole ? std::round(steps) : steps) - at(excess));
+    factors.set_real(i, at(scale) / op.alpha);
+    if (!std::isfinite(offsets.real(i)) || !std::isnormal(static_cast<float>(factors.real(i)))) return {};
+  }
+  op.alpha = 1;
+  return out.add(op, {out.add(Function::Mul, {out.add(Function::Add, {sums, out.constant(offsets)}),
+                                              out.constant(factors)})});
+}
+
+Edit requantise_before_slices(Rewriter& out, const Use& root) {
+  if (!made_by({Op::Concat}).matches(root)) return {};
+  const auto slice_behind = [](const Use& part) {
+    const bool is_one = is_bare(part, Function::Quantise) && is_bare(part.input(0), Function::Dequantise) &&
+                        made_by({Op::Slice}).matches(part.input(0).input(0));
+    return is_one ? part.input(0).input(0) : Use{};
+  };
+  const auto steps_of = [&](const Use& part) {
+    const auto& [to, from] =
+        std::tie(part.attributes<ElementwiseDef>(), part.input(0).attributes<ElementwiseDef>());
+    return std::tuple{slice_behind(part).input(0).id, from.alpha, from.beta, to.alpha, to.beta};
+  };
+  const Use first = root.input(0);
+  if (!slice_behind(first)) return {};
+  const Use whole = slice_behind(first).input(0);
+  Node joined = *root.node();
+  std::size_t parts = 0;
+  Dim covered = 0;
+  for (; parts < joined.inputs.size() && slice_behind(root.input(parts)) &&
+         steps_of(root.input(parts)) == steps_of(first);
+       ++parts)
+    covered = covered + root.input(parts).count();
+  if (covered != whole.count()) return {};
+  const Use requantised = out.add(first.node()->op, {out.add(first.input(0).node()->op, {whole})});
+  for (std::size_t i = 0; i < parts; ++i) {
+    Node slice = *slice_behind(root.input(i)).node();
+    slice.inputs[0] = requantised.id;
+    joined.inputs[i] = out.add_all(slice)[0].id;
+  }
+  return out.add_all(joined)[0];
+}
+
+Edit tabulate_levels(Rewriter& out, const Use& root) {
+  // A table is one more tensor among a kernel's arguments.
+  constexpr std::ptrdiff_t most_operands = 3;
+  Node node = *root.node();
+  std::vector<ops::Step>& steps = node.epilogue;
+  if (std::ranges::count_if(steps, std::not_fn(has_no_operand)) > most_operands) return {};
+  const auto quantises = [](const ops::Step& step) { return step.function == Function::Quantise; };
+  const auto is_costly = [](const ops::Step& step) {
+    using enum Function;
+    return !std::ranges::contains(std::array{Quantise, Dequantise, Relu, Clip}, step.function);
+  };
+  for (auto first = steps.begin(); first != steps.end(); ++first) {
+    const auto end =
+        std::find_if(std::make_reverse_iterator(std::find_if_not(first, steps.end(), has_no_operand)),
+                     std::make_reverse_iterator(first), quantises)
+            .base();
+    if (!quantises(*first) || std::none_of(first, end, is_costly)) continue;
+    Tensor levels{DType::I8, {256}};
+    std::ranges::iota(levels.values<std::int8_t>(), -128);
+    Use table = out.constant(levels);
+    for (const ops::Step& step : std::span{first + 1, end})
+      table =
+          out.add(ElementwiseDef{.function = step.function, .alpha = step.alpha, .beta = step.beta}, {table});
+    first->operand = table.id;
+    steps.erase(first + 1, end);
+    return out.add_all(node)[0];
   }
   return {};
 }

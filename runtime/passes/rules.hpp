@@ -64,6 +64,8 @@ Edit step_before_view(Rewriter& out, const Use& root);
 /// Dense layers of one tensor are one, and slices of its result. It needs the storage types, which must
 /// agree.
 Edit merge_siblings(Rewriter& out, const Use& root);
+/// A norm's weight, bias and centring move into the half product after it, whose kernel can then do the rest.
+Edit fold_norm(Rewriter& out, const Use& root);
 /// Nearest upsampling, as in a feature pyramid, is fused into the epilogue that adds its result.
 Edit fuse_upsampled_operand(Rewriter& out, const Use& root);
 /// An elementwise node becomes a step in the epilogue of the kernel before it.
@@ -72,6 +74,12 @@ Edit fuse_epilogue(Rewriter& out, const Use& root);
 Edit quantise_before_copy(Rewriter& out, const Use& root);
 /// A SiLU whose sigmoid is quantised by itself becomes one function.
 Edit join_quantised_silu(Rewriter& out, const Use& root);
+/// A layer's sums become levels by one sum and one product, as in ONNX Runtime's integer kernels.
+Edit requantise_sums(Rewriter& out, const Use& root);
+/// What an epilogue does between two quantisations is looked up by the first one's level.
+Edit tabulate_levels(Rewriter& out, const Use& root);
+/// Slices that are requantised alike are slices of one result, which a concatenation can then take whole.
+Edit requantise_before_slices(Rewriter& out, const Use& root);
 /// What the input's zero point adds to a layer's sums moves into its bias.
 Edit fold_zero_point(Rewriter& out, const Use& root);
 /// An elementwise node dequantises shared levels itself, so that their floats are never stored.

@@ -50,12 +50,14 @@ void simplify(Graph& graph, bool optimise, bool for_gpu) {
   rewriter.run({fold_constant, expand_batch_norm, fold_into_filters, join_activation, flatten_channels_last,
                 drop_expand, rejoin_slices, extend_earlier_concat, join_roll, join_shuffle,
                 drop_upsampled_sizes, join_quantised_silu, quantise_before_copy});
-  rewriter.run({fold_constant, fold_zero_point, dequantise_for_reader, quantise_before_copy});
+  rewriter.run({fold_constant, requantise_sums});
+  rewriter.run({fold_constant, fold_zero_point, dequantise_for_reader, quantise_before_copy,
+                requantise_before_slices, rejoin_slices});
   if (for_gpu) rewriter.run({fold_constant, merge_phases});
   rewriter.run({fold_constant, join_reshapes, join_transposes, split_before_transpose, merge_summed_layers,
                 merge_summed_kernels, drop_zero_bias, project_own_class, gather_only_slice});
   rewriter.run({fold_constant, fuse_upsampled_operand, fuse_epilogue, step_before_view});
-  rewriter.run({fold_constant, read_levels});
+  rewriter.run({fold_constant, read_levels, tabulate_levels});
 }
 
 }  // namespace clarinet::runtime

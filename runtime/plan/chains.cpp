@@ -25,7 +25,7 @@ constexpr double most_mean_work = 2650;
 
 /// What a node would be as a task.
 struct Estimate {
-  /// The time of its traffic or of its arithmetic, with no latency.
+  /// The time of its tasks' traffic or of their arithmetic, with no latency.
   double work = 0;
   double saving = 0;
 };
@@ -39,13 +39,15 @@ Estimate estimate_of(const Graph& graph, const Prepared::RunningNode& running) {
   if (running.kernels == 0) return {};
   if (running.possible_tasks == 0) return impossible;
   const Node& node = *running.node;
+  double hand_offs = 0;
   double prologue = 0;
   for (const Node* stage : node.stages()) {
     if (stage == &node) break;
     const ops::Dims& shape = graph.value(stage->outputs[0]).shape;
     if (!all_fixed(shape)) return impossible;
     // Each stage becomes a task of its own, whose halves are written and read.
-    prologue += hand_off + 4 * count_of(shape) / bytes_per_ns;
+    hand_offs += hand_off;
+    prologue += 4 * count_of(shape) / bytes_per_ns;
   }
   std::vector<ValueId> tensors = node.reads();
   tensors.append_range(node.outputs);
@@ -59,7 +61,7 @@ Estimate estimate_of(const Graph& graph, const Prepared::RunningNode& running) {
   const double products =
       is_dense ? node.def->semantics.work(graph.view(node)) * node.numerics.input_bytes() / 2 : 0;
   const double work = std::max(bytes / bytes_per_ns, products / products_per_ns);
-  return {work, launch_saving - prologue - slowdown * work};
+  return {prologue + work, launch_saving - hand_offs - prologue - slowdown * work};
 }
 
 /// Which nodes lie in the stretches that save most together, and that saving.
@@ -120,7 +122,7 @@ std::set<ValueId> values_to_chain(const Prepared& model, bool takes_all) {
     if (!is_chained[i] && model.nodes[i].kernels > 0 && !takes_all) saving -= buffer_arguments;
     if (!is_chained[i]) continue;
     work += estimates[i].work;
-    layers += model.nodes[i].kernels > 0 ? 1 : 0;
+    layers += model.nodes[i].kernels > 0 ? static_cast<double>(model.nodes[i].node->stages().size()) : 0;
     for (const Node* stage : model.nodes[i].node->stages()) chained.insert(stage->outputs[0]);
   }
   if (saving < least_saving || work > most_mean_work * layers) return {};

@@ -226,6 +226,7 @@ Prepared prepare(Graph graph, const ocl::DeviceInfo& real_device, const Settings
   assign_storage_types(graph, settings.options);
   if (settings.optimise) {
     rules::Rewriter{graph}.run({rules::merge_siblings});
+    if (device.can.wgmma) rules::Rewriter{graph}.run({rules::fold_norm});
     assign_storage_types(graph, settings.options);
   }
   choose_kernels(graph, device, settings.preferred_family, [&](const ops::KernelFamily& family) {

@@ -36,6 +36,7 @@ def test_the_recipe_keeps_a_yolos_head_and_decoding(photos, tmp_path, run):
 def test_a_trained_classifier_gives_onnx_runtimes_top_class(name, tmp_path):
     import timm
 
+    torch.manual_seed(0)
     net = timm.create_model(name, pretrained=True).eval()
     transform = timm.data.create_transform(
         **timm.data.resolve_model_data_config(net), is_training=True, color_jitter=0, scale=(0.15, 1)
@@ -50,14 +51,15 @@ def test_a_trained_classifier_gives_onnx_runtimes_top_class(name, tmp_path):
             return crops.pop() if len(crops) > 200 else None
 
     quantization.quantize_static(tmp_path / "f32.onnx", tmp_path / "int8.onnx", Reader(), per_channel=True)
-    unfused = onnxruntime.SessionOptions()
-    unfused.add_session_config_entry("session.disable_quant_qdq", "1")
-    sessions = [onnxruntime.InferenceSession(tmp_path / "int8.onnx", options) for options in (None, unfused)]
-    theirs, their_other = (np.concatenate([each.run(None, crop)[0] for crop in crops]) for each in sessions)
+    # By default, x86 runs the layers around each residual in floats, and so rounds in other places.
+    in_integers = onnxruntime.SessionOptions()
+    in_integers.add_session_config_entry("session.qdqisint8allowed", "1")
+    sessions = [onnxruntime.InferenceSession(tmp_path / "int8.onnx", each) for each in (in_integers, None)]
+    theirs, mixed = (np.concatenate([each.run(None, crop)[0] for crop in crops]) for each in sessions)
     session = clarinet.Session(tmp_path / "int8.onnx")
     ours = np.concatenate([next(iter(session.run(crop).values())) for crop in crops])
-    same = [int((each.argmax(1) == theirs.argmax(1)).sum()) for each in (ours, their_other)]
-    print(f"{name}: the top class of {same[0]} of {len(crops)}; ONNX Runtime's unfused path has {same[1]}")
-    # One level that rounds the other way moves many after it, so ONNX Runtime's two paths differ too.
-    assert np.abs(ours - theirs).mean() <= 1.5 * np.abs(their_other - theirs).mean()
-    assert same[0] >= 0.95 * len(crops) and len(set(theirs.argmax(1))) > 3
+    same = [int((each.argmax(1) == ours.argmax(1)).sum()) for each in (theirs, mixed)]
+    equal = int((ours == theirs).all(1).sum())
+    print(f"{name}: of {len(crops)} crops, {equal} equal, {same[0]} with its top class, {same[1]} by default")
+    assert same[0] >= 0.98 * len(crops) and len(set(theirs.argmax(1))) > 3
+    assert equal >= 0.9 * len(crops)

@@ -5,6 +5,7 @@ import json
 import clarinet
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from models import assert_agree, model_of, ours, theirs
 from onnx import TensorProto, helper, numpy_helper
@@ -107,6 +108,26 @@ def test_layers_and_what_lies_between_them_stay_in_8_bits(kind, tmp_path, run):
     assert run("import_onnx q.onnx q.json").returncode == 0
     constants = json.loads((tmp_path / "q.json").read_text())["graphs"][0]["constants"]
     assert {each.get("dtype") for each in constants if np.prod(each.get("shape", [])) > 100} == {"I8"}
+
+
+def test_residual_blocks_give_the_levels_of_onnx_runtimes_integer_kernels(tmp_path):
+    nodes, weights = [], {}
+    for i in range(4):
+        weights |= {f"w{i}": normal(32, 32, 3, 3, scale=0.06 - i / 100), f"b{i}": normal(32) + i}
+        nodes += [
+            node("Conv", [f"x{i}", f"w{i}", f"b{i}"], [f"branch{i}"], pads=[1, 1, 1, 1]),
+            node("Add", [f"branch{i}", f"x{i}"], [f"x{i + 1}"]),
+        ]
+    inputs = {"x0": normal(2, 32, 64, 64)}
+    model = model_of(nodes, inputs, weights, ("x4",))
+    onnx.save(model, tmp_path / "float.onnx")
+    path = tmp_path / "q.onnx"
+    quantization.quantize_static(tmp_path / "float.onnx", path, Calibration(inputs), per_channel=True)
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.qdqisint8allowed", "1")
+    (expected,) = onnxruntime.InferenceSession(path, options).run(None, inputs)
+    assert len(np.unique(expected)) > 100
+    np.testing.assert_array_equal(ours(onnx.load(path), inputs)[0], expected)
 
 
 def levels(dtype, *shape):

@@ -129,16 +129,29 @@ TEST_CASE("convolution: direct") {
   check_kernel("direct", float_types, with(convolutions(), {ragged_groups()}));
 }
 
+std::vector<Case> first_layers() {
+  return {{"a photo",
+           ConvDef{.strides = {2, 2}, .pads = {1, 1, 1, 1}, .pad_value = -14},
+           {fed({2, 3, 9, 13}), weights({16, 3, 3, 3})},
+           true},
+          {"one column", ConvDef{.pads = {1, 1, 1, 1}}, {fed({2, 3, 4, 1}), weights({8, 3, 3, 3})}},
+          {"ragged, and dilated down",
+           ConvDef{.dilations = {2, 1}, .pads = {0, 1, 2, 0}},
+           {fed({1, 1, 6, 5}), weights({27, 1, 3, 2})}}};
+}
+
 TEST_CASE("convolution: few channels") {
-  check_kernel("few_channels", {DType::F32, DType::F16, DType::I8},
-               {{"a photo",
-                 ConvDef{.strides = {2, 2}, .pads = {1, 1, 1, 1}, .pad_value = -14},
-                 {fed({2, 3, 9, 13}), weights({16, 3, 3, 3})},
-                 true},
-                {"one column", ConvDef{.pads = {1, 1, 1, 1}}, {fed({2, 3, 4, 1}), weights({8, 3, 3, 3})}},
-                {"ragged, and dilated down",
-                 ConvDef{.dilations = {2, 1}, .pads = {0, 1, 2, 0}},
-                 {fed({1, 1, 6, 5}), weights({27, 1, 3, 2})}}});
+  check_kernel("few_channels", {DType::F32, DType::F16, DType::I8}, first_layers());
+}
+
+TEST_CASE("convolution: first layer") {
+  if (!has_mma()) return report_skip("the device is no NVIDIA GPU from sm_80");
+  check_kernel("first_layer", {DType::F16, DType::I8, DType::F8},
+               with(first_layers(),
+                    {{"patches", ConvDef{.strides = {4, 4}}, {fed({3, 4, 12, 21}), weights({100, 4, 4, 4})}},
+                     {"more pixels than work-items",
+                      ConvDef{.pads = {0, 4, 0, 3}},
+                      {fed({1, 2, 270, 270}), weights({2, 2, 1, 8})}}}));
 }
 
 TEST_CASE("convolution: depthwise") {

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "tests/harness/operator_cases.hpp"
 
 namespace clarinet::tests {
@@ -117,6 +119,74 @@ TEST_CASE("quantised: a zero point joins the bias, and shared levels never becom
   REQUIRE(kernel_ops(compiled) == std::vector<std::string>{"Conv", "Elementwise", "Elementwise"});
   CHECK_FALSE(std::ranges::contains(compiled.nodes[0].node->epilogue, Function::Sub, &ops::Step::function));
   check_against_reference(model, {{{"x", seeded({1, 16, 5, 6}, DType::I8)}}});
+}
+
+/// Layers as ONNX Runtime's quantiser writes them, with scales that keep every result clear of a tie.
+struct Levels : Builder {
+  Value step(Function function, const Value& x, float scale, float zero = 0) {
+    return add(ElementwiseDef{.function = function, .alpha = scale, .beta = zero}, {x});
+  }
+  Value rounded(const Value& x, float scale, float zero) {
+    return step(Function::Dequantise, step(Function::Quantise, x, scale, zero), scale, zero);
+  }
+  Value layer(const Value& x, std::int64_t channels, std::int64_t filters) {
+    const Value sums = add(ConvDef{}, {x, constant(seeded({filters, channels, 1, 1}, DType::I8))}, "layer");
+    const auto by_channel = [&](const auto& number) {
+      Tensor values{DType::F32, {filters, 1, 1}};
+      for (int i = 0; i < filters; ++i) values.set_real(i, number(i));
+      return constant(values);
+    };
+    const Value centred =
+        add(Function::Sub, {step(Function::Dequantise, sums, 1), by_channel([](int i) { return 3 * i; })});
+    const Value scaled =
+        add(Function::Mul, {centred, by_channel([](int i) { return (1 + i % 3) * 0x1p-7; })});
+    return rounded(add(Function::Add, {scaled, by_channel([](int i) { return (i - 9) * 0x3p-6 + 0x1p-9; })}),
+                   0x1p-4F, 11);
+  }
+};
+
+TEST_CASE("quantised: an activation between two roundings is a table, and a residual one more step") {
+  Levels b;
+  const Value x = b.input("x", DType::I8, {1, 64, 9, 9}, Format::Byxf);
+  const Value active = b.rounded(b.add(Function::Silu, {b.layer(x, 64, 64)}), 0.031F, -119);
+  const Value sum = b.add(Function::Add, {active, b.step(Function::Dequantise, x, 0.0217F, -3)});
+  b.output("y", b.step(Function::Quantise, sum, 0.0433F, -70), Format::Byxf);
+  const Model model = b.build();
+  const runtime::Prepared compiled = prepared(model);
+  REQUIRE(kernel_ops(compiled) == std::vector<std::string>{"Conv"});
+  const std::vector<ops::Step>& steps = compiled.nodes[0].node->epilogue;
+  CHECK(std::ranges::count_if(steps, &ops::Step::looks_up) == 1);
+  CHECK_FALSE(std::ranges::contains(steps, Function::Silu, &ops::Step::function));
+  const TensorMap inputs{{"x", seeded({1, 64, 9, 9}, DType::I8)}};
+  const std::vector expected = numbers_of(reference_outputs(model, inputs).at("y"));
+  REQUIRE(std::set(expected.begin(), expected.end()).size() > 50);
+  check_against_reference(model, {inputs}, {.settings = {.chains_all = true}});
+  if (!has_hopper()) return;
+  for (const std::string& variant : variants_for(model, "layer", {})) {
+    INFO(variant);
+    check_against_reference(model, {inputs}, {.settings = {.forced_variants = {{"layer", variant}}}});
+  }
+}
+
+TEST_CASE("quantised: levels are upsampled as they are, and slices are requantised together") {
+  Levels b;
+  const Value x = b.step(Function::Dequantise, b.input("x", DType::I8, {1, 16, 4, 6}, Format::Byxf), 0.5F, 2);
+  const Value small =
+      b.step(Function::Dequantise, b.input("small", DType::I8, {1, 8, 2, 3}, Format::Byxf), 0.25F);
+  const auto half = [&](std::int64_t start) {
+    return b.rounded(b.add(SliceDef{}, {x, b.integers({start}), b.integers({start + 8}), b.integers({1})}),
+                     0.5F, 2);
+  };
+  const Value large = b.rounded(b.add(UpsamplingDef{.scale = 2}, {small}), 0.25F, 0);
+  b.output("y", b.step(Function::Quantise, b.add(ConcatDef{.axis = 1}, {half(0), half(8), large}), 0.37F, -5),
+           Format::Byxf);
+  const Model model = b.build();
+  const runtime::Prepared compiled = prepared(model);
+  CHECK(std::ranges::count(kernel_ops(compiled), "Elementwise") == 1);
+  for (const auto& running : compiled.nodes)
+    CHECK(compiled.graph.value(running.node->outputs[0]).dtype == DType::I8);
+  check_against_reference(
+      model, {{{"x", seeded({1, 16, 4, 6}, DType::I8)}, {"small", seeded({1, 8, 2, 3}, DType::I8)}}});
 }
 
 TEST_CASE("quantised: sums past 2^24 are exact") {

@@ -9,11 +9,6 @@
 namespace clarinet::tests {
 namespace {
 
-const ocl::DeviceInfo hopper{.can = {.simt = true, .mma_sync = true, .wgmma = true, .chains = true},
-                             .compute_units = 132,
-                             .max_group_size = 1024,
-                             .local_bytes = 49152};
-
 /// Blocks of two branches that meet in a sum.
 Model residual_network(const std::vector<Axis>& shape, int blocks) {
   Builder b;

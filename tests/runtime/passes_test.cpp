@@ -7,10 +7,6 @@ namespace {
 using enum Function;
 using Names = std::vector<std::string>;
 
-const ocl::DeviceInfo hopper{.can = {.simt = true, .mma_sync = true, .wgmma = true},
-                             .compute_units = 132,
-                             .max_group_size = 1024,
-                             .local_bytes = 49152};
 const runtime::Settings in_half{{.precision = Precision::F16}};
 
 void as_gpu(ocl::DeviceInfo& info) { info.can.simt = true; }

@@ -30,8 +30,15 @@ struct Tile {
   }
 };
 
-constexpr std::array<Tile, 8> tiles{
-    {{1, 32, 3}, {2, 64, 2}, {3, 64, 1}, {2, 128, 1}, {3, 128, 1}, {4, 128, 1}, {3, 192, 1}, {2, 256, 1}}};
+constexpr std::array<Tile, 9> tiles{{{1, 32, 3},
+                                     {2, 32, 3},
+                                     {2, 64, 2},
+                                     {3, 64, 1},
+                                     {2, 128, 1},
+                                     {3, 128, 1},
+                                     {4, 128, 1},
+                                     {3, 192, 1},
+                                     {2, 256, 1}}};
 
 /// The output pixels of a tile: a box, since that is what TMA moves.
 struct Patch {
@@ -151,7 +158,7 @@ double nanoseconds(const Gemm& gemm, const Tile& tile, const Tiling& tiling, int
 /// The least time, and the slices of K that give it. Only compute units that would idle take those.
 std::pair<double, std::int64_t> best_split_k(const Gemm& gemm, const Tile& tile, const Tiling& tiling,
                                              int units) {
-  constexpr std::int64_t most_slices = 8;
+  const std::int64_t most_slices = gemm.norm ? 1 : 8;
   const std::int64_t count = std::max<std::int64_t>(tiling.patch.count, 1) * tiling.filter_tiles;
   const std::int64_t chunks = gemm.shape.chunks();
   std::pair<double, std::int64_t> best{nanoseconds(gemm, tile, tiling, units, 1), 1};
@@ -224,7 +231,8 @@ Run<Gemm> prepare(const Tile& given, bool has_halo, const Gemm& example, Setup& 
                            .stages = tiling.stages,
                            .boxes = tiling.boxes,
                            .box_pitch = tiling.box_pitch,
-                           .box_bytes = patch.box_rows() * gemm.shape.chunk_bytes});
+                           .box_bytes = patch.box_rows() * gemm.shape.chunk_bytes,
+                           .epsilon = gemm.norm ? gemm.norm->epsilon : 0});
     recorder.launch(gemm.pass_epilogue(launch));
   };
 }
@@ -247,10 +255,12 @@ void add_hopper_variants(std::vector<Variant<Gemm>>& table) {
         const int registers = gemm.in_chain ? registers_for(CHAIN_ITEMS / 32) : tile.registers();
         if (gemm.numerics == Numerics::fp8() && tile.filters + 32 > registers) return Fit::No;
         // Each tile is one more program where sizes are not fixed.
-        return std::min(
-            gemm.shape.fit(tile.filters),
-            fit_if(!gemm.producer && (!has_halo || taps_overlap) && (!gemm.in_chain || tile.can_be_task()),
-                   !spills && (tile.filters != 192 || gemm.shape.packed_rows() % 192 == 0)));
+        const bool is_rare = tile.filters == 192
+                                 ? gemm.shape.packed_rows() % 192 != 0
+                                 : tile.filters == 32 && tile.warpgroups > 1 && gemm.shape.packed_rows() > 32;
+        return std::min(gemm.shape.fit(tile.filters), fit_if(!gemm.producer && (!has_halo || taps_overlap) &&
+                                                                 (!gemm.in_chain || tile.can_be_task()),
+                                                             !spills && !is_rare));
       };
       const auto cost = [=](const Gemm& gemm, const ocl::DeviceInfo& device) {
         const Tile own = tile.fitted(gemm);

@@ -163,9 +163,10 @@ void add_mma_variants(std::vector<Variant<Gemm>>& table) {
       // Where there is wgmma, it is faster on large layers.
       const bool is_useful =
           gemm.in_chain ? is_quick_task(tile, gemm, device) : tile.use != Tile::Large || !device.can.wgmma;
-      return std::min(gemm.shape.fit(tile.filters()), fit_if(has_prologue == (gemm.producer != nullptr) &&
-                                                                 (!gemm.in_chain || tile.use != Tile::Large),
-                                                             is_useful));
+      return std::min(gemm.shape.fit(tile.filters()),
+                      fit_if(has_prologue == (gemm.producer != nullptr) && !gemm.norm &&
+                                 (!gemm.in_chain || tile.use != Tile::Large),
+                             is_useful));
     };
     table.push_back({.name = fmt::format("mma_{}x{}_split{}{}", 8 * tile.pixels * tile.down, tile.filters(),
                                          tile.split, has_prologue ? "_depthwise" : ""),

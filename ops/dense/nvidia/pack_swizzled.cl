@@ -23,7 +23,8 @@ INLINE float weight_of(int filter, int channel, int tap_y, int tap_x, const Coor
 #define WEIGHT(channel) \
   weight_of(filter, at.on[2] * chunk + (channel), at.on[3], at.on[4], at, PASS(SRC), packing)
 
-KERNEL pack_swizzled(INPUT(SRC), const Packing packing, const Domain domain, EPILOGUE_PARAMS) {
+#define PARAMS INPUT(SRC), VALUE(const Packing, packing), DOMAIN_PARAM, EPILOGUE_PARAMS
+TASK(pack_swizzled) {
   TAKE_PLACE(at);
   const int chunk = DST.size[6], row = at.on[5];
   // The swizzle exchanges the 16-byte pieces of a row by the row's place in its 1024 bytes.
@@ -44,3 +45,4 @@ KERNEL pack_swizzled(INPUT(SRC), const Packing packing, const Domain domain, EPI
   }
   FINISH(at, GATHER_LANES(values));
 }
+#include "task_entry.clh"

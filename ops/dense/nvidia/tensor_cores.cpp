@@ -44,9 +44,12 @@ bool takes_producer(const Convolution& problem, const Convolution& producer) {
   constexpr std::int64_t few_pixels = 1024;
   const bool is_small = below(problem.pixels(), few_pixels);
   if (problem.numerics != Numerics::half()) return false;
+  const int lanes = MatrixInstruction{problem.numerics}.lanes();
+  if (const Layout& rows = producer.input.layout; producer.norm)
+    return producer.input.dtype == DType::F16 &&
+           rows.has_rows_along(static_cast<int>(rows.shape.size()) - 1, lanes);
   if (!problem.producer)
     return problem.count(Filter) <= (is_small ? 320 : 64) && depthwise::can_be_prologue(problem, producer);
-  const int lanes = MatrixInstruction{problem.numerics}.lanes();
   const auto& [down, across] = problem.producer->window;
   return depthwise::can_share_kernel({&problem, problem.producer.get(), &producer}) &&
          problem.expansion() == nullptr && down.taps <= 3 && across.span() <= 3 && across.stride <= 2 &&
@@ -54,21 +57,6 @@ bool takes_producer(const Convolution& problem, const Convolution& producer) {
          !producer.epilogue.live && producer.input.dtype == problem.numerics.input &&
          producer.input.layout.has_rows_along(1, lanes) && producer.count(Channel) % lanes == 0 &&
          producer.count(Channel) > 0 && producer.count(Channel) <= (is_small ? 64 : 32);
-}
-
-PackedFilters packed_as(const GemmShape& form, const Convolution& example, Setup& setup) {
-  const auto describe = [form](const Convolution& problem) {
-    const Dims& sets = problem.filters.shape();
-    return Job{
-        .inputs = {{"SRC", problem.filters}},
-        .epilogue = PackedFilters::packed_output(problem, {sets[SetN], sets[SetY], form.chunks(), form.taps_y,
-                                                           form.taps_x, form.packed_rows(), form.chunk()}),
-        .parameters = Packing{form.merged_groups, form.folded_channels, form.folded_rows, form.result_lanes},
-        .in_floats = true};
-  };
-  Program program = job_program(kernels::pack_swizzled, setup);
-  return {example, setup, form.instruction.define(program),
-          Walk{{6, 5, 4, 3, 2, 1, 0}, form.instruction.lanes()}, describe};
 }
 
 PackedFilters border_sums(const GemmShape& form, const Convolution& example, Setup& setup) {
@@ -182,6 +170,21 @@ Run<Convolution> prepare(const Convolution& original, Setup& setup) {
 
 }  // namespace
 
+PackedFilters packed_as(const GemmShape& form, const Convolution& example, Setup& setup) {
+  const auto describe = [form](const Convolution& problem) {
+    const Dims& sets = problem.filters.shape();
+    return Job{
+        .inputs = {{"SRC", problem.filters}},
+        .epilogue = PackedFilters::packed_output(problem, {sets[SetN], sets[SetY], form.chunks(), form.taps_y,
+                                                           form.taps_x, form.packed_rows(), form.chunk()}),
+        .parameters = Packing{form.merged_groups, form.folded_channels, form.folded_rows, form.result_lanes},
+        .in_floats = true};
+  };
+  Program program = job_program(kernels::pack_swizzled, setup);
+  return {example, setup, form.instruction.define(program),
+          Walk{{6, 5, 4, 3, 2, 1, 0}, form.instruction.lanes()}, describe};
+}
+
 const std::vector<Variant<Gemm>>& variants() {
   static const auto table = [] {
     std::vector<Variant<Gemm>> rows;
@@ -232,6 +235,9 @@ Program& Gemm::define(Program& program, int tile_filters) const {
       .epilogue(epilogue)
       .define("CHUNK", shape.chunk())
       .define("HAS_BORDERS", shape.has_borders)
+      .define("NORM", !norm       ? "NO_NORM"
+                      : norm->rms ? "RMS_NORM"
+                                  : "LAYER_NORM")
       .define("INTEGER_MATH", epilogue.needs_integers(numerics.input))
       // Each different task takes half a second to link.
       .define("WHOLE_TILES", !in_chain && epilogue.shape()[1].multiple_of(tile_filters));

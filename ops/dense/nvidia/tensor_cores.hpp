@@ -68,6 +68,8 @@ struct Gemm : Convolution {
   double memory_bytes() const;
 };
 
+PackedFilters packed_as(const GemmShape& form, const Convolution& example, Setup& setup);
+
 inline double real(std::int64_t value) { return static_cast<double>(value); }
 
 /// How long stretches of work take that mostly run beside each other.
