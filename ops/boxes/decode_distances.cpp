@@ -58,8 +58,10 @@ Job job(const NodeView& node) {
 
 Kernel prepare(const NodeView& node, Setup& setup) {
   const DeviceTensor& bins = node.input(0).device;
-  const bool in_quads = node.has_input(1) && bins.dtype == DType::F32 && bins.shape()[2].multiple_of(4) &&
-                        below(bins.shape()[2], 17) && bins.layout.has_rows_along(2, 4);
+  // Mesa would keep the quads in scratch memory.
+  const bool in_quads = node.has_input(1) && !setup.device().driver_inlines && bins.dtype == DType::F32 &&
+                        bins.shape()[2].multiple_of(4) && below(bins.shape()[2], 17) &&
+                        bins.layout.has_rows_along(2, 4);
   const Program program = job_program(kernels::decode_distances, setup)
                               .define("BINS_IN_QUADS", in_quads)
                               .define("COUNT", node.has_input(1) ? node.input(0).shape[2].value() : 0)

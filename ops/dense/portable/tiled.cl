@@ -43,7 +43,7 @@ INLINE Quad load_quad(global const STORED(SRC) * first, int channels, const View
 
 KERNEL tiled(GEMM_PARAMS, EPILOGUE_PARAMS) {
   local Tiles all_tiles[SPLIT_K];
-  const int id = (uint)get_local_id(0) % ITEMS, slice = SPLIT_K > 1 ? (uint)get_local_id(0) / ITEMS : 0;
+  const int id = get_local_id(0) % ITEMS, slice = get_local_id(0) / ITEMS;
   local Tiles* tiles = all_tiles + slice;
   const Tile tile = my_tile(GEMM, EPILOGUE);
   const int padded_channels = PADDED_CHANNELS, terms = g.taps_y * g.taps_x * padded_channels / TERM_CHANNELS;
@@ -69,11 +69,12 @@ KERNEL tiled(GEMM_PARAMS, EPILOGUE_PARAMS) {
     }
     Quad next_pixels[PIXEL_LOADS], next_filters[FILTER_LOADS];
     const Coord tap = coord(0, channel, tap_y * g.dilation_y, tap_x * g.dilation_x);
-    global const STORED(SRC)* moved = ADDRESS(SRC, tap);
+    const int apart = distance_to(SRC, tap, SRC_AXES, SRC_ACCESS);
     UNROLL for (int i = 0; i < PIXEL_LOADS; ++i) {
       const Coord from = coord(0, 0, corners[i].on[2] + tap.on[2], corners[i].on[3] + tap.on[3]);
       const bool exists = (tap_y < g.taps_y) & on_map(from, SRC);
-      next_pixels[i] = exists ? load_quad(moved + starts[i], g.channels - channel, SRC) : padding;
+      next_pixels[i] =
+          exists ? load_quad(FIRST(SRC) + (starts[i] + apart), g.channels - channel, SRC) : padding;
     }
 #define FETCH_FILTERS()                                                                              \
   UNROLL for (int i = 0; i < FILTER_LOADS; ++i) {                                                    \
@@ -126,5 +127,7 @@ KERNEL tiled(GEMM_PARAMS, EPILOGUE_PARAMS) {
   }
 #endif
 #define MY_PIXEL (tile.first_pixel + (p / 4 * DOWN + id / ACROSS) * 4 + p % 4)
-  FINISH_TILE(slice == 0 && MY_PIXEL < tile.end, pixel_of(MY_PIXEL, split), (v * ACROSS + id % ACROSS) * 4)
+  if (SPLIT_K == 1 || slice == 0) {
+    FINISH_TILE(MY_PIXEL < tile.end, pixel_of(MY_PIXEL, split), (v * ACROSS + id % ACROSS) * 4)
+  }
 }

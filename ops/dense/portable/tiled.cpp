@@ -52,8 +52,8 @@ struct Tile {
   }
   /// The fewest with which it has been seen to compile without spills.
   int registers() const {
-    if (kernel == Tiled && item_pixels * item_filters < 32) return in_half || pixels < 64 ? 128 : 64;
-    if (kernel == Tiled && in_half) return 256;
+    if (kernel == Tiled && in_half) return pixels == 64 ? 128 : 256;
+    if (kernel == Tiled && item_pixels * item_filters < 32) return pixels < 64 ? 128 : 64;
     const int sums = item_pixels * item_filters;
     return kernel == Subgroup || kernel == Matrix ? 0 : sums >= 64 ? 256 : sums >= 32 ? 128 : 64;
   }
