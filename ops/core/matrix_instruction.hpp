@@ -13,10 +13,10 @@ struct MatrixInstruction {
 
   Numerics numerics;
 
-  /// Floats go as two bfloat16 each, in three products.
+  /// Floats take a product in tf32, and one of their corrections in bfloat16.
   bool is_split() const { return numerics.input == DType::F32; }
   /// The time that a byte of K takes, beside one of halves.
-  double work() const { return is_split() ? 1.5 : 1; }
+  double work() const { return is_split() ? 2 : 1; }
   int elements_in(int bytes) const { return bytes / numerics.input_bytes(); }
   int lanes() const { return elements_in(vector_bytes); }
 

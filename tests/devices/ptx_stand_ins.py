@@ -11,12 +11,10 @@ from pathlib import Path
 STAND_INS = {
     'instruction " %0,%0': "x = *instruction == 'e' ? exp2(x) : *instruction == 'r' ? 1 / x : tanh(x)",
     'instruction "': "a[i] = min_or_max((instruction)[1] == 'a', a[i], b[i])",
-    "cvt.rn.bf16x2": "pair = to_bfloat(values.x) | to_bfloat(values.y) << 16",
-    "min.bf16x2": "high = finite_bfloat(high & 0xffff) | finite_bfloat(high >> 16) << 16",
-    ".v2.u32": "if (exists) x = WORD(from, 8, 0), y = WORD(from, 8, 1)",
+    "cvt.rn.bf16x2": "pair = to_bfloat(is_weight ? whole : low) | to_bfloat(is_weight ? low : whole) << 16",
     "@p ld.global": "if (exists) x = WORD(from, 16, 0), y = WORD(from, 16, 1), "
     "z = WORD(from, 16, 2), w = WORD(from, 16, 3)",
-    "mma.sync": "MMA(acc, vload4(0, a), vload2(0, b))",
+    "mma.sync": "MMA(acc, vload4(0, a), vload2(0, b), (shape_and_types)[1] == '8')",
     "cvt.f32.f16": "low = as_half2(pair).x, high = as_half2(pair).y",
     "cvt.rn.f16x2": "pair = as_uint(convert_half2((float2)(low, high)))",
     "shfl.sync.bfly": "value = intel_sub_group_shuffle_xor(value, apart)",

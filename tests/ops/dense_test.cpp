@@ -187,7 +187,7 @@ TEST_CASE("matrix product: mma") { check_on_mma(products()); }
 TEST_CASE("matrix product: mma and hopper keep f32's range, infinities and NaNs") {
   if (!has_mma()) return report_skip("the device is no NVIDIA GPU from sm_80");
   constexpr float infinity = INFINITY;
-  const std::vector<float> values{3.4e38F, -1e-30F, infinity, NAN, 0, 1, -0.3F, 1e30F};
+  const std::vector<float> values{3.3e38F, -1e-30F, infinity, NAN, 0, 1, -0.3F, 1e30F};
   const std::int64_t count = std::ssize(values);
   Builder b;
   b.output("y", b.add(MatMulDef{.transpose_b = true},
@@ -207,7 +207,7 @@ TEST_CASE("matrix product: mma and hopper keep f32's range, infinities and NaNs"
       const double product = found.real(i);
       INFO(fmt::format("{}: {} times {} gives {}", variant, values[i / count], values[i % count], product));
       if (std::isfinite(expected)) {
-        CHECK(std::abs(product - expected) <= 1e-4 * std::abs(expected));
+        CHECK(std::abs(product - expected) <= 0x1p-17 * std::abs(expected));
       } else if (std::isfinite(values[i / count]) && std::isfinite(values[i % count])) {
         CHECK(!std::isfinite(product));
       } else {
@@ -216,6 +216,21 @@ TEST_CASE("matrix product: mma and hopper keep f32's range, infinities and NaNs"
     }
   }
 }
+
+TEST_CASE("matrix product: a long sum in f32 on tensor cores keeps 19 bits") {
+  if (!has_mma()) return report_skip("the device is no NVIDIA GPU from sm_80");
+  Builder b;
+  b.output("y", b.add(MatMulDef{}, {b.input("x", DType::F32, {24, 4096}), b.constant(seeded({4096, 128}))},
+                      "tested"));
+  const Model model = b.build();
+  Trial trial{.settings = {.preferred_family = "tensor_cores"}, .tolerance = 8e-6};
+  for (const std::string& variant : variants_for(model, "tested", trial.settings)) {
+    INFO(variant);
+    trial.settings.forced_variants["tested"] = variant;
+    check_against_reference(model, {{{"x", seeded({24, 4096}, DType::F32, 1)}}}, trial);
+  }
+}
+
 TEST_CASE("matrix product: tiled") {
   check_kernel("tiled", float_types, with(products(), {broadcast_left()}));
 }

@@ -100,7 +100,8 @@ TEST_CASE("many runs and loads leave memory and OpenCL objects flat") {
     MESSAGE(fmt::format("{} times: objects {} to {}, heap {} to {}", times, objects_before, objects(),
                         heap_before, mallinfo2().uordblks));
   };
-  Session session{compile(model, device()), {.most_plans = 40}};
+  // A build in the background would show in the heap.
+  Session session{compile(model, device(), {.defer_builds = false}), {.most_plans = 40}};
   const auto run = [](Session& on, int number) {
     result_of(on, number % 50);
     return on.statistics().device_bytes;

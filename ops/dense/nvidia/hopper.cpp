@@ -93,7 +93,8 @@ Patch best_patch(const Gemm& gemm, std::int64_t rows, bool has_halo) {
 std::int64_t step_taps_of(const Gemm& gemm, const Tile& tile, bool has_halo) {
   const std::int64_t taps = gemm.window[1].taps;
   const int longest_step = std::min(24 << 10, tile.ring_bytes / 5);
-  return has_halo && taps * tile.filters * gemm.shape.chunk_bytes <= longest_step ? taps : 1;
+  return has_halo && taps * gemm.shape.planes * tile.filters * gemm.shape.chunk_bytes <= longest_step ? taps
+                                                                                                      : 1;
 }
 
 /// How the output is cut into tiles, and a work-group's local memory into the two rings.
@@ -119,7 +120,7 @@ struct Tiling {
     const std::int64_t box_steps = has_halo ? gemm.taps() / step_taps : 1;
     for (std::int64_t count = 2; count <= most_stages && patch.count > 0; ++count) {
       const std::int64_t room =
-          (tile.ring_bytes - count * box_pitch) / (step_taps * tile.filters * row_bytes);
+          (tile.ring_bytes - count * box_pitch) / (step_taps * gemm.shape.planes * tile.filters * row_bytes);
       const auto possible = std::min<std::int64_t>({most_stages, box_steps * (count - 1) + 1, room});
       if (possible > stages) std::tie(stages, boxes) = std::pair{possible, count};
     }
@@ -133,9 +134,10 @@ double nanoseconds(const Gemm& gemm, const Tile& tile, const Tiling& tiling, int
   const std::int64_t count = tiling.patch.count * tiling.filter_tiles * split_k;
   const std::int64_t per_unit = ceil_div(count, units);
   const double taps = real(gemm.taps() * ceil_div(gemm.shape.chunks(), split_k));
-  const double bytes = taps * gemm.shape.chunk_bytes *
-                       (real(std::min<std::int64_t>(tile.filters, gemm.shape.packed_rows())) +
-                        real(tiling.patch.box_rows()) / real(tiling.has_halo ? gemm.taps() : 1));
+  const double bytes =
+      taps * gemm.shape.chunk_bytes *
+      (real(gemm.shape.planes * std::min<std::int64_t>(tile.filters, gemm.shape.packed_rows())) +
+       real(tiling.patch.box_rows()) / real(tiling.has_halo ? gemm.taps() : 1));
   // Narrow tiles wait for local memory.
   const double multiplying = taps * gemm.shape.chunk_bytes / 2 * gemm.shape.instruction.work() * tile.rows() *
                              std::max<double>(tile.filters, c.narrow_cost + c.narrow_slope * tile.filters) /
@@ -237,8 +239,9 @@ Run<Gemm> prepare(const Tile& given, bool has_halo, const Gemm& example, Setup& 
   };
 }
 
-/// A row of 128 bytes is one whole swizzle, if the channels come near to filling it.
-Gemm in_long_rows(Gemm gemm) {
+Gemm as_packed(Gemm gemm) {
+  gemm.shape.planes = gemm.shape.instruction.is_split() ? 2 : 1;
+  // A row of 128 bytes is one whole swizzle, if the channels come near to filling it.
   if (gemm.shape.group_channels > gemm.shape.instruction.elements_in(64)) gemm.shape.chunk_bytes = 128;
   return gemm;
 }
@@ -251,9 +254,10 @@ void add_hopper_variants(std::vector<Variant<Gemm>>& table) {
       const auto fit = [=](const Gemm& gemm, const ocl::DeviceInfo& /*device*/) {
         const bool taps_overlap = gemm.window[0].stride == 1 && gemm.window[1].stride == 1 && gemm.taps() > 1;
         const bool spills = gemm.numerics == Numerics::int8() && std::max(tile.rows(), tile.filters) == 256;
-        // In fp8, a second set of accumulators takes the products.
+        // In fp8 and f32, a second set of accumulators takes the products.
         const int registers = gemm.in_chain ? registers_for(CHAIN_ITEMS / 32) : tile.registers();
-        if (gemm.numerics == Numerics::fp8() && tile.filters + 32 > registers) return Fit::No;
+        const bool promotes = gemm.numerics == Numerics::fp8() || gemm.shape.instruction.is_split();
+        if (promotes && tile.filters + 32 > registers) return Fit::No;
         // Each tile is one more program where sizes are not fixed.
         const bool is_rare = tile.filters == 192
                                  ? gemm.shape.packed_rows() % 192 != 0
@@ -267,7 +271,7 @@ void add_hopper_variants(std::vector<Variant<Gemm>>& table) {
         return best_split_k(gemm, own, {gemm, own, has_halo}, device.compute_units).first;
       };
       table.push_back({fmt::format("wgmma_{}x{}{}", tile.rows(), tile.filters, has_halo ? "_halo" : ""),
-                       &ocl::Capabilities::wgmma, fit, in_long_rows, cost,
+                       &ocl::Capabilities::wgmma, fit, as_packed, cost,
                        std::bind_front(prepare, tile, has_halo)});
     }
   }

@@ -1,7 +1,7 @@
 // Packs filters exactly as hopper.cl wants them in local memory, so that a tile is one plain copy.
 // mma.cl reads the same rows.
-// SRC is by Convolution::FilterAxis. DST is [set_n, set_y, chunk, tap_y, tap_x, row, channel in chunk].
-// Split floats are packed by sixteen: their high parts, then their low ones.
+// SRC is by Convolution::FilterAxis. DST is [set_n, set_y, chunk, tap_y, tap_x and plane, row, channel in
+// chunk]. Defines: PLANES, of which a second has the floats' corrections.
 #include "matrix_types.clh"
 #include "nvidia_args.clh"
 #include "walk.clh"
@@ -20,8 +20,6 @@ INLINE float weight_of(int filter, int channel, int tap_y, int tap_x, const Coor
                       tap_x < SRC.size[6];
   return exists ? SCALAR_AT(SRC, ADDRESS(SRC, from)) : 0;
 }
-#define WEIGHT(channel) \
-  weight_of(filter, at.on[2] * chunk + (channel), at.on[3], at.on[4], at, PASS(SRC), packing)
 
 #define PARAMS INPUT(SRC), VALUE(const Packing, packing), DOMAIN_PARAM, EPILOGUE_PARAMS
 TASK(pack_swizzled) {
@@ -34,14 +32,9 @@ TASK(pack_swizzled) {
   const int filter = (row & ~31) + (sum / lanes * 4 + (row & 6) / 2) * lanes + sum % lanes;
   float values[LANES];
   UNROLL for (int lane = 0; lane < LANES; ++lane) {
-    if (IS_SPLIT) {
-      const int channel = (unswizzled & ~15) + unswizzled % 8 * 2 + 2 * lane;
-      const float2 both = (float2)(WEIGHT(channel), WEIGHT(channel + 1));
-      const float2 high = (float2)(high_part_of_weight(both.x), high_part_of_weight(both.y));
-      values[lane] = as_float(bfloat_pair(unswizzled & 8 ? both - high : high));
-    } else {
-      values[lane] = WEIGHT(unswizzled + lane);
-    }
+    values[lane] = weight_of(filter, at.on[2] * chunk + unswizzled + lane, at.on[3], at.on[4] / PLANES, at,
+                             PASS(SRC), packing);
+    if (at.on[4] % PLANES == 1) values[lane] = as_float(correction_of(as_uint(values[lane]), true));
   }
   FINISH(at, GATHER_LANES(values));
 }

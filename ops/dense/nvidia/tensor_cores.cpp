@@ -175,13 +175,14 @@ PackedFilters packed_as(const GemmShape& form, const Convolution& example, Setup
     const Dims& sets = problem.filters.shape();
     return Job{
         .inputs = {{"SRC", problem.filters}},
-        .epilogue = PackedFilters::packed_output(problem, {sets[SetN], sets[SetY], form.chunks(), form.taps_y,
-                                                           form.taps_x, form.packed_rows(), form.chunk()}),
+        .epilogue = PackedFilters::packed_output(
+            problem, {sets[SetN], sets[SetY], form.chunks(), form.taps_y, form.taps_x * form.planes,
+                      form.packed_rows(), form.chunk()}),
         .parameters = Packing{form.merged_groups, form.folded_channels, form.folded_rows, form.result_lanes},
         .in_floats = true};
   };
   Program program = job_program(kernels::pack_swizzled, setup);
-  return {example, setup, form.instruction.define(program),
+  return {example, setup, form.instruction.define(program).define("PLANES", form.planes),
           Walk{{6, 5, 4, 3, 2, 1, 0}, form.instruction.lanes()}, describe};
 }
 
@@ -234,6 +235,7 @@ Program& Gemm::define(Program& program, int tile_filters) const {
       .lanes({1, shape.result_lanes})
       .epilogue(epilogue)
       .define("CHUNK", shape.chunk())
+      .define("PLANES", shape.planes)
       .define("HAS_BORDERS", shape.has_borders)
       .define("NORM", !norm       ? "NO_NORM"
                       : norm->rms ? "RMS_NORM"

@@ -28,6 +28,8 @@ struct GemmShape {
   std::int64_t taps_x = 1;
   /// The stretch of K in a packed row of filters.
   int chunk_bytes = 64;
+  /// For wgmma, each block of floats is followed by one of their corrections.
+  int planes = 1;
   /// Of the epilogue's vectors: the most that one instruction stores.
   int result_lanes = 8;
 
