@@ -158,7 +158,8 @@ constexpr int tile_side = 16;
 constexpr int tiled_group = 64;
 
 bool fits_tiled(const NodeView& node, const ocl::DeviceInfo& device) {
-  const std::int64_t row = 2 * (depth_of(node, 0) + 1) + depth_of(node, 2) + tile_side + 1;
+  const auto padded = [](std::int64_t length) { return 4 * (ceil_div(length, 4) | 1); };
+  const std::int64_t row = 2 * padded(depth_of(node, 0)) + padded(depth_of(node, 2)) + padded(tile_side);
   return device.max_group_size >= tiled_group && sizeof(float) * tile_side * row <= device.local_bytes;
 }
 
