@@ -12,7 +12,7 @@ constexpr int group_size = 128;
 /// Work-groups that share a compute unit.
 constexpr int resident = 4;
 
-/// With more terms, gathering them takes longer than staging the image for TMA.
+/// Each term is a load of its own, so a larger window is staged for TMA.
 bool fits(const Convolution& problem, const ocl::DeviceInfo& /*device*/) {
   const auto [down, across] = std::pair{problem.count(TapY), problem.count(TapX)};
   return problem.numerics.input != DType::F32 && problem.count(Group) == 1 && problem.count(Channel) > 0 &&
