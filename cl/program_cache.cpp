@@ -86,7 +86,8 @@ void trim_cache(const fs::path& folder, std::size_t most_bytes) {
 std::string expanded_source(const ProgramSpec& spec) {
   std::string source;
   for (const auto& [name, value] : spec.defines) source += fmt::format("#define {} {}\n", name, value);
-  return source.append(spec.source->text);
+  for (const std::string_view piece : spec.source->pieces) source += piece;
+  return source;
 }
 
 std::string ProgramCache::key_of(std::span<const ProgramSpec> units) const {

@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -10,7 +11,8 @@ namespace clarinet::ocl {
 /// An embedded .cl file with its includes resolved. Its one kernel has the file's name.
 struct KernelSource {
   std::string_view name;
-  std::string_view text;
+  /// Its text, cut at each include, so that the kernels share one copy of a header.
+  std::span<const std::string_view> pieces;
   /// Whether it ends with task_entry.clh.
   bool can_be_task = false;
 };

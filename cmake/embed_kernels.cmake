@@ -2,6 +2,9 @@
 # An include is looked up by name among HEADERS and pasted once, with #line so that errors point at the source.
 cmake_minimum_required(VERSION 4.4)
 
+# Ends one string literal and starts the next. The compiler stores equal ones once.
+set(cut ")kernel\", R\"kernel(")
+
 function(expand path result)
   file(READ "${path}" rest)
   cmake_path(GET path FILENAME name)
@@ -18,7 +21,7 @@ function(expand path result)
     string(REGEX REPLACE "[^\n]" "" breaks "${before}")
     string(LENGTH "${breaks}" lines)
     math(EXPR line "${line} + ${lines} + 1")
-    string(APPEND text "${before}")
+    string(APPEND text "${before}${cut}")
     if(NOT header IN_LIST pasted)
       list(APPEND pasted "${header}")
       set(found ${HEADERS})
@@ -27,7 +30,7 @@ function(expand path result)
         message(FATAL_ERROR "${path} includes ${header}, which is not a kernel header")
       endif()
       expand("${found}" included)
-      string(APPEND text "${included}")
+      string(APPEND text "${included}${cut}")
     endif()
     string(APPEND text "#line ${line} \"${name}\"\n")
   endwhile()
@@ -45,7 +48,8 @@ foreach(source IN LISTS SOURCES)
     set(can_be_task true)
   endif()
   string(APPEND code
-    "extern const ocl::KernelSource ${name}{\"${name}\", R\"kernel(${text})kernel\", ${can_be_task}};\n")
+    "constexpr std::string_view ${name}_pieces[]{R\"kernel(${text})kernel\"};\n"
+    "extern const ocl::KernelSource ${name}{\"${name}\", ${name}_pieces, ${can_be_task}};\n")
 endforeach()
 string(MD5 digest "${code}")
 file(WRITE "${OUTPUT}" "${code}extern const std::string_view digest = \"${digest}\";\n}\n")

@@ -6,10 +6,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-const ocl::KernelSource answer{"answer", "kernel void answer(global int* out) { *out = ANSWER; }"};
-const ocl::KernelSource caller{"answer",
-                               "int part(void); kernel void answer(global int* out) { *out = part(); }"};
-const ocl::KernelSource part{"part", "int part(void) { return ANSWER; }"};
+constexpr std::array answer_text{std::string_view{"kernel void answer(global int* out) { *out = ANSWER; }"}};
+const ocl::KernelSource answer{"answer", answer_text};
+constexpr std::array caller_text{
+    std::string_view{"int part(void); kernel void answer(global int* out) { *out = part(); }"}};
+const ocl::KernelSource caller{"answer", caller_text};
+constexpr std::array part_text{std::string_view{"int part(void) { return ANSWER; }"}};
+const ocl::KernelSource part{"part", part_text};
 
 struct Start {
   bool was_built;
