@@ -149,7 +149,8 @@ DeviceInfo query_device(const cl::Device& device) {
   info.builds_collide = info.platform == "Portable Computing Language";
   info.groups_in_depth = info.builds_collide &&
                          (device.getInfo<CL_DEVICE_EXECUTION_CAPABILITIES>() & CL_EXEC_NATIVE_KERNEL) != 0;
-  info.can.build_in_parallel = !info.builds_collide && !(is_cpu && is_gpu);
+  // The compiler of Intel's runtime for CPUs sometimes crashes when two threads call it.
+  info.can.build_in_parallel = !info.builds_collide && !is_cpu && info.platform != "Intel(R) OpenCL";
   info.can.share_buffers = info.is_known;
   info.driver_inlines = info.platform == "rusticl";
   const std::string version = device.getInfo<CL_DEVICE_VERSION>();

@@ -168,6 +168,9 @@ cl::Program ProgramCache::link(std::span<const ProgramSpec> units) {
 }
 
 cl::Program ProgramCache::build(const ProgramSpec& spec, bool only_compiles) {
+  static std::mutex compiler;
+  std::unique_lock alone{compiler, std::defer_lock};
+  if (!device_.info().can.build_in_parallel) alone.lock();
   return checked([&] {
     cl::Program program{device_.context(), expanded_source(spec)};
     try {

@@ -24,6 +24,8 @@ doctest_discover_tests(clarinet_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PR
 add_library(posing_device MODULE devices/posing_device.cpp)
 clarinet_warnings(posing_device)
 target_link_libraries(posing_device PRIVATE OpenCL::Headers ${CMAKE_DL_LIBS})
+# Python loads OpenCL privately, where dlsym() would not find it.
+target_link_libraries(posing_device PRIVATE -Wl,--no-as-needed OpenCL::OpenCL)
 
 add_executable(onnx_node_tests onnx_node_tests.cpp)
 clarinet_internal_target(onnx_node_tests)
