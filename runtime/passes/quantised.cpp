@@ -59,6 +59,38 @@ Edit quantise_before_copy(Rewriter& out, const Use& root) {
   return out.add_all(moved)[0];
 }
 
+Edit requantise_after_concat(Rewriter& out, const Use& root) {
+  if (!is_bare(root, Function::Quantise) || !made_by({Op::Concat}).used_once().matches(root.input(0)))
+    return {};
+  const Use joined = root.input(0);
+  Node levels = *joined.node();
+  const int axis = ops::checked_axis(joined.attributes<schema::ConcatDef>().axis, root.shape().size());
+  std::vector<float> scales;
+  std::vector<float> zero_points;
+  for (ValueId& id : levels.inputs) {
+    const Use part = out.use(id);
+    const Dim size = part.shape()[axis];
+    if (!is_bare(part, Function::Dequantise) || part.input(0).value().dtype != DType::I8 || !size.fixed())
+      return {};
+    scales.insert(scales.end(), size.value(), part.attributes<ElementwiseDef>().alpha);
+    zero_points.insert(zero_points.end(), size.value(), part.attributes<ElementwiseDef>().beta);
+    id = part.input(0).id;
+  }
+  const auto concats_of = [&](const Use& part) {
+    return std::ranges::count(out.graph.readers(part.id), Op::Concat,
+                              [](const Node* each) { return each->op.type; });
+  };
+  // Parts that are joined only once are mostly requantised by the kernels that make them.
+  if (concats_of(joined.input(0)) + concats_of(joined.input(0).input(0)) < 2) return {};
+  Shape shape(root.shape().size() - axis, 1);
+  shape[0] = std::ssize(scales);
+  const Use numbers =
+      out.add(ElementwiseDef{.function = Function::Dequantise, .alpha = 1}, {out.add_all(levels)[0]});
+  const Use centred = out.add(Function::Sub, {numbers, out.constant(Tensor::of(shape, zero_points))});
+  return out.add(root.node()->op,
+                 {out.add(Function::Mul, {centred, out.constant(Tensor::of(shape, scales))})});
+}
+
 Edit join_quantised_silu(Rewriter& out, const Use& root) {
   for (int side = 0; is_bare(root, Function::Mul) && side < 2; ++side) {
     const Use gate = root.input(side);

@@ -72,6 +72,8 @@ Edit fuse_upsampled_operand(Rewriter& out, const Use& root);
 Edit fuse_epilogue(Rewriter& out, const Use& root);
 /// Quantising moves before views, concatenations and max pools, and cancels the dequantising that it meets.
 Edit quantise_before_copy(Rewriter& out, const Use& root);
+/// Levels that several concatenations join, each at its own scale, are joined first and then requantised.
+Edit requantise_after_concat(Rewriter& out, const Use& root);
 /// A SiLU whose sigmoid is quantised by itself becomes one function.
 Edit join_quantised_silu(Rewriter& out, const Use& root);
 /// A layer's sums become levels by one sum and one product, as in ONNX Runtime's integer kernels.

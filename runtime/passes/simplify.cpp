@@ -49,7 +49,7 @@ void simplify(Graph& graph, bool optimise, bool for_gpu) {
   if (!optimise) return rewriter.run({expand_batch_norm});
   rewriter.run({fold_constant, expand_batch_norm, fold_into_filters, join_activation, flatten_channels_last,
                 drop_expand, rejoin_slices, extend_earlier_concat, join_roll, join_shuffle,
-                drop_upsampled_sizes, join_quantised_silu, quantise_before_copy});
+                drop_upsampled_sizes, join_quantised_silu, requantise_after_concat, quantise_before_copy});
   rewriter.run({fold_constant, requantise_sums});
   rewriter.run({fold_constant, fold_zero_point, dequantise_for_reader, quantise_before_copy,
                 requantise_before_slices, rejoin_slices});

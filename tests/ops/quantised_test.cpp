@@ -189,6 +189,27 @@ TEST_CASE("quantised: levels are upsampled as they are, and slices are requantis
       model, {{{"x", seeded({1, 16, 4, 6}, DType::I8)}, {"small", seeded({1, 8, 2, 3}, DType::I8)}}});
 }
 
+TEST_CASE("quantised: a dense block requantises each concatenation once") {
+  Levels b;
+  std::vector<Value> parts;
+  TensorMap inputs;
+  for (int i = 0; i < 5; ++i) {
+    const std::string name = std::to_string(i);
+    const Shape shape{2, 8 + 4 * i, 3, 5};
+    const auto own = static_cast<float>(i);
+    inputs[name] = seeded(shape, DType::I8, i);
+    const Value levels = b.input(name, DType::I8, {shape.begin(), shape.end()}, Format::Byxf);
+    parts.push_back(b.step(Function::Dequantise, levels, 0.11F + 0.02F * own, 3 * own - 7));
+    if (i == 0) continue;
+    b.output("y" + name,
+             b.step(Function::Quantise, b.add(ConcatDef{.axis = 1}, parts), 0.17F + 0.01F * own, own),
+             Format::Byxf);
+  }
+  const Model model = b.build();
+  CHECK(std::ranges::count(kernel_ops(prepared(model)), "Elementwise") == 4);
+  check_against_reference(model, {inputs});
+}
+
 TEST_CASE("quantised: sums past 2^24 are exact") {
   Tensor all{DType::I8, {1, 1101}};
   std::ranges::fill(all.values<std::int8_t>(), 127);
