@@ -1,5 +1,6 @@
 """Stock exports from Ultralytics, transformers and timm: yolo:yolo11n, hf:detr or timm:regnety_008."""
 
+import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -114,6 +115,13 @@ def seeded_model(work: str, given_size: list[int] | None) -> tuple[Outputs, list
     for key, value in net.named_parameters():
         if key.endswith(("gamma", "layer_scale")):
             value.fill_(0.3)
+        # Otherwise a ReLU may leave nearly all depths at zero.
+        if key.endswith("head.conv3.weight"):
+            value.abs_()
+        # A decoder samples its maps where the layer before put the boxes. Jumps of their full size make that
+        # chaotic, so that PyTorch's own f32 misses the tolerance against f64.
+        if re.search(r"decoder\.bbox_embed\.\d+\.layers\.2\.weight", key):
+            value.mul_(0.1)
     size = given_size or [side, side]
     calibrate_norms(net.to(peer.DEVICE), scenes(4, size).to(peer.DEVICE))
     return Outputs(as_exported(net) if source == "yolo" else net, names).eval(), size
