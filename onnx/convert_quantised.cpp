@@ -1,5 +1,7 @@
 // The operators of quantised files. Each QLinear one is its float operator between dequantising and
 // quantising, which is the form that dense layers look for.
+#include <cmath>
+
 #include "onnx/quantised.hpp"
 
 namespace clarinet::importer {
@@ -26,6 +28,40 @@ Value dequantize_linear(NodeImport& node) {
   auto& known = node.scope().dequantised;
   if (known.contains(result.name)) known[typed.name] = Quantised{known[result.name]};
   return typed;
+}
+
+/// The one quantisation that a node's first `count` inputs have had, if any.
+std::optional<Quantised> common_steps(NodeImport& node, int count) {
+  std::optional<Quantised> first;
+  for (int i = 0; i < count; ++i) {
+    const auto found = node.scope().dequantised.find(node.input(i).name);
+    if (found == node.scope().dequantised.end() || node.info(i).dtype != DType::F32) return std::nullopt;
+    const Quantised& steps = found->second;
+    if (!steps.is_fixed() || node.builder().info(steps.levels).dtype != DType::I8) return std::nullopt;
+    if (!first) first = steps;
+    const auto scale = static_cast<float>(steps.scales->real(0));
+    if (!std::isnormal(scale) || scale != first->scales->real(0) || steps.fixed_zero != first->fixed_zero)
+      return std::nullopt;
+  }
+  return first;
+}
+
+/// NNCF quantises before the operators that only pick values, and not again after them. Doing so changes no
+/// value, and lets the next layer find its levels.
+Converter keeping_levels(const std::string& type, const Converter& convert) {
+  return [type, convert](NodeImport& node) {
+    std::vector<Value> results = convert(node);
+    const bool picks =
+        type != "Resize" || (node.text("mode", "nearest") == "nearest" &&
+                             node.text("coordinate_transformation_mode", "") != "tf_crop_and_resize");
+    const std::optional<Quantised> steps =
+        picks ? common_steps(node, type == "Concat" ? node.input_count() : 1) : std::nullopt;
+    for (Value& result : results) {
+      if (!steps || result.name.empty() || node.builder().info(result).dtype != DType::F32) continue;
+      result = dequantised(node, quantised(node, node.with(result), *steps, onnx::TensorProto::INT8), *steps);
+    }
+    return results;
+  };
 }
 
 std::pair<Value, Quantisation> quantised_by_range(NodeImport& node) {
@@ -204,6 +240,9 @@ void add_quantised_converters(Converters& converters) {
   for (const std::string type :
        {"Add", "Mul", "AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax"})
     converters["com.microsoft.QLinear" + type] = qlinear(type, type == "Add" || type == "Mul" ? 2 : 1);
+  for (const char* type : {"Concat", "Split", "Slice", "MaxPool", "Resize", "Reshape", "Flatten", "Squeeze",
+                           "Unsqueeze", "Transpose"})
+    converters.at(type) = keeping_levels(type, converters.at(type));
 }
 
 }  // namespace clarinet::importer

@@ -110,6 +110,36 @@ def test_layers_and_what_lies_between_them_stay_in_8_bits(kind, tmp_path, run):
     assert {each.get("dtype") for each in constants if np.prod(each.get("shape", [])) > 100} == {"I8"}
 
 
+@pytest.mark.parametrize(("other_scale", "multiplies"), [(0.03, "i8"), (0.05, "f32")])
+def test_levels_are_followed_through_operators_that_pick_values(other_scale, multiplies, tmp_path, run):
+    """As NNCF's files are. Parts of two scales have no levels in common."""
+    nodes = [
+        node("QuantizeLinear", ["x", "scale", "zero"], ["q"]),
+        node("DequantizeLinear", ["q", "scale", "zero"], ["real"]),
+        node("Split", ["real"], ["left", "right"], axis=1, num_outputs=2),
+        node("MaxPool", ["left"], ["pooled"], kernel_shape=[3, 3], pads=[1, 1, 1, 1]),
+        node("QuantizeLinear", ["small", "other", "zero"], ["small_q"]),
+        node("DequantizeLinear", ["small_q", "other", "zero"], ["small_real"]),
+        node("Resize", ["small_real", "", "twice"], ["large"]),
+        node("Concat", ["pooled", "right", "large"], ["map"], axis=1),
+        node("DequantizeLinear", ["w", "scale"], ["filters"]),
+        node("Conv", ["map", "filters"], ["y"], pads=[1, 1, 1, 1]),
+    ]
+    weights = {
+        "scale": np.array(0.03, np.float32),
+        "other": np.array(other_scale, np.float32),
+        "zero": np.array(90, np.uint8),
+        "twice": np.float32([1, 1, 2, 2]),
+        "w": levels(np.int8, 8, 48, 3, 3),
+    }
+    inputs = {"x": normal(1, 32, 6, 8), "small": normal(1, 16, 3, 4)}
+    model = model_of(nodes, inputs, weights, ("y",))
+    assert_agree(ours(model, inputs), theirs(model, inputs))
+    onnx.save(model, tmp_path / "q.onnx")
+    described = json.loads(run("run_model q.onnx --describe").stdout)
+    assert [each["multiplies"] for each in described if "multiplies" in each] == [multiplies]
+
+
 def test_residual_blocks_give_the_levels_of_onnx_runtimes_integer_kernels(tmp_path):
     nodes, weights = [], {}
     for i in range(4):
