@@ -125,11 +125,12 @@ std::size_t check_one(const Choice& choice, std::size_t variant, const Case& nod
 
 }  // namespace
 
+bool sweeps() { return setting("SWEEP", device().is_gpu() ? 1 : 0) != 0; }
+
 void check_kernel(const std::string& kernel, const std::vector<DType>& types,
                   const std::vector<Case>& cases) {
   const Choice choice{kernel};
-  // Each combination costs PoCL a second or two.
-  const bool takes_all = setting("SWEEP", device().is_gpu() ? 1 : 0) != 0;
+  const bool takes_all = sweeps();
   for (std::size_t type = 0; type < types.size(); ++type) {
     const std::size_t variants = check_one(choice, 0, cases[0], types[type], storages[0]);
     const auto is_due = [&](std::size_t number) { return takes_all || number % types.size() == type; };

@@ -46,6 +46,10 @@ inline const std::vector<DType> number_types{DType::F32, DType::F16, DType::I64,
 inline const std::vector<DType> all_types{DType::F32, DType::F16, DType::I64, DType::I32,
                                           DType::I8,  DType::U8,  DType::Bool};
 
+/// Whether to run every combination, each of which costs PoCL a second or two. SWEEP says; a GPU does by
+/// default.
+bool sweeps();
+
 /// Checks a kernel family against the reference, and fails if it never ran. "family/prefix" takes some of its
 /// variants. Each variant runs the first case in
 /// every type, and variant 0 runs it in every layout too: the four formats, and a crop with an offset and

@@ -1,6 +1,8 @@
 // The dense variants that need aligned NHWC channels, which the tables of dense_test.cpp seldom give them.
+#include <ranges>
+
 #include "cl/device.hpp"
-#include "tests/harness/harness.hpp"
+#include "tests/harness/operator_cases.hpp"
 
 namespace clarinet::tests {
 namespace {
@@ -15,12 +17,14 @@ Model convolution(DType dtype, const std::vector<Axis>& map, const Shape& filter
   return b.build();
 }
 
-/// Gives how many variants ran.
+/// Gives how many variants ran. Unless the run sweeps, a `turn` from 0 to 2 takes only every third of them.
 int check_variants(const Model& model, const std::vector<TensorMap>& runs, const std::string& family,
-                   const std::string& prefix, double tolerance) {
+                   const std::string& prefix, double tolerance, std::optional<int> turn) {
   int count = 0;
-  for (const std::string& variant : variants_for(model, "tested", {.preferred_family = family})) {
-    if (!variant.starts_with(prefix)) continue;
+  std::vector<std::string> variants = variants_for(model, "tested", {.preferred_family = family});
+  std::erase_if(variants, [&](const std::string& variant) { return !variant.starts_with(prefix); });
+  for (const auto& [number, variant] : std::views::enumerate(variants)) {
+    if (turn && !sweeps() && variants.size() >= 3 && number % 3 != *turn) continue;
     INFO(variant);
     check_against_reference(
         model, runs,
@@ -33,6 +37,7 @@ int check_variants(const Model& model, const std::vector<TensorMap>& runs, const
 
 void check_kind(const std::string& prefix, DType dtype, const std::string& family = "tiled") {
   const double tolerance = dtype == DType::F16 ? 1e-2 : 1e-4;
+  const bool is_winograd = prefix.starts_with("winograd");
   const std::int8_t padding = dtype == DType::I8 ? -5 : 0;
   const auto maps = [&](const std::vector<Shape>& shapes) {
     std::vector<TensorMap> runs(shapes.size());
@@ -42,19 +47,20 @@ void check_kind(const std::string& prefix, DType dtype, const std::string& famil
   };
   CHECK(check_variants(convolution(dtype, {"n", 48, "h", "w"}, {76, 48, 3, 3},
                                    {.pads = {1, 0, 2, 1}, .pad_value = padding}),
-                       maps({{2, 48, 13, 18}, {1, 48, 1, 2}}), family, prefix, tolerance) > 0);
-  if (prefix.starts_with("winograd")) return;
+                       maps({{2, 48, 13, 18}, {1, 48, 1, 2}}), family, prefix, tolerance,
+                       is_winograd ? std::nullopt : std::optional{0}) > 0);
+  if (is_winograd) return;
   const ConvDef grouped{
       .strides = {2, 3}, .dilations = {2, 1}, .pads = {0, 2, 3, 1}, .groups = 2, .pad_value = padding};
   CHECK(check_variants(convolution(dtype, {"n", 32, "h", "w"}, {40, 16, 2, 3}, grouped),
-                       maps({{3, 32, 9, 14}}), family, prefix, tolerance) > 0);
+                       maps({{3, 32, 9, 14}}), family, prefix, tolerance, 1) > 0);
   Builder b;
   Value product = b.add(MatMulDef{},
                         {b.input("a", dtype, {2, 3, 21, 32}), b.input("b", dtype, {2, 3, 32, 37})}, "tested");
   b.output("y", product);
   CHECK(check_variants(b.build(),
                        {{{"a", seeded({2, 3, 21, 32}, dtype)}, {"b", seeded({2, 3, 32, 37}, dtype, 1)}}},
-                       family, prefix, tolerance) > 0);
+                       family, prefix, tolerance, 2) > 0);
 }
 
 const ocl::Capabilities& can() { return device().internal()->info().can; }
@@ -91,7 +97,7 @@ TEST_CASE("variants: a run of half sums that overflows costs no result") {
            b.add(ConvDef{}, {b.input("x", DType::F16, {1, 32, 3, 9}, Format::Byxf), b.constant(filters)},
                  "tested"),
            Format::Byxf);
-  CHECK(check_variants(b.build(), {{{"x", x}}}, "tiled", "half", 1e-3) > 0);
+  CHECK(check_variants(b.build(), {{{"x", x}}}, "tiled", "half", 1e-3, 2) > 0);
 }
 
 TEST_CASE("variants: the matrix unit") {
