@@ -46,13 +46,15 @@ struct Tile {
   }
   /// A work-item's pixels lie in one row.
   int row_step() const { return kernel == Tiled ? 1 : item_pixels; }
-  int channel_step(const Numerics& numerics) const {
+  /// The channels of one load or step, if the input has them whole.
+  int whole_step(const Numerics& numerics) const {
     const bool takes_quads = kernel == Tiled || (kernel == Registers && !in_half);
     return takes_quads ? lanes * term_channels(numerics) : step_terms;
   }
   /// The fewest with which it has been seen to compile without spills.
   int registers() const {
-    if (kernel == Tiled && in_half) return pixels == 64 ? 128 : 256;
+    if (kernel == Tiled && pixels > 2 * filters) return 256;
+    if (kernel == Tiled && in_half) return pixels == 64 && item_pixels == 4 ? 128 : 256;
     if (kernel == Tiled && item_pixels * item_filters < 32) return pixels < 64 ? 128 : 64;
     const int sums = item_pixels * item_filters;
     return kernel == Subgroup || kernel == Matrix ? 0 : sums >= 64 ? 256 : sums >= 32 ? 128 : 64;
@@ -60,19 +62,20 @@ struct Tile {
   std::string name() const {
     const std::string shape = fmt::format("{}x{}", pixels, filters);
     if (kernel == Matrix) return fmt::format("{}_{}", lower_case(unit.name), shape);
-    return (in_half ? "half_" : "") + (kernel == Tiled
-                                           ? fmt::format("{}_split{}", shape, split_k)
-                                           : (kernel == Subgroup ? "subgroup_" : "registers_") + shape);
+    return (in_half ? "half_" : "") +
+           (kernel == Tiled ? fmt::format("{}{}_split{}", shape,
+                                          pixels == 64 && item_pixels > item_filters ? "_tall" : "", split_k)
+                            : (kernel == Subgroup ? "subgroup_" : "registers_") + shape);
   }
 };
 
 std::vector<Tile> all_tiles() {
   using enum Tile::Kernel;
-  std::vector<Tile> tiles{{Tiled, 128, 128, 8, 8, 0.47},  {Tiled, 128, 64, 8, 4, 0.5},
-                          {Tiled, 64, 64, 4, 4, 0.43},    {Tiled, 32, 32, 4, 4, 0.3},
-                          {Tiled, 32, 32, 4, 4, 0.3, 4},  {Tiled, 32, 32, 4, 4, 0.29, 8},
-                          {Registers, 64, 32, 4, 8, 0.4}, {Registers, 64, 16, 4, 4, 0.35},
-                          {Subgroup, 32, 32, 8, 2, 0.7},  {Subgroup, 32, 16, 8, 1, 0.55}};
+  std::vector<Tile> tiles{
+      {Tiled, 128, 128, 8, 8, 0.47},   {Tiled, 128, 64, 8, 4, 0.5},    {Tiled, 64, 64, 8, 4, 0.55},
+      {Tiled, 64, 64, 4, 4, 0.43},     {Tiled, 128, 32, 8, 4, 0.44},   {Tiled, 32, 32, 4, 4, 0.3},
+      {Tiled, 32, 32, 4, 4, 0.3, 4},   {Tiled, 32, 32, 4, 4, 0.29, 8}, {Registers, 64, 32, 4, 8, 0.4},
+      {Registers, 64, 16, 4, 4, 0.35}, {Subgroup, 32, 32, 8, 2, 0.7},  {Subgroup, 32, 16, 8, 1, 0.55}};
   for (Tile tile : std::vector{tiles}) {
     tile.in_half = true;
     tile.efficiency *= tile.kernel == Tiled ? 0.8 : 1.6;
@@ -98,13 +101,27 @@ std::vector<Tile> all_tiles() {
 /// Whether the input holds aligned vectors of terms, in the type that the kernel multiplies.
 bool has_whole_steps(const Tile& tile, const Convolution& problem) {
   const DeviceTensor& input = problem.input;
-  const int step = tile.channel_step(problem.numerics);
+  const int step = tile.whole_step(problem.numerics);
   const int alignment = tile.kernel == Tile::Matrix ? 8 : lanes * tile.term_channels(problem.numerics);
   const bool has_type = tile.in_half ? input.dtype == DType::F16
                         : tile.kernel == Tile::Subgroup
                             ? input.dtype == DType::F32 && problem.numerics == Numerics{}
                             : true;
   return has_type && problem.count(Channel) % step == 0 && input.layout.has_rows_along(1, alignment);
+}
+
+/// With all pixels in one row, if pitches can express that. A result's address then takes no division.
+std::optional<Epilogue> in_one_row(const Epilogue& epilogue) {
+  bool fits = !epilogue.live && std::ranges::all_of(epilogue.steps, [](const Epilogue::BoundStep& each) {
+    return each.step.upsample_log2 == 0;
+  });
+  const Epilogue viewed = epilogue.viewed([&](const Layout& layout) {
+    const Dims& shape = layout.shape;
+    const auto rows = layout.picked({1, 0, 2, 3}).reshaped({shape[1], shape[0] * shape[2] * shape[3]});
+    fits = fits && rows;
+    return rows ? rows->picked({Layout::unit_axis, 0, Layout::unit_axis, 1}) : layout;
+  });
+  return fits ? std::optional{viewed} : std::nullopt;
 }
 
 Fit fit(const Tile& tile, const Convolution& problem, const ocl::DeviceInfo& device) {
@@ -121,7 +138,7 @@ Fit fit(const Tile& tile, const Convolution& problem, const ocl::DeviceInfo& dev
   // With few registers, the tiled kernel is only for what the register blocks cannot read.
   if (device.item_registers < 128 && tile.kernel == Tile::Tiled && has_whole_steps(tile, problem))
     return Fit::Poorly;
-  // A photo's channels would fill only half of the pairs.
+  // A first layer cancels the large mean of a photo's channels, which sums in half do badly.
   const bool suits_half =
       problem.numerics == Numerics::half() && device.can.half_math && problem.count(Channel) > lanes;
   // Only the tiled kernel's costs were fitted, and with free sizes each other one would keep its own packing.
@@ -140,7 +157,7 @@ std::int64_t block_of(const Tile& tile, const Convolution& problem) {
   return tile.kernel == Tile::Tiled ? round_up(problem.count(Filter), lanes).value() : tile.filters;
 }
 
-TiledArgs arguments(const Convolution& problem, const Tile& tile) {
+TiledArgs arguments(const Convolution& problem, const Tile& tile, int channel_step = 1) {
   const Dims& shape = problem.epilogue.shape();
   const Dim row_pixels = round_up(shape[3], tile.row_step());
   const Dim set_pixels = floor_div(shape[0] * shape[2], problem.sets()) * row_pixels;
@@ -151,7 +168,9 @@ TiledArgs arguments(const Convolution& problem, const Tile& tile) {
           .groups = problem.count(Group),
           .pixel_tiles = ceil_div(set_pixels, tile.pixels).value(),
           .row_pixels = row_pixels.value(),
-          .rows = shape[2].value()};
+          .rows = shape[2].value(),
+          .channels = round_up(problem.count(Channel), channel_step).value(),
+          .taps_x = problem.window[1].taps};
 }
 
 std::int64_t tile_count(const Convolution& problem, const Tile& tile) {
@@ -175,7 +194,8 @@ Run<Convolution> prepare_tile(const Tile& tile, const Convolution& example, Setu
   const std::array sources{&kernels::tiled, &kernels::registers, &kernels::subgroup, &kernels::matrix};
   const bool in_bytes = example.numerics == Numerics::int8();
   const int item_lanes = tile.kernel == Tile::Subgroup ? 1 : lanes;
-  const int channel_step = tile.channel_step(example.numerics);
+  const int channel_step = has_whole_steps(tile, example) ? tile.whole_step(example.numerics) : lanes;
+  const auto one_row = tile.kernel == Tile::Tiled ? in_one_row(example.epilogue) : std::nullopt;
   Program program{*sources[tile.kernel], tile.group_size()};
   program.define("TILE_PIXELS", tile.pixels)
       .define("TILE_FILTERS", tile.filters)
@@ -193,12 +213,13 @@ Run<Convolution> prepare_tile(const Tile& tile, const Convolution& example, Setu
       .lanes({1, item_lanes})
       .tensor("SRC", example.input)
       .type("FILTERS", example.numerics.weights)
-      .epilogue(example.epilogue);
+      .epilogue(one_row.value_or(example.epilogue));
   if (in_bytes) program.option(setup.device().later_language);
   std::optional<DeviceTensor> padding;
   if (tile.kernel == Tile::Tiled)
     program.define("DEPTH", step_terms)
         .define("SPLIT_K", tile.split_k)
+        .define("ONE_ROW", one_row.has_value())
         .define("WHOLE_QUADS", has_whole_steps(tile, example));
   else
     padding = example.padding_pixel(setup);
@@ -211,14 +232,15 @@ Run<Convolution> prepare_tile(const Tile& tile, const Convolution& example, Setu
       .channel_step = channel_step,
       .interleaved = tile.kernel == Tile::Matrix ? channel_step : tile.term_channels(example.numerics),
       .matrix_unit = tile.unit.name};
-  const auto run = [=, id = program.add_to(setup)](const Convolution& problem, PlanRecorder& recorder) {
+  const auto run = [tile, channel_step, padding, is_one_row = one_row.has_value(),
+                    id = program.add_to(setup)](const Convolution& problem, PlanRecorder& recorder) {
     Launch launch{id, tile_count(problem, tile)};
     launch.read(problem.input)
         .read_flat(problem.packed)
         .pass(problem.geometry())
-        .pass(arguments(problem, tile));
+        .pass(arguments(problem, tile, channel_step));
     if (padding) launch.read_flat(*padding);
-    recorder.launch(problem.epilogue.pass_to(launch));
+    recorder.launch((is_one_row ? in_one_row(problem.epilogue).value() : problem.epilogue).pass_to(launch));
   };
   return PackedFilters::in_blocks(example, setup, blocks).before(run);
 }
@@ -233,9 +255,8 @@ std::vector<Variant<Convolution>> variants() {
                      .cost = std::bind_front(cost, tile),
                      .prepare = std::bind_front(prepare_tile, tile),
                      .is_untried = tile.kernel != Tile::Tiled || tile.in_half});
-    if (tile.in_half ||
-        (tile.kernel == Tile::Tiled ? tile.filters != 64 : tile.pixels * tile.filters != 1024))
-      continue;
+    const int area = tile.pixels * tile.filters;
+    if (tile.in_half || (tile.kernel == Tile::Tiled ? tile.pixels != 64 : area != 1024)) continue;
     for (const int side : {2, 4}) winograd.push_back(winograd_variant(side, table.back(), 6));
   }
   table.append_range(winograd);
