@@ -49,6 +49,10 @@ INLINE void multiply_step(Sums* acc, const Row* rows, int channel, Weights weigh
   }
 }
 
+INLINE void multiply_tap(Sums* acc, const Row* rows, int channels, int base, Weights cursor) {
+  FOR_STEPS multiply_step(acc, rows, channel, base + cursor);
+}
+
 #ifdef cl_intel_required_subgroup_size
 __attribute__((intel_reqd_sub_group_size(WAVE)))
 #endif

@@ -32,6 +32,10 @@ INLINE void multiply_step(Sums* acc, const Row* rows, int channel, Weights weigh
   CLOSE_RUNS(ITEM_PIXELS * ITEM_VECTORS);
 }
 
+INLINE void multiply_tap(Sums* acc, const Row* rows, int channels, Weights base, uint cursor) {
+  FOR_STEPS multiply_step(acc, rows, channel, base + cursor);
+}
+
 // A 32-bit index into a buffer needs no 64-bit additions, which Xe-LP lacks. No buffer has 2^32 halves here.
 __attribute__((intel_reqd_sub_group_size(16))) KERNEL subgroup(REGISTER_TILE_PARAMS) {
   CONVOLVE_RUN(uint, packed, 0)
