@@ -157,15 +157,23 @@ Kernel by_queries(Program& program, int queries, const NodeView& node, Setup& se
 constexpr int tile_side = 16;
 constexpr int tiled_group = 64;
 
-bool fits_tiled(const NodeView& node, const ocl::DeviceInfo& device) {
+bool fits_tile(int side, const NodeView& node, const ocl::DeviceInfo& device) {
   const auto padded = [](std::int64_t length) { return 4 * (ceil_div(length, 4) | 1); };
-  const std::int64_t row = 2 * padded(depth_of(node, 0)) + padded(depth_of(node, 2)) + padded(tile_side);
-  return device.max_group_size >= tiled_group && sizeof(float) * tile_side * row <= device.local_bytes;
+  const std::int64_t row =
+      2 * padded(depth_of(node, 0)) + padded(depth_of(node, 2)) + padded(side) + side / 4;
+  return device.max_group_size >= tiled_group && sizeof(float) * side * row <= device.local_bytes;
 }
 
 Kernel prepare_tiled(const NodeView& node, Setup& setup) {
-  return by_queries(with_depths({kernels::attention_tiled, tiled_group}, node).lanes({kernel_rank - 1}),
-                    tile_side, node, setup);
+  // The larger tile reads local memory a third as often for each product.
+  const bool is_large = fits_tile(2 * tile_side, node, setup.device()) &&
+                        !below(rows_of(node, 0), 4 * tile_side) &&
+                        setup.device().item_registers >= 4 * std::max<std::int64_t>(depth_of(node, 2), 32);
+  const int side = is_large ? 2 * tile_side : tile_side;
+  return by_queries(with_depths({kernels::attention_tiled, tiled_group}, node)
+                        .define("TILE", side)
+                        .lanes({kernel_rank - 1}),
+                    side, node, setup);
 }
 
 /// The halves that one copy moves.
@@ -263,7 +271,7 @@ DEFINE_OPERATOR(Attention) {
                        prepare_mma},
                       {.name = "flash",
                        .tuned_for = Processor::Gpu,
-                       .fits = fits_tiled,
+                       .fits = std::bind_front(fits_tile, tile_side),
                        .prepare = prepare_tiled,
                        .is_untried = true},
                       {.name = "general", .prepare = prepare_general}}};

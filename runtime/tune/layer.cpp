@@ -83,7 +83,9 @@ std::vector<Layer> probes(DType dtype) {
       layer(ConvDef{.strides = {2, 2}, .pads = ones, .pad_value = padding}, {{2, 3, 9, 11}, {16, 3, 3, 3}}),
       layer(ConvDef{.pads = ones, .groups = 40, .pad_value = padding}, {{2, 40, 7, 9}, {40, 1, 3, 3}})};
   if (size_of(dtype) > 1) {
-    layers.push_back(layer(AttentionDef{.scale = 0.25F}, {{2, 40, 32}, {2, 70, 32}, {2, 70, 32}}, false));
+    for (const int queries : {40, 70})
+      layers.push_back(
+          layer(AttentionDef{.scale = 0.25F}, {{2, queries, 32}, {2, 70, 32}, {2, 70, 32}}, false));
     layers.push_back(layer(SoftmaxDef{}, {{7, 300}}));
     layers.push_back(layer(NormalizeDef{}, {{9, 96}}));
   }
