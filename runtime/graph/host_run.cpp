@@ -55,7 +55,7 @@ std::vector<Tensor> run_control(const Node& node, const Values& values) {
   return outputs;
 }
 
-Values all_values(const Graph& graph, const std::vector<Tensor>& inputs) {
+Values all_values(const Graph& graph, const std::vector<Tensor>& inputs, const Revision& revise = {}) {
   Values values = graph.values();
   bind_inputs(graph, shapes_of(inputs), values);
   for (std::size_t i = 0; i < inputs.size(); ++i)
@@ -65,7 +65,8 @@ Values all_values(const Graph& graph, const std::vector<Tensor>& inputs) {
       infer_types(node, values);
       const std::vector<Tensor> results =
           node.bodies.empty() ? reference_results(node, values) : run_control(node, values);
-      for (std::size_t i = 0; i < results.size(); ++i) set_contents(values[node.outputs[i]], results[i]);
+      for (std::size_t i = 0; i < results.size(); ++i)
+        set_contents(values[node.outputs[i]], revise ? revise(node.outputs[i], results[i]) : results[i]);
     });
   }
   return values;
@@ -127,8 +128,8 @@ Tensor trimmed(const Tensor& tensor, const Tensor& count) {
   return tensor.cropped(0, 0, rows_in_use(tensor.shape()[0], count));
 }
 
-Values values_on_host(const Graph& graph, const TensorMap& inputs) {
-  return all_values(graph, ordered_inputs(graph, inputs));
+Values values_on_host(const Graph& graph, const TensorMap& inputs, const Revision& revise) {
+  return all_values(graph, ordered_inputs(graph, inputs), revise);
 }
 
 double deviation_of(const Tensor& tensor) {

@@ -13,9 +13,11 @@ std::vector<Tensor> ordered_inputs(const Graph& graph, const TensorMap& inputs);
 
 std::vector<Shape> shapes_of(const std::vector<Tensor>& tensors);
 
+using Revision = std::function<Tensor(ValueId, const Tensor&)>;
+
 /// Runs a graph as it was loaded, node by node, on the operators' references. It is the oracle of the tests.
-/// Gives every value with its contents.
-Values values_on_host(const Graph& graph, const TensorMap& inputs);
+/// Gives every value with its contents. `revise` may change a node's result before any other reads it.
+Values values_on_host(const Graph& graph, const TensorMap& inputs, const Revision& revise = {});
 /// The same for inputs in the graph's order, giving its outputs.
 std::vector<Tensor> run_in_order(const Graph& graph, const std::vector<Tensor>& inputs);
 

@@ -136,6 +136,20 @@ TEST_CASE("a comparison names the first node that leaves the reference") {
   CHECK_FALSE(first_difference(branching_network(), device(), {}, several_sizes()[0]));
 }
 
+TEST_CASE("a comparison allows for levels that round the other way") {
+  Builder b;
+  // The device fuses the sum with the quantising, and so does not round it to half.
+  const Value x = b.input("x", DType::F16, {4000});
+  const Value levels = b.add(ElementwiseDef{.function = Function::Quantise, .alpha = 0.01F},
+                             {b.add(Function::Add, {x, b.constant(seeded({4000}, DType::F16, 1, 0.3))})});
+  b.output("y", levels);
+  const Model model = b.build();
+  const TensorMap inputs{{"x", seeded({4000}, DType::F16, 2, 0.3)}};
+  REQUIRE(numbers_of(Session{compile(model, device())}.run(inputs).at("y")) !=
+          numbers_of(reference_outputs(model, inputs).at("y")));
+  CHECK_FALSE(first_difference(model, device(), {}, inputs));
+}
+
 TEST_CASE("a profile gives each launch of the latest run, with its work") {
   Builder b;
   const Value map = conv(b, b.input("x", DType::F32, {2, 16, 5, 6}, Format::Byxf), 8, 3, 1, "layer");
