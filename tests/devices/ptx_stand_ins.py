@@ -14,6 +14,7 @@ STAND_INS = {
     "cvt.rn.bf16x2": "pair = to_bfloat(is_weight ? whole : low) | to_bfloat(is_weight ? low : whole) << 16",
     "@p ld.global": "if (exists) x = WORD(from, 16, 0), y = WORD(from, 16, 1), "
     "z = WORD(from, 16, 2), w = WORD(from, 16, 3)",
+    "@p st.global": "if (exists) *(global uint2*)ADDRESS(DST, at) = levels.words",
     "mma.sync": "MMA(acc, vload4(0, a), vload2(0, b), (shape_and_types)[1] == '8')",
     "cvt.f32.f16": "low = as_half2(pair).x, high = as_half2(pair).y",
     "cvt.rn.f16x2": "pair = as_uint(convert_half2((float2)(low, high)))",
