@@ -38,7 +38,10 @@ def numbers(*shape):
 @pytest.mark.parametrize("precision", ["f32", "f16"])
 def test_python_and_run_model_give_the_same_bits(programs, detector, scene, image, tmp_path, precision):
     flags = ["--precision", precision, "--score-threshold", "0.3"]
-    subprocess.run([programs / "run_model", detector, "-i", scene, "-o", tmp_path, *flags], check=True)
+    # A photo's steps make it another model, for which a GPU's tuning may choose other kernels.
+    np.save(tmp_path / "image.npy", image)
+    given = tmp_path / "image.npy" if clarinet.Device.best().is_gpu else scene
+    subprocess.run([programs / "run_model", detector, "-i", given, "-o", tmp_path, *flags], check=True)
     outputs = clarinet.Session(detector, precision=precision, score_threshold=0.3).run({"image": image})
     assert list(outputs) == ["boxes", "labels", "scores", "images", "masks"] and len(outputs["boxes"]) == 5
     for name, array in outputs.items():
