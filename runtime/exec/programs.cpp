@@ -1,5 +1,7 @@
 #include "runtime/exec/programs.hpp"
 
+#include <unistd.h>
+
 #include <cstdlib>
 #include <ranges>
 
@@ -33,14 +35,29 @@ ocl::ProgramCache::Result build(const Prepared::Program& program, ocl::Device& d
   return result;
 }
 
-/// A process may exit with a model alive. The driver must then be idle, since it takes its compiler apart.
+// A process may exit with a model alive. The driver must then be idle, since it takes its compiler apart.
+std::mutex building;
+std::atomic<bool> is_exiting = false;
+
+void stop_building() {
+  is_exiting = true;
+  if (!ocl::is_forked_child()) const std::scoped_lock lock{building};
+}
+
+/// The compiler registers its exit handlers as it goes, so they run before one of ours. Only the destructors
+/// of the exiting thread's own objects come sooner.
+bool stop_building_with_main_thread() {
+  struct Guard {
+    ~Guard() { stop_building(); }
+  };
+  if (gettid() != getpid()) return false;
+  thread_local const Guard guard;
+  return true;
+}
+
+[[maybe_unused]] const bool is_watched_from_load = stop_building_with_main_thread();
+
 void wait_unless_exiting(const std::shared_future<cl::Program>& program) {
-  static std::mutex building;
-  static std::atomic<bool> is_exiting = false;
-  [[maybe_unused]] static const int watching = std::atexit([] {
-    is_exiting = true;
-    if (!ocl::is_forked_child()) const std::scoped_lock lock{building};
-  });
   const std::scoped_lock lock{building};
   if (!is_exiting) program.wait();
 }
@@ -96,6 +113,8 @@ void Programs::build_for(std::span<const NodeLaunch> launches) const {
   const std::vector<std::jthread> threads = start(missing);
   for (const int index : missing) programs_[index].wait();
   std::call_once(starts_rest_, [this] {
+    stop_building_with_main_thread();
+    [[maybe_unused]] static const int for_other_threads = std::atexit(stop_building);
     builds_rest_ = std::jthread{[this](const std::stop_token& stop) {
       for (std::size_t i = 0; i < programs_.size() && !stop.stop_requested(); ++i)
         wait_unless_exiting(programs_[i]);
