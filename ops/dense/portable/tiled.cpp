@@ -52,8 +52,9 @@ struct Tile {
     return takes_quads ? lanes * term_channels(numerics) : step_terms;
   }
   /// The fewest with which it has been seen to compile without spills.
-  int registers() const {
-    if (kernel == Tiled && pixels > 2 * filters) return 256;
+  int registers(bool in_bytes, bool is_whole) const {
+    if (kernel == Tiled && (group_size() == 128 || (in_bytes && pixels != 64))) return 256;
+    if (kernel == Tiled && !is_whole && (item_pixels > lanes || split_k > 1 || in_half)) return 256;
     if (kernel == Tiled && in_half) return pixels == 64 && item_pixels == 4 ? 128 : 256;
     if (kernel == Tiled && item_pixels * item_filters < 32) return pixels < 64 ? 128 : 64;
     const int sums = item_pixels * item_filters;
@@ -132,7 +133,8 @@ Fit fit(const Tile& tile, const Convolution& problem, const ocl::DeviceInfo& dev
       (tile.kernel == Tile::Tiled ? local_bytes > device.local_bytes : !has_whole_steps(tile, problem)))
     return Fit::No;
   // Intel's compiler serves register blocks badly, and the subgroup kernel is the same idea for it.
-  if (tile.registers() > device.item_registers ||
+  if (tile.registers(problem.numerics == Numerics::int8(), has_whole_steps(tile, problem)) >
+          device.item_registers ||
       (tile.kernel == Tile::Registers && device.can.block_reads && is_float(problem.numerics.input)))
     return Fit::Poorly;
   // With few registers, the tiled kernel is only for what the register blocks cannot read.
