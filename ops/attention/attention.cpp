@@ -167,7 +167,7 @@ bool fits_tile(int side, const NodeView& node, const ocl::DeviceInfo& device) {
 Kernel prepare_tiled(const NodeView& node, Setup& setup) {
   // The larger tile reads local memory a third as often for each product.
   const bool is_large = fits_tile(2 * tile_side, node, setup.device()) &&
-                        !below(rows_of(node, 0), 4 * tile_side) &&
+                        !below(rows_of(node, 0), std::int64_t{4} * tile_side) &&
                         setup.device().item_registers >= 4 * std::max<std::int64_t>(depth_of(node, 2), 32);
   const int side = is_large ? 2 * tile_side : tile_side;
   return by_queries(with_depths({kernels::attention_tiled, tiled_group}, node)

@@ -46,7 +46,7 @@ void stop_building() {
 
 /// The compiler registers its exit handlers as it goes, so they run before one of ours. Only the destructors
 /// of the exiting thread's own objects come sooner.
-bool stop_building_with_main_thread() {
+bool stop_building_with_main_thread() noexcept {
   struct Guard {
     ~Guard() { stop_building(); }
   };
